@@ -1,0 +1,28 @@
+"""Lipschitz constants and adversarial robustness of Bayesian neural networks.
+
+The names in `__all__` are the public Python API. Every submodule is internal.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from lipbnn.errors import LipbnnError
+
+if TYPE_CHECKING:
+    from lipbnn.evaluation.uncertainty import classification_uncertainty, regression_uncertainty
+    from lipbnn.model.stored import load
+
+__all__ = ["LipbnnError", "classification_uncertainty", "load", "regression_uncertainty"]
+
+# Imported on first use, because planning and reporting must not pay for torch.
+_HOMES = {
+    "load": "lipbnn.model.stored",
+    "classification_uncertainty": "lipbnn.evaluation.uncertainty",
+    "regression_uncertainty": "lipbnn.evaluation.uncertainty",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'lipbnn' has no attribute '{name}'")
+    return getattr(import_module(_HOMES[name]), name)

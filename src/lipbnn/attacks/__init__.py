@@ -1,0 +1,1 @@
+"""Adversarial attacks within an L∞ ball."""

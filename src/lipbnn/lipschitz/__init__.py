@@ -1,0 +1,1 @@
+"""Lipschitz constants and certificates, from below and from above."""

@@ -1,0 +1,1 @@
+"""Mean-field Gaussian networks, their priors and their predictions."""

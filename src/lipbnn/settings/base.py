@@ -1,0 +1,65 @@
+"""What all settings have in common: they are frozen, refuse unknown keys and forgive harmless spellings."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Annotated, Any, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+T = TypeVar("T")
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
+    )
+
+
+def as_list(value: Any) -> list[Any]:
+    """A lone value stands for a list of one."""
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _refuse_booleans(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("should be a number")
+    return value
+
+
+def _whole_number(value: Any) -> Any:
+    """YAML reads `1e3` as text."""
+    if isinstance(value, str) and re.fullmatch(r"[\d.]+[eE]\+?\d+", value):
+        return float(value)
+    return _refuse_booleans(value)
+
+
+Many = Annotated[tuple[T, ...], BeforeValidator(as_list)]
+Count = Annotated[int, Field(ge=1), BeforeValidator(_whole_number)]
+Natural = Annotated[int, Field(ge=0), BeforeValidator(_whole_number)]
+Positive = Annotated[float, Field(gt=0), BeforeValidator(_refuse_booleans)]
+NonNegative = Annotated[float, Field(ge=0), BeforeValidator(_refuse_booleans)]
+Text = Annotated[str, Field(coerce_numbers_to_str=True)]
+
+
+def respell(word: str, names: Iterable[str]) -> str | None:
+    """The name that `word` spells, whatever its case, hyphens, spaces and underscores."""
+
+    def letters(text: str) -> str:
+        return re.sub(r"[-_ ]", "", text).lower()
+
+    return next((name for name in names if letters(name) == letters(word)), None)
+
+
+def suggest(word: str, names: Iterable[str]) -> str:
+    """A sentence that offers the nearest of `names`, or else lists them."""
+    names = list(names)
+    nearest = get_close_matches(str(word).lower(), names, n=1)
+    return f"Did you mean '{nearest[0]}'?" if nearest else f"Choose from: {', '.join(names)}."
+
+
+def digest(content: Any, length: int = 8) -> str:
+    """A short hash of JSON-like content that does not depend on the order of keys."""
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()[:length]

@@ -1,0 +1,47 @@
+"""Which images a run sees, and how a user's files are read."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from lipbnn.settings.base import Count, Many, Natural, Settings, Text
+
+
+class Reading(Settings):
+    """How a user's files become images. The built-in data sets ignore these."""
+
+    test_fraction: float = Field(0.2, gt=0, lt=1)
+    """Share of each class that is set aside for testing, if the files have no test part."""
+    split_seed: Natural = 0
+    """Seed of that split."""
+    value_range: tuple[float, float] | None = None
+    """The stored values that mean black and white. Needed when the files leave it unclear."""
+    channels: Literal["first", "last"] | None = None
+    """Where an array keeps its channels. Needed when its shape leaves it unclear."""
+    image_shape: Many[Count] | None = None
+    """Height and width, or channels, height and width, of the images in a CSV. By default, a grey square."""
+    label_column: Text | None = None
+    """The CSV column that holds the labels. By default, the one with a name such as `label` or `class`."""
+
+
+class DataSettings(Reading):
+    train_size: Count | None = None
+    """Number of training images. By default, all."""
+    test_size: Count | None = None
+    """Number of test images. By default, all. A smaller test set is a subset of a larger one."""
+    validation_size: Natural = 0
+    """Hold out this many training images and evaluate on them in place of the test set."""
+    subset_seed: Natural = 0
+    """Seed of the shuffle from which the subsets are taken. All runs with the same value see the same images."""
+
+
+class Source(Settings):
+    """A data set, identified by its content."""
+
+    name: str
+    """A built-in data set's name, or the name of a user's file or folder."""
+    digest: str
+    """Hash of the content and of the way it is read."""
+    path: str | None = None
+    """Where a user's data lies."""
+    reading: Reading = Reading()

@@ -1,0 +1,1 @@
+"""Variational training, with or without a penalty."""

@@ -1,0 +1,82 @@
+"""A folder of IDX files, named like MNIST's."""
+
+import re
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import BufferedIOBase
+from math import prod
+from pathlib import Path
+
+import numpy as np
+
+from lipbnn.data.formats import Part, Stored, visible
+from lipbnn.data.packed import DAMAGE, open_unpacked
+from lipbnn.errors import LipbnnError
+from lipbnn.settings.data import Reading
+
+NAME = re.compile(r"(images|labels).*(idx\d?|ubyte)(\.gz)?$", re.IGNORECASE)
+TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+
+
+def files(path: Path) -> list[Path]:
+    return [file for pair in _pairs(path) for file in pair]
+
+
+def shapes(path: Path, reading: Reading) -> list[tuple[int, ...]]:
+    found = []
+    for images, labels in _pairs(path):
+        with _opened(images) as (_, _, shape), _opened(labels) as (_, _, label_shape):
+            found.append(shape)
+        if label_shape not in (shape[:1], (*shape[:1], 1)):
+            raise LipbnnError(
+                f"{images.name} has the shape {shape}, but {labels.name} has {label_shape}. Give one label per image."
+            )
+    return found
+
+
+def read(path: Path, reading: Reading) -> Stored:
+    return Stored([Part(read_array(images), read_array(labels)) for images, labels in _pairs(path)])
+
+
+def read_array(path: Path) -> np.ndarray:
+    with _opened(path) as (file, dtype, shape):
+        array = np.frombuffer(file.read(prod(shape) * dtype.itemsize), dtype)
+        if array.size < prod(shape) or file.read(1):
+            raise ValueError("its length does not match its header")
+        return array.reshape(shape)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[BufferedIOBase, np.dtype, tuple[int, ...]]]:
+    """The file, positioned after its header, and the type and shape that the header gives."""
+    try:
+        with open_unpacked(path) as file:
+            zero, kind, rank = struct.unpack(">HBB", file.read(4))
+            if zero or kind not in TYPES:
+                raise ValueError("it has no IDX header")
+            yield file, np.dtype(TYPES[kind]), struct.unpack(f">{rank}I", file.read(4 * rank))
+    except (*DAMAGE, ValueError, struct.error) as error:
+        raise LipbnnError(f"{path.name} is not a whole IDX file ({error}). Copy or save it again.") from error
+
+
+def _pairs(folder: Path) -> list[tuple[Path, Path]]:
+    """The files of images and of labels, for each part."""
+    # torchvision keeps every file twice, packed and unpacked.
+    present = [path for path in visible(folder) if path.is_file()]
+    named = [path for path in present if NAME.search(path.name) and path.with_suffix("") not in set(present) - {path}]
+    test = [path for path in named if re.search(r"t10k|(?<![a-z])test", path.name.lower())]
+    train = [path for path in named if path not in test]
+    pairs = [(_only(train, "images", "training"), _only(train, "labels", "training"))]
+    return [*pairs, (_only(test, "images", "test"), _only(test, "labels", "test"))] if test else pairs
+
+
+def _only(paths: list[Path], content: str, part: str) -> Path:
+    found = [path for path in paths if content in path.name.lower()]
+    if len(found) != 1:
+        raise LipbnnError(
+            f"there should be one IDX file of {part} {content}, but there are {len(found)}"
+            f"{''.join(f', {path.name}' for path in found)}. "
+            "Keep one data set in the folder, with names like train-images-idx3-ubyte and test-labels-idx1-ubyte."
+        )
+    return found[0]

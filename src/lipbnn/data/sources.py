@@ -1,0 +1,54 @@
+"""From a study's `dataset:` to the identity and size of a data set, without loading it.
+
+The Snakefile imports this at every start, so the readers, which need NumPy, are imported only for a user's data.
+"""
+
+import os
+from difflib import get_close_matches
+from pathlib import Path
+
+from lipbnn.data.catalogue import BUILT_IN
+from lipbnn.data.extent import Extent
+from lipbnn.errors import LipbnnError
+from lipbnn.settings.base import digest, respell
+from lipbnn.settings.data import Reading, Source
+
+__all__ = ["BUILT_IN", "Extent", "extent", "identify"]
+
+DIGEST_LENGTH = 16
+
+
+def identify(dataset: str, folder: Path, reading: Reading) -> Source:
+    """The built-in data set that `dataset` spells, or else the user's data at that path from `folder`."""
+    if name := respell(dataset, BUILT_IN):
+        return Source(name=name, digest=digest(BUILT_IN[name].checksums, DIGEST_LENGTH))
+
+    from lipbnn.data import own
+
+    path = (folder / os.path.expanduser(dataset)).absolute()  # noqa: PTH111 (pathlib's raises for an unknown user)
+    if not dataset.strip() or not os.path.exists(path):  # noqa: PTH110 (pathlib's raises for an overlong name)
+        nearest = get_close_matches(dataset.lower(), BUILT_IN, n=1) if not path.suffix else []
+        advice = (
+            f"Did you mean '{nearest[0]}'?"
+            if nearest
+            else f"Give a path relative to the study file, or one of: {', '.join(BUILT_IN)}."
+        )
+        raise LipbnnError(f"The data set '{dataset}' is not built in, and there is no such path in {folder}. {advice}")
+    name = path.resolve().name if path.name == ".." else path.name if path.is_dir() else path.stem
+    # The folder is resolved first, because `link/..` is not the folder that holds the link.
+    path = Path(os.path.relpath(path.parent.resolve() / path.name))
+    # A subclass's fields, such as the subset sizes, are no part of the data's identity.
+    reading = Reading(**reading.model_dump(include=set(Reading.model_fields)))
+    own.survey(path, reading)
+    identity = [own.checksums(path), reading.model_dump(exclude_defaults=True)]
+    return Source(name=name, digest=digest(identity, DIGEST_LENGTH), path=str(path), reading=reading)
+
+
+def extent(source: Source) -> Extent:
+    """The sizes that the prepared data set will have."""
+    if source.path is None:
+        return BUILT_IN[source.name].extent
+
+    from lipbnn.data import own
+
+    return own.survey(Path(source.path), source.reading)

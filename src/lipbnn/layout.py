@@ -1,0 +1,27 @@
+"""Where things lie under the results folder."""
+
+from pathlib import Path
+
+from lipbnn.settings.data import Source
+from lipbnn.settings.run import slug
+
+POSTERIOR = "posterior.safetensors"
+SETTINGS = "settings.json"
+HISTORY = "history.json"
+CHECKPOINT = "checkpoint.safetensors"
+
+
+def data_name(source: Source) -> str:
+    return f"{slug(source.name)}_{source.digest[:8]}"
+
+
+def data_file(results: Path, source: Source) -> Path:
+    return results / "data" / f"{data_name(source)}.safetensors"
+
+
+def run_folder(results: Path, run: str) -> Path:
+    return results / "runs" / run
+
+
+def evaluation_file(results: Path, run: str, evaluation: str) -> Path:
+    return run_folder(results, run) / "evaluations" / f"{evaluation}.json"

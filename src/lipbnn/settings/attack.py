@@ -1,0 +1,104 @@
+"""How images are attacked, and by which predictor the result is scored."""
+
+from typing import Any, Literal
+
+from pydantic import JsonValue, field_validator
+
+from lipbnn.settings.base import Count, Many, Natural, NonNegative, Positive, Settings
+from lipbnn.settings.component import known_name
+
+Average = Literal["probabilities", "logits"]
+Gradient = Literal["expected_loss", "predictive", "mean_network"]
+
+
+class PredictionSettings(Settings):
+    samples: Count = 100
+    """T, the number of weight samples behind a prediction."""
+    average: Average = "probabilities"
+    """Average the samples' probabilities (the posterior predictive) or their logits."""
+
+
+class Attack(Settings):
+    """One method with every setting filled in. This is what an attack function receives."""
+
+    method: str
+    epsilon: tuple[float, ...]
+    steps: int = 20
+    step_size: float | None = None
+    """None stands for 2.5 ε / steps."""
+    random_start: bool = True
+    clip: bool = True
+    gradient: Gradient = "expected_loss"
+    gradient_samples: int = 30
+    restarts: int = 1
+    queries: int = 0
+    prediction: PredictionSettings = PredictionSettings()
+    masking: bool = False
+    per_image: bool = False
+    options: dict[str, JsonValue] = {}
+
+
+_RELEASED = {"clip": False, "gradient": "mean_network", "prediction": {"samples": 5, "average": "logits"}}
+METHODS: dict[str, dict[str, Any]] = {
+    "pgd_sign": {},
+    "pgd_gradient": {"step_size": 1},
+    "pgd_mean": {"gradient": "mean_network"},
+    "fgsm": {**_RELEASED, "steps": 1, "step_size": 1e5, "random_start": False},
+    "pgd_released": {**_RELEASED, "steps": 15, "step_size": 1e5},
+    "adaptive": {"gradient": "predictive", "steps": 50, "gradient_samples": 10, "restarts": 2, "queries": 100},
+}
+
+
+class AttackSettings(Settings):
+    """An entry of `attacks`. What it leaves out comes from the method."""
+
+    method: Many[str]
+    """`pgd_sign`, `pgd_gradient`, `pgd_mean`, `fgsm`, `pgd_released`, `adaptive`, or `file.py:function`."""
+    epsilon: Many[NonNegative] = (0.1,)
+    """Radii of the L∞ ball, on the scale of images in [0, 1]."""
+    steps: Count | None = None
+    """Gradient steps."""
+    step_size: Positive | None = None
+    """Length of a step."""
+    random_start: bool | None = None
+    """Start from a uniform draw in the ball."""
+    clip: bool | None = None
+    """Keep the adversarial images in [0, 1]."""
+    gradient: Gradient | None = None
+    """Ascend the samples' mean loss, the loss of their averaged prediction, or the loss of the mean network."""
+    gradient_samples: Count | None = None
+    """Fresh samples behind each gradient."""
+    restarts: Count | None = None
+    """Starts of `adaptive` for each loss."""
+    queries: Natural | None = None
+    """Rounds of the gradient-free search of `adaptive`."""
+    prediction: PredictionSettings | None = None
+    """The predictor that scores this attack. By default, the experiment's if it sets one, or else the method's."""
+    masking: bool = False
+    """Run the checks for masked gradients on this attack."""
+    per_image: bool = False
+    """Keep each image's prediction and uncertainties, for histograms."""
+    options: dict[str, JsonValue] = {}
+    """Anything else that your own attack needs."""
+
+    @field_validator("method")
+    @classmethod
+    def _known(cls, methods: tuple[str, ...]) -> tuple[str, ...]:
+        return _distinct(tuple(known_name(method, METHODS, "attack") for method in methods))
+
+    @field_validator("epsilon")
+    @classmethod
+    def _sorted(cls, radii: tuple[float, ...]) -> tuple[float, ...]:
+        return _distinct(tuple(sorted(radii)))
+
+    def resolve(self, prediction: PredictionSettings | None = None) -> tuple[Attack, ...]:
+        """One `Attack` per method. `prediction` is the experiment's, if it sets one."""
+        inherited = {"prediction": prediction} if prediction else {}
+        given = self.model_dump(exclude_none=True, exclude={"method"})
+        return tuple(Attack(method=name, **{**METHODS.get(name, {}), **inherited, **given}) for name in self.method)
+
+
+def _distinct(values: tuple[Any, ...]) -> tuple[Any, ...]:
+    if not values:
+        raise ValueError("should have at least one value")
+    return tuple(dict.fromkeys(values))

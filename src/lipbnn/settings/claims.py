@@ -1,0 +1,56 @@
+"""A claim as data: its words, the comparisons that test it, and the rule that decides each."""
+
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from lipbnn.settings.base import Many, Settings, Text
+
+Filter = dict[str, Many[bool | float | str | None]]
+"""Columns of `metrics.csv`, each with the values to keep."""
+
+
+class Comparison(Settings):
+    protocol: Text = "paper"
+    """The name of this way to test the claim, such as `paper` or `audit`."""
+    experiment: Many[Text] = ()
+    """The experiments whose rows are used. By default, all."""
+    metric: str
+    """The metric that is compared."""
+    where: Filter = {}
+    """Keep only the rows of `metrics.csv` with these values."""
+    treatment: Filter = {}
+    """The rows from which `control` is subtracted. It may replace `experiment` and `metric`."""
+    control: Filter = {}
+    """The rows that are subtracted, seed by seed. With neither this nor `along`, the value itself is tested."""
+    along: str | None = None
+    """In place of `treatment` and `control`: compare each value of this column with the next smaller one."""
+    each: Many[str] = ()
+    """Test every combination of these columns apart. The least favourable one decides."""
+    effect: Literal["difference", "ratio"] = "difference"
+    """A ratio is averaged geometrically."""
+    above: float | None = None
+    """The claim holds if the 95% interval lies above this value, and fails if none of it does."""
+    below: float | None = None
+    """The claim holds if the 95% interval lies below this value, and fails if none of it does."""
+    note: Text = ""
+    """What this comparison measures, in a few words. It states no result."""
+
+    @model_validator(mode="after")
+    def _one_rule(self) -> Self:
+        if (self.above is None) == (self.below is None):
+            raise ValueError("needs exactly one of `above` and `below`")
+        if self.along and (self.treatment or self.control):
+            raise ValueError("takes either `along` or `treatment` and `control`")
+        return self
+
+
+class Claim(Settings):
+    id: Text
+    """A short name: the `claim` column of `claims.csv`."""
+    words: Text
+    """The claim, in one sentence."""
+    source: Text = ""
+    """Who makes it, and where."""
+    tests: Many[Comparison] = Field(min_length=1)
+    """The comparisons. Those of one protocol must all hold for the claim to hold under it."""

@@ -1,0 +1,71 @@
+"""The network, its prior and its penalty."""
+
+from typing import Any, Literal
+
+from pydantic import field_validator, model_validator
+
+from lipbnn.settings.base import Count, Many, respell
+from lipbnn.settings.component import Component, known_name
+
+MODELS: dict[str, dict[str, Any]] = {
+    "mlp-small": {"widths": (32, 64, 32)},
+    "mlp-1200": {"widths": (1200, 1200), "normalize": True},
+    "mlp": {"widths": (32, 64, 32)},
+    "lenet": {"widths": (120, 84), "normalize": True},
+    "vgg16": {"normalize": True},
+}
+PRIORS = ("gaussian", "laplace", "scale_mixture")
+PENALTIES = ("sebr", "sebr_literal", "direct")
+
+
+class ModelSettings(Component):
+    name: str = "mlp-small"
+    """`mlp-small` (32-64-32), `mlp-1200` (1200-1200), `mlp`, `lenet`, `vgg16`, or `file.py:function`."""
+    widths: Many[Count] = ()
+    """Sizes of the fully connected hidden layers. Each built-in model has its own default."""
+    activation: Literal["relu", "leaky_relu", "elu", "tanh", "sigmoid"] = "relu"
+    """Activation function of a built-in model."""
+    normalize: bool = False
+    """Standardise each channel by the training images, as the first layer. On for `mlp-1200`, `lenet` and `vgg16`."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_preset(cls, value: Any) -> Any:
+        value = {"name": value} if isinstance(value, str) else value
+        if not isinstance(value, dict):
+            return value
+        return {**MODELS.get(respell(str(value.get("name", "mlp-small")), MODELS) or "", {}), **value}
+
+    @field_validator("name")
+    @classmethod
+    def _known(cls, name: str) -> str:
+        return known_name(name, MODELS, "model")
+
+
+class PriorSettings(Component):
+    name: str = "gaussian"
+    """`gaussian`, `laplace`, `scale_mixture`, or `file.py:Class`. Each has mean 0 and variance `prior_variance`."""
+
+    @field_validator("name")
+    @classmethod
+    def _known(cls, name: str) -> str:
+        return known_name(name, PRIORS, "prior")
+
+
+class PenaltySettings(Component):
+    name: str = "sebr"
+    """`sebr` (Theorem 2), `sebr_literal` (Algorithm 1), `direct` (Eq. 13), or `file.py:function`."""
+    layers: Many[int] | None = None
+    """Which linear and convolutional layers are penalised: 1 is the first, -1 the last. By default, all."""
+
+    @field_validator("name")
+    @classmethod
+    def _known(cls, name: str) -> str:
+        return known_name(name, PENALTIES, "penalty")
+
+    @field_validator("layers")
+    @classmethod
+    def _counted_from_one(cls, layers: tuple[int, ...] | None) -> tuple[int, ...] | None:
+        if layers is not None and (not layers or 0 in layers):
+            raise ValueError("should name at least one layer, counting from 1, or from -1 for the last")
+        return layers

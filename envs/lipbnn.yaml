@@ -1,0 +1,25 @@
+# The jobs' environment under `--sdm conda`. lipbnn itself is not in it: jobs import the copy that started them.
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.12
+  - pytorch-cpu=2.13.0
+  - torchvision=0.28.0
+  - filelock
+  - ipykernel
+  - jinja2
+  - matplotlib-base
+  - mlxtend
+  - nbconvert-core
+  - numpy
+  - pandas
+  - papermill
+  - pillow
+  - pooch
+  - pydantic
+  - pyyaml
+  - rich
+  - safetensors
+  - scipy
+  - seaborn-base

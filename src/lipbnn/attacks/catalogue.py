@@ -1,0 +1,40 @@
+"""Runs an attack by its name, and holds it to its threat model."""
+
+import torch
+from torch import Tensor
+
+from lipbnn.attacks.adaptive import adaptive
+from lipbnn.attacks.projected import pgd, pgd_gradient, project
+from lipbnn.errors import LipbnnError
+from lipbnn.model.plugins import find
+from lipbnn.model.posterior import Sampler
+from lipbnn.settings.attack import Attack
+
+ATTACKS = {
+    "pgd_sign": pgd,
+    "pgd_gradient": pgd_gradient,
+    "pgd_mean": pgd,
+    "fgsm": pgd,
+    "pgd_released": pgd,
+    "adaptive": adaptive,
+}
+ROUNDING = 1e-5
+
+
+def run_attack(
+    sampler: Sampler, images: Tensor, labels: Tensor, epsilon: float, settings: Attack, generator: torch.Generator
+) -> Tensor:
+    """Adversarial images within ε of `images`, and within [0, 1] if `settings.clip`."""
+    if epsilon == 0:
+        return images
+    found = find(settings.method, ATTACKS)(sampler, images.clone(), labels, epsilon, settings, generator)
+    if not isinstance(found, Tensor) or found.shape != images.shape:
+        raise LipbnnError(f"The attack {settings.method} should return a tensor of shape {tuple(images.shape)}.")
+    found = found.detach()
+    if not found.isfinite().all():
+        raise LipbnnError(f"The attack {settings.method} returned values that are not finite.")
+    allowed = project(found, images, epsilon, settings.clip)
+    if (excess := (found - allowed).abs().max().item()) > ROUNDING:
+        region = f"the ball of radius {epsilon:g}" + (" within [0, 1]" if settings.clip else "")
+        raise LipbnnError(f"The attack {settings.method} left {region} by {excess:.3g}. Project its result.")
+    return allowed

@@ -1,0 +1,53 @@
+"""What an evaluation is given, and what it gives back."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lipbnn.model.posterior import Posterior
+from lipbnn.model.seeding import Purpose, generator
+from lipbnn.settings.run import RunSettings
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A trained run and its images, all on one device."""
+
+    run: RunSettings
+    posterior: Posterior
+    x_train: Tensor
+    y_train: Tensor
+    x_test: Tensor
+    y_test: Tensor
+
+    def generator(self, *purpose: Purpose) -> torch.Generator:
+        return generator(self.run.seed, *purpose, device=self.x_test.device)
+
+
+@dataclass
+class Record:
+    metrics: list[dict[str, Any]] = field(default_factory=list)
+    per_image: list[dict[str, Any]] = field(default_factory=list)
+    examples: list[dict[str, Any]] = field(default_factory=list)
+
+    def add(self, metric: str, value: float | Tensor, **tags: Any) -> None:
+        """One row of `metrics.csv`. The tags say under which conditions the value was measured."""
+        self.metrics.append({"metric": metric, "value": float(value), **tags})
+
+    def add_images(
+        self,
+        columns: dict[str, Tensor],
+        attack: str | None = None,
+        epsilon: float | None = None,
+        clip: bool | None = None,
+    ) -> None:
+        """One value per test image in each column."""
+        rounded = {
+            name: [float(f"{value:.5g}") for value in values.tolist()]
+            if values.is_floating_point()
+            else values.tolist()
+            for name, values in columns.items()
+        }
+        self.per_image.append({"attack": attack, "epsilon": epsilon, "clip": clip, "columns": rounded})

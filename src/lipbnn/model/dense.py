@@ -1,0 +1,77 @@
+"""Fully connected layers, for many samples at once."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import linear
+
+from lipbnn.model.seeding import normal_like
+
+# The square root has no derivative at 0, which a layer without a bias reaches on an all-zero input.
+VARIANCE_FLOOR = 1e-16
+
+
+class DenseLayer(NamedTuple):
+    weight: Tensor
+    """[..., out, in]"""
+    bias: Tensor | None
+    """[..., out]"""
+    activation: nn.Module | None
+
+
+def apply_one(layers: Sequence[DenseLayer], inputs: Tensor) -> Tensor:
+    """One set of weights: [N, in] → [N, out]."""
+    for weight, bias, activation in layers:
+        inputs = _activate(linear(inputs, weight, bias), activation)
+    return inputs
+
+
+def apply_many(layers: Sequence[DenseLayer], inputs: Tensor) -> Tensor:
+    """S sets of weights: [N, in] or [S, N, in] → [S, N, out]."""
+    # With the images as columns, inputs that the samples share meet all S matrices in a single product.
+    columns = inputs.mT
+    for weight, bias, activation in layers:
+        bias = weight.new_zeros(weight.shape[:2]) if bias is None else bias
+        if columns.dim() == 2:
+            columns = torch.addmm(bias.reshape(-1, 1), weight.flatten(0, 1), columns).unflatten(0, weight.shape[:2])
+        else:
+            columns = torch.baddbmm(bias.unsqueeze(-1), weight, columns)
+        columns = _activate(columns, activation)
+    return columns.mT
+
+
+def apply_local(
+    means: Sequence[DenseLayer], stds: Sequence[DenseLayer], inputs: Tensor, samples: int, generator: torch.Generator
+) -> Tensor:
+    """Local reparameterisation: draw each pre-activation from N(Mx + m, A²x² + a²). Shapes as in `apply_many`.
+
+    The moments of inputs that the samples share are computed once.
+    """
+    for mean, std in zip(means, stds, strict=True):
+        center = linear(inputs, mean.weight, mean.bias)
+        floor = center.new_full(center.shape[-1:], VARIANCE_FLOOR)
+        bias_variance = floor if std.bias is None else torch.addcmul(floor, std.bias, std.bias)
+        spread = linear(_Square.apply(inputs), _Square.apply(std.weight), bias_variance).sqrt()
+        noise = normal_like(center, generator, samples) if center.dim() == 2 else normal_like(center, generator)
+        inputs = _activate(torch.addcmul(center, spread, noise), mean.activation)
+    return inputs
+
+
+class _Square(torch.autograd.Function):
+    """x², with one pass over memory for its gradient where `pow` takes three."""
+
+    @staticmethod
+    def forward(context: torch.autograd.function.FunctionCtx, values: Tensor) -> Tensor:
+        context.save_for_backward(values)
+        return values * values
+
+    @staticmethod
+    def backward(context: torch.autograd.function.BackwardCFunction, gradient: Tensor) -> Tensor:  # type: ignore[override]
+        (values,) = context.saved_tensors
+        return torch.addcmul(values.new_zeros(()), gradient, values, value=2)
+
+
+def _activate(values: Tensor, activation: nn.Module | None) -> Tensor:
+    return values if activation is None else activation.forward(values)

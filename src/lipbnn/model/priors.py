@@ -1,0 +1,101 @@
+"""Priors over the weights: independent, with mean 0 and the given variance. A user's class has the same methods."""
+
+from collections.abc import Sequence
+from math import e, log, pi, sqrt
+from typing import Any, Protocol
+
+import torch
+from torch import Tensor
+
+from lipbnn.model.plugins import find
+from lipbnn.model.seeding import normal_like
+from lipbnn.settings.run import RunSettings
+
+
+class Prior(Protocol):
+    def kl(self, mean: Tensor, std: Tensor, generator: torch.Generator) -> Tensor:
+        """KL(N(mean, std²) ‖ prior), summed over all weights, or an unbiased estimate of it."""
+
+    def sample(self, shape: Sequence[int], generator: torch.Generator) -> Tensor:
+        """Independent draws, on the generator's device."""
+
+
+class Gaussian:
+    """N(0, α²), with α² the variance."""
+
+    def __init__(self, variance: float) -> None:
+        self.variance = variance
+
+    def kl(self, mean: Tensor, std: Tensor, generator: torch.Generator) -> Tensor:
+        return _GaussianKL.apply(mean, std, self.variance)
+
+    def sample(self, shape: Sequence[int], generator: torch.Generator) -> Tensor:
+        return torch.randn(shape, generator=generator, device=generator.device).mul_(sqrt(self.variance))
+
+
+class _GaussianKL(torch.autograd.Function):
+    """Σ (m² + s²) / 2α² − log(s / α) − ½. Its gradient in closed form takes a third of autograd's passes."""
+
+    @staticmethod
+    def forward(context: Any, mean: Tensor, std: Tensor, variance: float) -> Tensor:
+        context.save_for_backward(mean, std)
+        context.variance = variance
+        squares = torch.dot(mean, mean) + torch.dot(std, std)
+        return squares / (2 * variance) - std.log().sum() + len(mean) * (log(variance) - 1) / 2
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:  # type: ignore[override]
+        mean, std = context.saved_tensors
+        scale = gradient / context.variance
+        return mean * scale, (std * scale).addcdiv_(gradient, std, value=-1), None
+
+
+class Laplace:
+    """Density exp(−|w| / b) / 2b, with 2b² the variance."""
+
+    def __init__(self, variance: float) -> None:
+        self.scale = sqrt(variance / 2)
+
+    def kl(self, mean: Tensor, std: Tensor, generator: torch.Generator) -> Tensor:
+        ratio = mean / (std * sqrt(2))
+        expected_size = std * sqrt(2 / pi) * torch.exp(-ratio * ratio) + mean * torch.erf(ratio)
+        return expected_size.sum() / self.scale + mean.numel() * log(2 * self.scale) - _entropy(std)
+
+    def sample(self, shape: Sequence[int], generator: torch.Generator) -> Tensor:
+        pair = torch.empty(2, *shape, device=generator.device).exponential_(generator=generator)
+        return (pair[0] - pair[1]).mul_(self.scale)
+
+
+class ScaleMixture:
+    """A wide Gaussian with probability `weight`, or else one whose standard deviation is `ratio` times as large."""
+
+    def __init__(self, variance: float, weight: float = 0.5, ratio: float = 0.1) -> None:
+        self.weight = weight
+        self.wide_std = sqrt(variance / (weight + (1 - weight) * ratio**2))
+        self.narrow_std = ratio * self.wide_std
+
+    def kl(self, mean: Tensor, std: Tensor, generator: torch.Generator) -> Tensor:
+        """The entropy is exact. The cross-entropy has no closed form, and is estimated from one draw."""
+        weights = torch.addcmul(mean, std, normal_like(mean, generator))
+        squares = weights * weights
+        wide, narrow = (
+            log(share / (spread * sqrt(2 * pi))) - squares * (0.5 / spread**2)
+            for share, spread in ((self.weight, self.wide_std), (1 - self.weight, self.narrow_std))
+        )
+        return -torch.logaddexp(wide, narrow).sum() - _entropy(std)
+
+    def sample(self, shape: Sequence[int], generator: torch.Generator) -> Tensor:
+        is_wide = torch.rand(shape, generator=generator, device=generator.device) < self.weight
+        noise = torch.randn(shape, generator=generator, device=generator.device)
+        return noise.mul_(torch.where(is_wide, self.wide_std, self.narrow_std))
+
+
+def _entropy(std: Tensor) -> Tensor:
+    return std.log().sum() + std.numel() * log(2 * pi * e) / 2
+
+
+PRIORS = {"gaussian": Gaussian, "laplace": Laplace, "scale_mixture": ScaleMixture}
+
+
+def make_prior(run: RunSettings) -> Prior:
+    return find(run.prior.name, PRIORS)(run.prior_variance, **run.prior.options)

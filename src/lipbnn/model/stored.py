@@ -1,0 +1,94 @@
+"""A trained posterior on disk, and the deterministic module that other libraries get from it."""
+
+import os
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import torch
+from torch import Tensor, nn
+
+from lipbnn.errors import LipbnnError
+from lipbnn.layout import POSTERIOR
+from lipbnn.model.build import build_network
+from lipbnn.model.posterior import Ensemble, Posterior
+from lipbnn.model.predictive import log_predictive
+from lipbnn.model.seeding import generator
+from lipbnn.model.tensors import read_tensors, write_tensors
+from lipbnn.settings.attack import Average
+from lipbnn.settings.component import plugin_parts
+from lipbnn.settings.model import ModelSettings
+
+
+class Predictor(nn.Module):
+    """Images N×C×H×W in [0, 1] → log predictive probabilities N×K, under a fixed set of samples."""
+
+    weights: Tensor
+
+    def __init__(self, ensemble: Ensemble, average: Average) -> None:
+        super().__init__()
+        self.network, self.average = ensemble.network, average
+        self.register_buffer("weights", ensemble.weights)
+        self.eval()
+
+    def forward(self, images: Tensor) -> Tensor:
+        if images.shape[1:] != self.network.shape:
+            raise LipbnnError(f"The model takes a batch of images {self.network.shape}, not {tuple(images.shape)}.")
+        return log_predictive(self.network(images, self.weights), self.average)
+
+    def train(self, mode: bool = True) -> Self:
+        """Batch norm keeps its stored statistics, whatever mode an attack library asks for."""
+        self.training = mode
+        return self
+
+
+@dataclass(frozen=True)
+class TrainedModel:
+    posterior: Posterior
+    classes: tuple[str, ...]
+    """The labels, in the order of the predictor's outputs."""
+
+    def predictor(self, samples: int = 100, seed: int = 0, average: Average = "probabilities") -> Predictor:
+        """A deterministic module. It holds `samples` copies of the weights, and shares nothing with other ones."""
+        if samples < 1:
+            raise LipbnnError(f"samples is {samples}, but a predictor needs at least 1.")
+        if average not in ("probabilities", "logits"):
+            raise LipbnnError(f"average is '{average}', but should be 'probabilities' or 'logits'.")
+        weights = self.posterior.draw(samples, generator(seed, "predictor")).weights
+        return Predictor(Ensemble(deepcopy(self.posterior.network), weights), average)
+
+
+def load(run_folder: str | os.PathLike[str]) -> TrainedModel:
+    """The model that a run trained, on the CPU.
+
+    If its architecture is a plug-in, that Python file is run.
+    """
+    path = Path(run_folder) / POSTERIOR
+    tensors, description = read_tensors(path)
+    settings = ModelSettings(**description["model"])
+    classes = tuple(description["classes"])
+    workdir = path.parent.resolve() / description["workdir"]
+    network = build_network(settings, tuple(description["shape"]), len(classes), folder=workdir)
+
+    expected = {f"{part}.{slot.name}": slot.shape for part in ("mean", "std") for slot in network.slots}
+    expected |= {f"buffer.{name}": buffer.shape for name, buffer in network.named_buffers()}
+    if expected != {name: tensor.shape for name, tensor in tensors.items()}:
+        raise LipbnnError(f"{path} does not fit the model {settings.name} as it is defined now. Train the run again.")
+    for name, buffer in network.named_buffers():
+        buffer.copy_(tensors[f"buffer.{name}"])
+    network.normalizes = settings.normalize
+    mean, std = (torch.cat([tensors[f"{part}.{s.name}"].flatten() for s in network.slots]) for part in ("mean", "std"))
+    return TrainedModel(Posterior(network, mean, std), classes)
+
+
+def save(run_folder: Path, posterior: Posterior, settings: ModelSettings, classes: Sequence[str]) -> None:
+    network = posterior.network
+    tensors = {f"buffer.{name}": buffer for name, buffer in network.named_buffers()}
+    for part, flat in (("mean", posterior.mean), ("std", posterior.std)):
+        tensors |= {f"{part}.{s.name}": t for s, t in zip(network.slots, network.unflatten(flat), strict=True)}
+    # A plug-in's path is relative to the working directory, and must still be found from any other.
+    workdir = os.path.relpath(Path.cwd(), run_folder.resolve()) if plugin_parts(settings.name) else "."
+    description = {"model": settings.model_dump(), "shape": network.shape, "classes": classes, "workdir": workdir}
+    write_tensors(run_folder / POSTERIOR, tensors, description)

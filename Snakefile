@@ -1,0 +1,59 @@
+# study file → data → train → attack, lipschitz → collect → tables, figures → report
+
+import sys
+import time
+from pathlib import Path
+
+from snakemake.settings.types import DeploymentMethod
+
+from lipbnn import layout
+from lipbnn.workflow import triggers
+from lipbnn.workflow.captions import read_captions
+from lipbnn.workflow.failures import summarize_failures
+from lipbnn.workflow.jobs import plan_jobs, untracked
+
+
+configfile: Path(workflow.basedir, "config.yaml")
+
+
+jobs = plan_jobs(config, conda=DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method)
+
+RESULTS = jobs.config.results_dir
+RUN = layout.run_folder(RESULTS, "{run}")
+STUDY = RESULTS / jobs.plan.name
+LOGS = RESULTS / "logs"
+STARTED = time.time()
+
+
+wildcard_constraints:
+    data="[^/]+",
+    run="[^/]+",
+
+
+report: "rules/captions/workflow.rst"
+
+
+include: "rules/data.smk"
+include: "rules/train.smk"
+include: "rules/attack.smk"
+include: "rules/lipschitz.smk"
+include: "rules/report.smk"
+
+
+rule all:
+    """The whole study, up to its report."""
+    default_target: True
+    input:
+        rules.report.output,
+
+
+rule evaluations:
+    """All training and evaluation, and nothing after it."""
+    input:
+        jobs.data_files,
+        jobs.training_records,
+        jobs.evaluation_files,
+
+
+onerror:
+    print(summarize_failures(LOGS, STARTED), file=sys.stderr)

@@ -1,0 +1,29 @@
+# Where and how a study runs. What it computes is in the study file.
+# Change a key here, or for one command: ./reproduce blaas --config threads=2
+
+# A shipped study's name (`lipbnn list` shows them), or the path of a study file.
+study: demo
+
+# Where everything is written. Studies with the same folder share their runs.
+results_dir: results
+
+# A folder that is searched for data before anything is downloaded. null stands for $LIPBNN_DATA.
+data_dir: null
+
+# auto, cpu, cuda or cuda:N. auto takes CUDA where there is one.
+device: auto
+
+# Threads per training or evaluation job. Snakemake runs as many jobs at once as fit in --cores.
+threads: 1
+
+# Seconds of training between checkpoints, which is the most that a killed job loses.
+checkpoint_seconds: 60
+
+# GPUs that each training or evaluation job asks a cluster for. Keep 0 on a cluster that has none.
+gpus: 0
+
+# Each replaces that axis of every experiment's grid, as in --config seeds=[10,20]. null keeps the study's.
+datasets: null
+prior_variances: null
+sebr_lambdas: null
+seeds: null

@@ -1,0 +1,13 @@
+# Snakemake reads this profile by itself. The command line overrides it; another profile does not.
+
+# A study has many short jobs, and solving for the best order takes longer than it saves.
+scheduler: greedy
+
+# A run that diverges does not stop the others.
+keep-going: true
+
+# After a kill, the same command finishes the study.
+rerun-incomplete: true
+
+# Code counts through the fingerprints in `params`, so a new interpreter or environment retrains nothing.
+rerun-triggers: [mtime, params, input]

@@ -1,0 +1,31 @@
+rule attack:
+    """Score one run on clean images, and under each attack."""
+    input:
+        posterior=rules.train.output.posterior,
+        settings=rules.train.output.settings,
+        data=ancient(jobs.data_marker),
+    output:
+        layout.evaluation_file(RESULTS, "{run}", "{evaluation}"),
+    log:
+        LOGS / "runs" / "{run}" / "{evaluation}.log",
+    wildcard_constraints:
+        evaluation=r"attack-\w+",
+    conda:
+        "../envs/lipbnn.yaml"
+    threads: jobs.config.threads
+    params:
+        fingerprint=lambda wildcards: triggers.evaluation(jobs.evaluation(wildcards)),
+        script=jobs.script("evaluate"),
+        settings=untracked(lambda wildcards: jobs.evaluation(wildcards).model_dump_json()),
+        data=untracked(jobs.data_file),
+        folder=subpath(input.posterior, parent=True),
+        device=untracked(jobs.config.device),
+    shell:
+        "{params.script:q} --settings {params.settings:q} --data={params.data:q} --folder={params.folder:q}"
+        " --output={output:q} --device {params.device} --threads {threads} --log={log:q}"
+
+
+# Times the training steps of one run's network under each penalty.
+use rule attack as timing with:
+    wildcard_constraints:
+        evaluation=r"timing-\w+",

@@ -1,0 +1,28 @@
+"""Train one run, or resume it from its checkpoint."""
+
+from pathlib import Path
+
+from lipbnn.workflow.script import job, script_parser
+
+parser = script_parser(__doc__)
+parser.add_argument("--settings", required=True, help="the run, as JSON: `run` in a settings.json")
+parser.add_argument("--data", required=True, type=Path, help="the prepared data set")
+parser.add_argument("--folder", required=True, type=Path, help="the run's folder")
+parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N")
+parser.add_argument("--checkpoint-seconds", type=float, default=60, help="time between checkpoints")
+parser.add_argument("--fingerprint", default="", help="a checkpoint is resumed only if this is the same")
+arguments = parser.parse_args()
+
+with job(f"training {arguments.folder.name}", arguments):
+    from lipbnn.settings.run import RunSettings
+    from lipbnn.training.job import train_run
+
+    train_run(
+        RunSettings.model_validate_json(arguments.settings),
+        arguments.data,
+        arguments.folder,
+        device=arguments.device,
+        threads=arguments.threads,
+        checkpoint_seconds=arguments.checkpoint_seconds,
+        code=arguments.fingerprint,
+    )

@@ -1,0 +1,83 @@
+"""The keys of `config.yaml`, which holds their defaults and their documentation."""
+
+import os
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import Field, ValidationError, field_validator
+
+from lipbnn.errors import LipbnnError
+from lipbnn.settings.base import Count, Natural, NonNegative, Settings, Text, suggest
+from lipbnn.shipped import ROOT
+
+AXES = ("datasets", "prior_variances", "sebr_lambdas", "seeds")
+
+
+class Config(Settings):
+    study: Text = Field(min_length=1)
+    results_dir: Path
+    data_dir: Path | None
+    device: str
+    threads: Count
+    checkpoint_seconds: NonNegative
+    gpus: Natural
+    # The planner checks these, as it does a study's own grid.
+    datasets: Any
+    prior_variances: Any
+    sebr_lambdas: Any
+    seeds: Any
+
+    @property
+    def overrides(self) -> dict[str, Any]:
+        """The axes that are replaced."""
+        return {axis: values for axis in AXES if (values := getattr(self, axis)) is not None}
+
+    @field_validator("results_dir", "data_dir", mode="before")
+    @classmethod
+    def _folder(cls, value: Any) -> Any:
+        if value is None:
+            return None
+        if isinstance(value, bool) or not isinstance(value, str | int | float | Path) or value == "":
+            raise ValueError("should be the path of a folder")
+        return os.path.expanduser(str(value))  # noqa: PTH111 (pathlib's raises for an unknown user)
+
+    @field_validator("results_dir")
+    @classmethod
+    def _usable(cls, folder: Path) -> Path:
+        if re.search(r"[{}]", str(folder)):
+            raise ValueError("should have no braces, which Snakemake takes for wildcards")
+        if file := next((path for path in (folder, *folder.parents) if os.path.isfile(path)), None):  # noqa: PTH113
+            raise ValueError(f"should be a folder, but {file} is a file")
+        return folder
+
+    @field_validator("device", mode="before")
+    @classmethod
+    def _device(cls, device: Any) -> str:
+        if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", str(device).lower()):
+            raise ValueError("should be auto, cpu, cuda or cuda:N")
+        return str(device).lower()
+
+
+def read_config(given: Mapping[str, Any]) -> Config:
+    """The checked configuration: `given`, whose values may be strings, over the shipped `config.yaml`."""
+    values = {**yaml.safe_load((ROOT / "config.yaml").read_bytes()), **given}
+    for key in values:
+        if key not in Config.model_fields:
+            raise LipbnnError(f"'{key}' is no config key. {suggest(key, Config.model_fields)}")
+    # On the command line, `null` arrives as text.
+    for key in ("data_dir", *AXES):
+        if values.get(key) in (None, "", "null"):
+            values[key] = None
+    values["data_dir"] = values["data_dir"] or os.environ.get("LIPBNN_DATA") or None
+    try:
+        return Config(**values)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        key = str(fault["loc"][0])
+        if key not in values:
+            raise LipbnnError(f"The config key '{key}' is missing from {ROOT / 'config.yaml'}. Put it back.") from None
+        rule = re.sub(r"^(Value error,|Input|String) |, unable to parse.*", "", fault["msg"])
+        raise LipbnnError(f"The config key '{key}' is {values[key]!r}, but it {rule}.") from None

@@ -1,0 +1,48 @@
+"""Why a job failed, in a line or two: said by the job, and found again in its log when the workflow ends."""
+
+import sysconfig
+import traceback
+from pathlib import Path
+
+from lipbnn.errors import LipbnnError
+from lipbnn.shipped import ROOT
+
+PREFIX = "Error: "
+MOST_SHOWN = 10
+
+_NOT_THE_USERS = (
+    Path(__file__).resolve().parents[1],
+    ROOT / "scripts",
+    *(Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib", "platlib")),
+)
+
+
+def describe_failure(job: str, error: BaseException, log: Path | None) -> str:
+    if isinstance(error, LipbnnError):
+        cause = str(error)
+    else:
+        first_line = next(iter(str(error).strip().splitlines()), "")
+        cause = f"{type(error).__name__}{_place_in_plugin(error)}: {first_line[:300]}".removesuffix(": ")
+    return f"{PREFIX}{job}: {cause}" + (f"\n  Log: {log}" if log else "")
+
+
+def recent_failures(logs: Path, since: float) -> list[str]:
+    """The messages at the ends of the logs that were written after the time `since`."""
+    recent = (log for log in sorted(logs.rglob("*.log")) if log.stat().st_mtime >= since)
+    endings = (log.read_text(errors="replace").rpartition(f"\n\n{PREFIX}") for log in recent)
+    return [PREFIX + message.rstrip() for _, found, message in endings if found]
+
+
+def summarize_failures(logs: Path, since: float) -> str:
+    """What the workflow prints last. The jobs' own words have scrolled away, or were said on another machine."""
+    failures = recent_failures(logs, since)
+    more = [f"{len(failures) - MOST_SHOWN} more jobs failed. See {logs}."] if len(failures) > MOST_SHOWN else []
+    return "\n".join([*failures[:MOST_SHOWN], *more])
+
+
+def _place_in_plugin(error: BaseException) -> str:
+    for frame in reversed(traceback.extract_tb(error.__traceback__)):
+        file = Path(frame.filename).resolve()
+        if file.is_file() and "site-packages" not in file.parts and not any(map(file.is_relative_to, _NOT_THE_USERS)):
+            return f" in {frame.filename}, line {frame.lineno}"
+    return ""

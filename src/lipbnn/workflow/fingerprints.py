@@ -1,0 +1,108 @@
+"""Hashes of code that change with what it does, and not with its comments, layout, time stamps or location."""
+
+import ast
+import hashlib
+from collections.abc import Iterable, Iterator
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from lipbnn.settings.base import digest
+
+PACKAGE = Path(__file__).resolve().parents[1]
+
+
+@cache
+def code_fingerprint(roots: tuple[str, ...], without: tuple[str, ...] = ()) -> str:
+    """Hash the modules `roots` and all that they import from lipbnn, short of the modules and packages `without`."""
+    files = code_files(roots, without)
+    return digest(sorted(_parsed(file)[0] if file.suffix == ".py" else content_hash(file) for file in files))
+
+
+def code_files(roots: Iterable[str], without: Iterable[str] = ()) -> set[Path]:
+    """The files behind `code_fingerprint`. A root that is a package brings all its files, templates included."""
+    barred = [_path(module) for module in without]
+    pending = [file for root in roots for file in (*_module_file(root), *_folder_files(_path(root)))]
+    found: set[Path] = set()
+    while pending:
+        file = pending.pop()
+        if file in found or any(file.with_suffix("").is_relative_to(path) for path in barred):
+            continue
+        found.add(file)
+        if file.suffix == ".py":
+            pending.extend(imported for module in _parsed(file)[1] for imported in _module_file(module))
+    return found
+
+
+@cache
+def content_hash(path: Path) -> str:
+    """Hash a file's bytes. An absent file has a hash too: the job that needs it says what is wrong."""
+    try:
+        return hashlib.sha256(path.read_bytes()).hexdigest()[:8]
+    except OSError:
+        return "absent"
+
+
+def parse_source(source: bytes) -> tuple[str, set[str]]:
+    """The hash of a module's syntax tree, and the names below `lipbnn.` that it imports.
+
+    `ast.dump` will not do, because its text changes between Python versions.
+    """
+    words: list[str] = []
+    imports: set[str] = set()
+
+    def visit(node: Any) -> None:
+        if isinstance(node, list):
+            for item in node:
+                visit(item)
+        elif isinstance(node, ast.Constant):
+            words.append(ascii(node.value))
+        elif not isinstance(node, ast.AST):
+            words.append(ascii(node))
+        elif not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):  # A docstring.
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                imports.update(_imported(node))
+            elif isinstance(node, ast.JoinedStr):  # Python 3.12 pads some f-strings with empty text.
+                node.values = [part for part in node.values if getattr(part, "value", None) != ""]
+            words.append(type(node).__name__)
+            for field in node._fields:
+                # Fields that a later Python adds are empty in code that an earlier one can run.
+                if (value := getattr(node, field, None)) is not None and value != []:
+                    words.append(field)
+                    visit(value)
+            words.append(")")
+
+    visit(ast.parse(source).body)
+    return hashlib.sha256(" ".join(words).encode()).hexdigest(), imports
+
+
+@cache
+def _parsed(file: Path) -> tuple[str, set[str]]:
+    try:
+        return parse_source(file.read_bytes())
+    except SyntaxError:  # The job that imports it will say where.
+        return content_hash(file), set()
+
+
+def _imported(node: ast.Import | ast.ImportFrom) -> Iterator[str]:
+    names = [alias.name for alias in node.names]
+    if isinstance(node, ast.ImportFrom):
+        names = [str(node.module), *(f"{node.module}.{name}" for name in names)]
+    return (name.removeprefix("lipbnn.") for name in names if name.startswith("lipbnn."))
+
+
+def _path(module: str) -> Path:
+    return PACKAGE.joinpath(*module.split("."))
+
+
+@cache
+def _module_file(module: str) -> list[Path]:
+    # Names are compared exactly: where the file system ignores case, the class `Network` would pass for a module.
+    path = _path(module)
+    candidates = (path.with_suffix(".py"), path / "__init__.py") if module.islower() else ()
+    return [file for file in candidates if file.is_file()]
+
+
+def _folder_files(folder: Path) -> list[Path]:
+    files = (file for file in folder.rglob("*") if file.is_file())
+    return [file for file in files if file.suffix != ".pyc" and file.name[0] != "." and file.name[-1] != "~"]

@@ -1,0 +1,94 @@
+"""A study's plan, in the terms of the rules: paths, arguments and triggers, looked up by a job's wildcards."""
+
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+from lipbnn import layout
+from lipbnn.errors import LipbnnError
+from lipbnn.settings.data import Source
+from lipbnn.settings.evaluation import Evaluation
+from lipbnn.settings.run import RunSettings
+from lipbnn.study.plan import Plan
+from lipbnn.study.planning import make_plan
+from lipbnn.workflow.config import Config, read_config
+from lipbnn.workflow.interpreter import script_command
+
+Wildcards = Any
+T = TypeVar("T")
+
+SHARED_FOLDERS = ("data", "downloads", "logs", "reference", "runs")
+
+
+def untracked(value: Any) -> Callable[..., Any]:
+    """A parameter, or a function of the wildcards that gives it, whose change reruns nothing.
+
+    Snakemake keeps no record of a parameter whose function takes `output`.
+    """
+    return lambda wildcards, output: value(wildcards) if callable(value) else value
+
+
+@dataclass(frozen=True)
+class Jobs:
+    config: Config
+    plan: Plan
+    conda: bool = False
+
+    def __post_init__(self) -> None:
+        name = self.plan.name
+        if name.lower() in SHARED_FOLDERS or name.startswith(".") or {"{", "}"} & set(name):
+            raise LipbnnError(
+                f"'{name}' cannot name a study's folder in {self.config.results_dir}. Rename the study file: no "
+                f"braces, no leading dot, and none of {', '.join(SHARED_FOLDERS)}."
+            )
+
+    def script(self, name: str) -> Callable[..., Any]:
+        return untracked(script_command(name, self.conda))
+
+    def source(self, wildcards: Wildcards) -> Source:
+        return self._planned(self._sources, wildcards.data)
+
+    def run(self, wildcards: Wildcards) -> RunSettings:
+        return self._planned(self.plan.runs, wildcards.run)
+
+    def evaluation(self, wildcards: Wildcards) -> Evaluation:
+        return self._planned(self.plan.evaluations, (wildcards.run, wildcards.evaluation))
+
+    def data_file(self, wildcards: Wildcards) -> str:
+        return str(layout.data_file(self.config.results_dir, self.run(wildcards).source))
+
+    def data_marker(self, wildcards: Wildcards) -> str:
+        return str(self.config.results_dir / ".prepared" / layout.data_name(self.run(wildcards).source))
+
+    @cached_property
+    def data_files(self) -> list[str]:
+        return [str(layout.data_file(self.config.results_dir, source)) for source in self._sources.values()]
+
+    @cached_property
+    def evaluation_files(self) -> list[str]:
+        return [str(layout.evaluation_file(self.config.results_dir, *names)) for names in self.plan.evaluations]
+
+    @cached_property
+    def training_records(self) -> list[str]:
+        folders = [layout.run_folder(self.config.results_dir, run) for run in self.plan.runs]
+        return [str(folder / name) for folder in folders for name in (layout.SETTINGS, layout.HISTORY)]
+
+    @cached_property
+    def _sources(self) -> dict[str, Source]:
+        return {layout.data_name(run.source): run.source for run in self.plan.runs.values()}
+
+    def _planned(self, jobs: Mapping[Any, T], key: Any) -> T:
+        if key not in jobs:
+            raise LipbnnError(f"{key} is no part of the study '{self.plan.name}'. Has the study changed meanwhile?")
+        return jobs[key]
+
+
+def plan_jobs(given: Mapping[str, Any], conda: bool = False) -> Jobs:
+    """The jobs that Snakemake's `config` asks for. A fault ends the process, or Snakemake would add a traceback."""
+    try:
+        config = read_config(given)
+        return Jobs(config, make_plan(config.study, config.overrides), conda)
+    except LipbnnError as error:
+        sys.exit(f"Error: {error}")

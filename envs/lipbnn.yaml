@@ -9,15 +9,19 @@ dependencies:
   - filelock
   - ipykernel
   - jinja2
+  - jupyter_client
+  - latex2mathml
   - matplotlib-base
+  - mistune
   - mlxtend
-  - nbconvert-core
+  - nbformat
   - numpy
   - pandas
   - papermill
   - pillow
   - pooch
   - pydantic
+  - pygments
   - pyyaml
   - rich
   - safetensors

@@ -1,0 +1,5 @@
+"""The `lipbnn` command."""
+
+from lipbnn.cli.commands import main
+
+__all__ = ["main"]

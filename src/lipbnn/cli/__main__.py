@@ -1,0 +1,5 @@
+import sys
+
+from lipbnn.cli import main
+
+sys.exit(main())

@@ -1,0 +1,100 @@
+"""The sub-commands. Each imports what it needs when it is called, so that `--help` answers at once."""
+
+import argparse
+import shlex
+import sys
+from importlib.metadata import version
+from pathlib import Path
+
+from lipbnn.errors import LipbnnError
+
+INTERRUPTED = 130
+
+RUN_EXAMPLES = """\
+Every other option goes to Snakemake (see snakemake --help), for example:
+  -n                      show what would run
+  --cores 4               use four cores instead of all
+  --config seeds=[10]     replace an axis: datasets, prior_variances, sebr_lambdas or seeds
+  --config data_dir=DIR   look in DIR before downloading
+  --directory DIR         work in DIR
+  --profile slurm         submit the jobs to Slurm
+  --verbose               show all of Snakemake's output
+"""
+
+
+def main(argv: list[str] | None = None) -> int:
+    words = sys.argv[1:] if argv is None else argv
+    try:
+        # Only Snakemake's parser knows where the values of its options end.
+        if words[:1] == ["run"] and not {"-h", "--help"} & set(words):
+            from lipbnn.cli.run import run
+
+            return run(words[1:])
+        arguments = _parser().parse_args(words)
+        arguments.command(arguments)
+    except (LipbnnError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("\nInterrupted. The same command carries on from here.", file=sys.stderr)
+        return INTERRUPTED
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser("lipbnn", description="Robustness studies of Bayesian neural networks.")
+    parser.add_argument("--version", action="version", version=f"lipbnn {version('lipbnn')}")
+    parser.set_defaults(command=lambda _: parser.print_help())
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+
+    run = commands.add_parser(
+        "run",
+        help="run a study",
+        usage="lipbnn run [STUDY] [snakemake options]",
+        epilog=RUN_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    run.add_argument("STUDY", nargs="?", help="a shipped study's name or a YAML file's path (default: demo)")
+
+    commands.add_parser("list", help="list the shipped studies, with their size and cost").set_defaults(command=_list)
+
+    new = commands.add_parser("new", help="write a starter study to edit")
+    new.add_argument("folder", metavar="DIR", type=Path, help="a new or empty folder")
+    new.set_defaults(command=_new)
+
+    publish = commands.add_parser("publish", help="refresh RESULTS/reference/STUDY from a finished study")
+    publish.add_argument("study", metavar="STUDY", help="the study's name or file")
+    publish.add_argument("--results", type=Path, default=Path("results"), help="the results folder (default: results)")
+    publish.set_defaults(command=_publish)
+    return parser
+
+
+def _list(_: argparse.Namespace) -> None:
+    from rich.console import Console
+    from rich.table import Column, Table
+
+    from lipbnn.study.listing import list_studies
+
+    table = Table(Column("Study", no_wrap=True), Column("Runs", justify="right"), "Cost", "Title", box=None)
+    for study in list_studies():
+        table.add_row(study.name, str(study.runs), study.cost, study.title)
+    Console(markup=False, emoji=False).print(table)
+
+
+def _new(arguments: argparse.Namespace) -> None:
+    from lipbnn.study.starter import create
+
+    study = create(arguments.folder)
+    print(f"Wrote a starter study to {arguments.folder}. Run it with:\n  lipbnn run {shlex.quote(str(study))}")
+
+
+def _publish(arguments: argparse.Namespace) -> None:
+    from lipbnn.report.reference import publish
+
+    study = Path(arguments.study)
+    name = study.stem if study.suffix in (".yaml", ".yml") else study.name
+    folder, target = arguments.results / name, arguments.results / "reference" / name
+    if not (folder / "report.html").exists():
+        raise LipbnnError(f"{folder} holds no finished study. First run: lipbnn run {shlex.quote(arguments.study)}")
+    publish(folder, target)
+    print(f"Refreshed {target}")

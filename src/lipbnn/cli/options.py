@@ -1,0 +1,108 @@
+"""From the words after `lipbnn run` to Snakemake's arguments, read by Snakemake's own parser."""
+
+import io
+import json
+import sys
+from argparse import ArgumentParser, Namespace
+from contextlib import redirect_stderr
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from snakemake import cli as snakemake_cli
+from snakemake.exceptions import WorkflowError
+from snakemake.settings.types import ConfigSettings
+from snakemake.utils import available_cpu_count
+
+from lipbnn.errors import LipbnnError
+from lipbnn.shipped import ROOT
+
+# With any of these, Snakemake answers a question or tidies up, and runs no job.
+_QUERIES = (
+    *("dryrun", "touch", "lint", "summary", "detailed_summary", "print_compilation"),
+    *("dag", "rulegraph", "filegraph", "d3dag", "archive", "containerize", "generate_unit_tests"),
+    *("list_rules", "list_target_rules", "list_changes", "list_input_changes", "list_params_changes"),
+    *("list_untracked", "list_conda_envs", "conda_create_envs_only", "conda_cleanup_envs"),
+    *("cleanup_metadata", "cleanup_shadow", "container_cleanup_images", "delete_all_output", "delete_temp_output"),
+)
+
+
+@dataclass(frozen=True)
+class Invocation:
+    parser: ArgumentParser
+    arguments: Namespace
+    config: dict[str, Any]
+    """What `--configfile`, `--config` and STUDY change in the workflow's config."""
+
+    @property
+    def runs_jobs(self) -> bool:
+        return not any(getattr(self.arguments, query, None) for query in _QUERIES)
+
+    @property
+    def is_local(self) -> bool:
+        return self.arguments.executor in (None, "local")
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether the user asked for less than the whole study."""
+        chosen = self.arguments
+        return bool(set(chosen.targets) - {"all"} or chosen.until or chosen.omit_from or chosen.batch)
+
+
+def read_options(words: list[str]) -> Invocation:
+    parser, arguments = _parse(_with_shipped_profiles(words))
+    study = _take_study(words, arguments)
+    if study is not None:
+        if arguments.directory and Path(study).exists():
+            study = str(Path(study).absolute())
+        # Quoted, because Snakemake reads the value as YAML.
+        arguments.config = [*(arguments.config or []), f"study={json.dumps(study, ensure_ascii=False)}"]
+    arguments.report_after_run = bool(arguments.report) and not arguments.dryrun
+    invocation = Invocation(parser, arguments, _read_config(arguments))
+    if invocation.is_local and arguments.cores is None and arguments.jobs is None:
+        arguments.cores = available_cpu_count()
+    return invocation
+
+
+def _with_shipped_profiles(words: list[str]) -> list[str]:
+    """A profile's name means the shipped one, unless Snakemake finds one of the user's under that name."""
+    split = [part for word in words for part in (word.split("=", 1) if word.startswith("--profile=") else [word])]
+    for position, name in enumerate(split[1:], start=1):
+        shipped = ROOT / "profiles" / name
+        if split[position - 1] == "--profile" and shipped.is_dir() and not snakemake_cli.get_profile_dir(name):
+            split[position] = str(shipped)
+    return split
+
+
+def _parse(words: list[str]) -> tuple[ArgumentParser, Namespace]:
+    ours = ["--snakefile", str(ROOT / "Snakefile"), "--workflow-profile", str(ROOT / "profiles" / "default")]
+    try:
+        with redirect_stderr(io.StringIO()) as complaint:
+            return snakemake_cli.parse_args([*ours, *words])
+    except SystemExit as stop:
+        if not stop.code:
+            raise
+        # Its last line is the fault. The two hundred before it are the usage.
+        fault = complaint.getvalue().strip().splitlines()[-1].split("rror: ", 1)[-1]
+        raise LipbnnError(f"{fault.rstrip('.')}. See: lipbnn run --help") from None
+    except (snakemake_cli.CliException, WorkflowError, ValueError) as error:
+        raise LipbnnError(str(error)) from None
+
+
+def _take_study(words: list[str], arguments: Namespace) -> str | None:
+    """Snakemake takes STUDY for a target. It is the first word, or else a target that can only be a study."""
+    targets = list(arguments.targets)
+    for target in targets:
+        if [target] == words[:1] or target.endswith((".yaml", ".yml")) or (ROOT / f"studies/{target}.yaml").exists():
+            targets.remove(target)
+            arguments.targets = targets
+            return str(target)
+    return None
+
+
+def _read_config(arguments: Namespace) -> dict[str, Any]:
+    try:
+        entries = snakemake_cli.parse_config(arguments.config)
+        return dict(ConfigSettings(config=entries, configfiles=arguments.configfile or ()).overwrite_config)
+    except (WorkflowError, ValueError) as error:
+        raise LipbnnError(f"Cannot read --config or --configfile: {error}") from None

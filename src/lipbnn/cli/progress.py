@@ -1,0 +1,108 @@
+"""Snakemake's log records, cut down to progress and the causes of failures."""
+
+import logging
+import os
+import shutil
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
+from datetime import timedelta
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+from snakemake_interface_logger_plugins.common import LogEvent
+
+from lipbnn.cli.chatter import Relay
+from lipbnn.workflow.failures import PREFIX, recent_failures
+
+SECONDS_BETWEEN_LINES = 15.0
+FULL_DISK_BYTES = 2**16
+
+
+class Watcher(logging.Handler):
+    """Shows a bar on a terminal, and occasional lines elsewhere."""
+
+    def __init__(self, on_record: Callable[[], None], verbose: bool) -> None:
+        super().__init__()
+        self.failed: set[int] = set()
+        """The ids of the jobs that have failed, and not succeeded on a retry."""
+        self.complaints: list[str] = []
+        """Snakemake's own errors, which explain a failure only if no job failed."""
+        self.interrupted = False
+        # A descriptor of its own, because the relay takes over standard error.
+        terminal = os.fdopen(os.dup(2), "w", encoding=sys.stderr.encoding, errors="backslashreplace")
+        self._console = Console(file=terminal, markup=False, emoji=False, highlight=False, soft_wrap=True)
+        self._relay = Relay(self._console.print)
+        self._verbose = verbose
+        self._on_record = on_record
+        self._start = self._last_line = time.monotonic()
+        columns = BarColumn(), MofNCompleteColumn(), "jobs", TimeElapsedColumn()
+        plain = verbose or not self._console.is_interactive
+        self._bar = Progress(*columns, console=self._console, disable=plain, refresh_per_second=1)
+        self._task = self._bar.add_task("", total=None, visible=False)
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        # Snakemake strips its own logger of handlers, but not that logger's parent.
+        logger = logging.getLogger("snakemake")
+        logger.addHandler(self)
+        try:
+            with (
+                nullcontext() if self._bar.disable else self._bar,
+                nullcontext() if self._verbose else self._relay.listening(),
+            ):
+                yield
+        finally:
+            logger.removeHandler(self)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._on_record()
+        if self.interrupted or self._verbose:  # After Ctrl-C every job fails, and that is no news.
+            return
+        fields = vars(record)
+        match fields.get("event"):
+            case LogEvent.RUN_INFO if "stats" in fields:
+                self._advance(0, fields["stats"]["total"])
+            case LogEvent.PROGRESS:
+                self._advance(fields["done"], fields["total"])
+            case LogEvent.JOB_FINISHED:
+                self.failed.discard(fields["job_id"])
+            case LogEvent.JOB_ERROR if fields["jobid"] not in self.failed:
+                self._fail(fields)
+            case LogEvent.ERROR:
+                self.complaints.append(record.getMessage())
+            case None if record.levelno >= logging.ERROR:
+                self.complaints.append(record.getMessage())
+            case None if record.getMessage().startswith("Creating conda environment"):
+                self._console.print("Creating the conda environment. This takes a few minutes, once.")
+
+    def _advance(self, done: int, total: int) -> None:
+        self._bar.update(self._task, completed=done, total=total, visible=True)
+        now = time.monotonic()
+        if self._bar.disable and (done in (0, total) or now - self._last_line >= SECONDS_BETWEEN_LINES):
+            self._last_line = now
+            self._console.print(f"{done} of {total} jobs done after {timedelta(seconds=round(now - self._start))}")
+
+    def _fail(self, job: dict[str, Any]) -> None:
+        """A job on this machine says why it failed. Speak for one that ran elsewhere, or had no time to."""
+        self.failed.add(job["jobid"])
+        if not job["log"] or self._relay.has_heard(f"Log: {job['log'][0]}"):
+            return
+        log = Path(job["log"][0])
+        if said := [message for message in recent_failures(log.parent, since=0) if message.endswith(str(log))]:
+            self._console.print(said[0])
+            return
+        if _is_full(log):
+            cause = "The disk is full."
+        else:
+            cause = "It ended without a word, as a job does that is cancelled, or killed for memory or time."
+        logs = "".join(f"\n  Log: {path}" for path in job["log"])
+        self._console.print(f"{PREFIX}{job['rule_name']} for {job['output'][0]}: {cause}{logs}")
+
+
+def _is_full(path: Path) -> bool:
+    folder = next(folder for folder in path.absolute().parents if folder.exists())
+    return shutil.disk_usage(folder).free < FULL_DISK_BYTES

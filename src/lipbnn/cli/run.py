@@ -1,0 +1,108 @@
+"""`lipbnn run`: check the study, run Snakemake in this process, and show the result."""
+
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager
+from pathlib import Path
+from types import FrameType
+
+from snakemake.cli import args_to_api
+
+from lipbnn.cli.damage import damaged_files
+from lipbnn.cli.lock import SnakemakeLock, exclusive
+from lipbnn.cli.options import Invocation, read_options
+from lipbnn.cli.progress import Watcher
+from lipbnn.errors import LipbnnError
+from lipbnn.study.planning import make_plan
+from lipbnn.workflow.config import read_config
+from lipbnn.workflow.jobs import Jobs
+
+
+def run(words: list[str]) -> int:
+    invocation = read_options(words)
+    folder = Path(invocation.arguments.directory or ".").absolute()
+    if invocation.arguments.directory and (data_dir := os.environ.get("LIPBNN_DATA")):
+        os.environ["LIPBNN_DATA"] = os.path.abspath(os.path.expanduser(data_dir))  # noqa: PTH100, PTH111
+    folder.mkdir(parents=True, exist_ok=True)
+    with chdir(folder):
+        config = read_config(invocation.config)
+        jobs = Jobs(config, make_plan(config.study, config.overrides))
+
+    if invocation.arguments.unlock:
+        with exclusive(folder):
+            SnakemakeLock(folder, invocation.is_local).clear()
+        print(f"Unlocked {folder}", file=sys.stderr)
+        return 0
+    if not invocation.runs_jobs:
+        return 0 if _snakemake(invocation) else 1
+
+    with exclusive(folder):
+        _run_jobs(invocation, jobs, folder)
+        if not invocation.is_partial:
+            _show_result(folder / config.results_dir / jobs.plan.name)
+    return 0
+
+
+def _run_jobs(invocation: Invocation, jobs: Jobs, folder: Path) -> None:
+    arguments, plan = invocation.arguments, jobs.plan
+    lock = SnakemakeLock(folder, invocation.is_local)
+    if lock.clear_if_stale():
+        print("Cleared the lock of a command that was killed.", file=sys.stderr)
+    with chdir(folder):
+        for path in damaged_files(plan, jobs.config.results_dir):
+            print(f"{path} is cut off or damaged, and will be made again.", file=sys.stderr)
+            arguments.forcerun = {*(arguments.forcerun or ()), str(path)}
+    print(f"{plan.title} ({plan.name}): {_count(len(plan.runs), 'run')}", file=sys.stderr)
+
+    earlier_logs = _logs(folder)
+    watcher = Watcher(lock.sign, verbose=arguments.verbose or arguments.printshellcmds)
+    with _noting_ctrl_c(watcher), watcher.watching():
+        succeeded = _snakemake(invocation)
+    if watcher.interrupted:
+        raise KeyboardInterrupt
+    if not succeeded:
+        if watcher.failed:
+            fault = f"{_count(len(watcher.failed), 'job')} failed. The same command runs only what is missing."
+        else:
+            fault = "\n".join(dict.fromkeys(watcher.complaints)).strip() or "Snakemake did not finish."
+        raise LipbnnError(fault + "".join(f"\n  Snakemake's log: {log}" for log in _logs(folder) - earlier_logs))
+
+
+def _snakemake(invocation: Invocation) -> bool:
+    try:
+        return bool(args_to_api(invocation.arguments, invocation.parser))
+    except Exception as error:  # Snakemake logs what goes wrong in a workflow, but raises what is wrong with options.
+        raise LipbnnError(str(error)) from error
+
+
+@contextmanager
+def _noting_ctrl_c(watcher: Watcher) -> Iterator[None]:
+    """Snakemake swallows the KeyboardInterrupt, and reports a plain failure."""
+
+    def interrupt(number: int, frame: FrameType | None) -> None:
+        watcher.interrupted = True
+        raise KeyboardInterrupt
+
+    before = signal.getsignal(signal.SIGINT)
+    if before != signal.SIG_IGN:
+        signal.signal(signal.SIGINT, interrupt)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, before)
+
+
+def _show_result(study: Path) -> None:
+    from lipbnn.report.tables import main_table
+
+    print(f"\n{main_table(study).rstrip()}\n\nReport: {study / 'report.html'}")
+
+
+def _logs(folder: Path) -> set[Path]:
+    return set((folder / ".snakemake" / "log").glob("*.snakemake.log"))
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,127 @@
+"""A study file, as its author writes it."""
+
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BeforeValidator, Field
+
+from lipbnn.settings.attack import AttackSettings, PredictionSettings
+from lipbnn.settings.base import Count, Many, Natural, NonNegative, Positive, Settings, Text
+from lipbnn.settings.bounds import CertificateSettings, LipschitzSettings
+from lipbnn.settings.claims import Claim
+from lipbnn.settings.data import DataSettings
+from lipbnn.settings.evaluation import TimingSettings
+from lipbnn.settings.model import ModelSettings, PenaltySettings, PriorSettings
+from lipbnn.settings.training import TrainingSettings
+
+T = TypeVar("T")
+
+
+def _switch(value: Any) -> Any:
+    return ({} if value else None) if isinstance(value, bool) else value
+
+
+Switch = Annotated[T | None, BeforeValidator(_switch)]
+"""`true` for the defaults, `false` for off, or a mapping."""
+
+DEFAULT_ATTACKS = ({"method": ("pgd_sign", "pgd_gradient", "pgd_mean")},)
+
+
+class ReportSettings(Settings):
+    section: Text = ""
+    """The heading under which experiments are grouped. By default, the experiment's title."""
+    layout: Literal["metrics", "attacks"] = "metrics"
+    """The main table's rows: metrics, as in Blaas & Roberts, or attacks and radii, as in Zhang et al."""
+    spread: Literal["std", "max_deviation"] = "std"
+    """How the spread over seeds is shown."""
+    published: Text | None = None
+    """Numbers to show beside yours: the name of a file in `studies/published/`, or the path of such a CSV."""
+
+
+class ExperimentSettings(Settings):
+    model_config = {**Settings.model_config, "validate_default": True}
+
+    title: Text = ""
+    """By default, the experiment's name."""
+    description: Text = ""
+    """A paragraph for the report."""
+    extends: Text | None = None
+    """Start from another experiment's settings: `experiment` of this study, or `study.experiment`."""
+    dataset: Many[Text] = ("mnist-5k",)
+    """`mnist`, `fashion-mnist`, `mnist-5k`, `cifar10`, `cifar100`, or the path of your own data."""
+    prior_variance: Many[Positive] = (1,)
+    """α², the prior's variance for each weight."""
+    sebr_lambda: Many[NonNegative] = (0,)
+    """λ, the factor on the penalty. The loss per image is mean NLL + KL / n + λ · penalty."""
+    seed: Many[Natural] = (0,)
+    """Every random draw of a run follows from its seed."""
+    model: ModelSettings = Field(default_factory=ModelSettings)
+    """The architecture."""
+    prior: PriorSettings = Field(default_factory=PriorSettings)
+    """The prior's family."""
+    penalty: PenaltySettings = Field(default_factory=PenaltySettings)
+    """The regulariser that `sebr_lambda` multiplies."""
+    data: DataSettings = Field(default_factory=DataSettings)
+    """Which images are used, and how your own files are read."""
+    training: TrainingSettings = Field(default_factory=TrainingSettings)
+    """How the posterior starts and how it is fitted."""
+    prediction: PredictionSettings = Field(default_factory=PredictionSettings)
+    """The predictor that is scored."""
+    attacks: Many[AttackSettings] = DEFAULT_ATTACKS  # type: ignore[assignment]
+    """The attacks on each run. `[]` scores clean images only."""
+    lipschitz: Switch[LipschitzSettings] = True  # type: ignore[assignment]
+    """Estimate and bound the Lipschitz constants."""
+    certificate: Switch[CertificateSettings] = False  # type: ignore[assignment]
+    """Certify the accuracy of a fully connected network."""
+    timing: Switch[TimingSettings] = False  # type: ignore[assignment]
+    """Time the training steps with each penalty."""
+    grid: dict[str, Any] = {}
+    """Axes with their values. An axis is any setting, or a new name that maps labels to settings."""
+    report: ReportSettings = Field(default_factory=ReportSettings)
+    """How the experiment is shown."""
+    origins: dict[str, Literal["stated", "code", "assumed", "reduced"]] = {}
+    """Where a setting or a whole section comes from: a paper, its code, your choice, or a cut to save time."""
+
+
+class StudySettings(Settings):
+    title: Text = ""
+    """By default, the file's stem."""
+    description: Text = ""
+    """A paragraph for the top of the report."""
+    cost: Text = ""
+    """What the study takes to run, in words, for `lipbnn list`."""
+    include: Many[Text] = ()
+    """Studies, by shipped name or path, whose experiments, claims and chapters come along."""
+    experiments: dict[str, ExperimentSettings] = {}
+    """The experiments, by name."""
+    claims: Many[Claim | str] = ()
+    """Claims, or the shipped names or paths of YAML files that hold lists of them."""
+    chapters: Many[Text] = ()
+    """Paths of notebooks that become chapters of the report."""
+
+
+class ScaleMixtureOptions(Settings):
+    weight: float | None = Field(None, gt=0, lt=1)
+    """The share of the wide component."""
+    ratio: float | None = Field(None, gt=0, lt=1)
+    """How much narrower the other component is."""
+
+
+class SebrOptions(Settings):
+    squared: bool | None = None
+    """Penalise half the square of each layer's norm, or the norm itself."""
+    iterations: Count | None = None
+    """Power iterations per step."""
+
+
+class SampledOptions(SebrOptions):
+    draws: Count | None = None
+    """Monte Carlo draws per step."""
+
+
+OPTIONS: dict[str, type[Settings]] = {
+    "scale_mixture": ScaleMixtureOptions,
+    "sebr": SebrOptions,
+    "sebr_literal": SampledOptions,
+    "direct": SampledOptions,
+}
+"""The `options` of the built-in parts that take any. Their defaults are those of the class or function."""

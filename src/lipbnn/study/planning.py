@@ -1,0 +1,61 @@
+"""From a study's name or path to its checked plan."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from lipbnn.study.axes import read_overrides
+from lipbnn.study.cells import Resolver
+from lipbnn.study.claims import gather_claims
+from lipbnn.study.grid import check_size, expand
+from lipbnn.study.places import Place, is_file
+from lipbnn.study.plan import Plan
+from lipbnn.study.reading import Reader, StudyFile
+
+RESERVED_NAMES = ("runs", "data", "downloads", "logs", "reference")
+"""The folders that lie beside the studies' under the results folder."""
+
+
+def make_plan(study: str | Path, overrides: Mapping[str, Any] | None = None) -> Plan:
+    """Read, check and expand a shipped study or a study file. Any mistake in it raises a `LipbnnError`.
+
+    The keys `datasets`, `prior_variances`, `sebr_lambdas` and `seeds` of `overrides` replace that axis in every
+    experiment. Paths in the plan start from the working directory.
+    """
+    reader = Reader()
+    file = reader.study(str(study), Place())
+    name = file.path.stem
+    check_name(name, Place(file.path))
+    replaced = read_overrides(overrides or {})
+    drafts = {key: draft.overridden(replaced) for key, draft in reader.drafts(file).items()}
+    check_size(drafts)
+    resolver = Resolver()
+    experiments = {key: expand(key, draft, resolver) for key, draft in drafts.items()}
+    return Plan(
+        name=name,
+        title=str(file.head.title or name),
+        description=str(file.head.description),
+        experiments=experiments,
+        claims=gather_claims(reader, file, experiments),
+        chapters=tuple(dict.fromkeys(path for part in reader.with_included(file) for path in _chapters(part))),
+    )
+
+
+def check_name(name: str, place: Place) -> None:
+    """A study's name becomes a folder and a part of Snakemake's file patterns."""
+    if name.lower() in RESERVED_NAMES:
+        raise place.error(f"a study cannot be called '{name}': the workflow uses results/{name}. Choose another name.")
+    if name.startswith(".") or set(name) & set("{}"):
+        raise place.error("a study's name cannot start with a dot or contain braces. Choose another name.")
+
+
+def _chapters(study: StudyFile) -> list[Path]:
+    paths = []
+    for written, place in study.entries("chapters"):
+        path = place.path(str(written))
+        if path.suffix != ".ipynb":
+            raise place.error(f"a chapter is a Jupyter notebook, and its name ends in .ipynb, unlike '{written}'.")
+        if not is_file(path):
+            raise place.error(f"there is no notebook {path}. Give its path from the folder of the study file.")
+        paths.append(path)
+    return paths

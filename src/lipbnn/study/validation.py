@@ -1,0 +1,121 @@
+"""Pydantic's findings as sentences that name the file, the key and the remedy."""
+
+import json
+from typing import Any, TypeVar
+
+from pydantic import ValidationError
+from pydantic.fields import FieldInfo
+from pydantic_core import ErrorDetails
+
+from lipbnn.errors import LipbnnError
+from lipbnn.settings.base import Settings
+from lipbnn.settings.study import ExperimentSettings, StudySettings
+from lipbnn.study.keys import nearest, section_of, with_leaf
+from lipbnn.study.places import Place, locate
+
+S = TypeVar("S", bound=Settings)
+
+MAX_PROBLEMS = 5
+_BOUNDS = {"gt": "above", "ge": "at least", "lt": "below", "le": "at most"}
+_KINDS = {
+    "int": "a whole number",
+    "float": "a number",
+    "finite": "a finite number",
+    "bool": "true or false",
+    "string": "text",
+    "tuple": "a list",
+    "dict": "a mapping of keys to values",
+    "model": "a mapping of keys to values",
+}
+
+
+def validate(section: type[S], content: Any, place: Place) -> S:
+    """`content` as settings. `place` is blamed for what has no place of its own."""
+    try:
+        return section.model_validate(content)
+    except ValidationError as error:
+        details = error.errors()
+        # A list whose items are wrong is also reported as too short.
+        details = [detail for detail in details if detail["type"] != "too_short"] or details
+        lines = [f"{locate(content, detail['loc'], place)}: {_problem(section, detail)}" for detail in details]
+        raise LipbnnError("\n".join(list(dict.fromkeys(lines))[:MAX_PROBLEMS])) from None
+
+
+def mapping(content: Any, place: Place, example: str) -> dict[str, Any]:
+    """`content` if it is a mapping, and an empty one if nothing was written."""
+    if not isinstance(content, dict | None):
+        raise place.error(f"should be a mapping such as `{example}`, not {shown(content)}.")
+    return content or {}
+
+
+def unknown_key(name: str, section: type[Settings]) -> str:
+    names = list(section.model_fields)
+    within = section in (ExperimentSettings, StudySettings) or section in _experiment_sections()
+    if name not in names and within and (homes := with_leaf(name.rpartition(".")[2])):
+        homes = [name] if name in homes else homes
+        return "unknown key here. It belongs under " + " or ".join(f"`{home.split('.')[0]}:`" for home in homes) + "."
+    if name not in names and within and name in ExperimentSettings.model_fields:
+        return "unknown key here. It belongs directly under an experiment's name."
+    if guess := nearest(name, names):
+        return f"unknown key. Did you mean '{guess}'?"
+    if ":" in name:
+        return "unknown key. Put a space after the colon."
+    return f"unknown key. Choose from: {', '.join(names)}."
+
+
+def shown(value: Any) -> str:
+    if isinstance(value, dict | list | tuple):
+        return "a mapping" if isinstance(value, dict) else "a list"
+    text = f"'{value}'" if isinstance(value, str) else json.dumps(value, default=str)
+    return text if len(text) <= 60 else f"{text[:57]}..."
+
+
+def _experiment_sections() -> list[type[Settings] | None]:
+    return [section_of(field.annotation) for field in ExperimentSettings.model_fields.values()]
+
+
+def _problem(root: type[Settings], detail: ErrorDetails) -> str:
+    kind, context, value = detail["type"], detail.get("ctx", {}), detail["input"]
+    section, field = _owner(root, detail["loc"])
+    if kind == "extra_forbidden":
+        return unknown_key(str(detail["loc"][-1]), section)
+    if kind == "missing":
+        last = detail["loc"][-1]
+        return "needs another value." if isinstance(last, int) else f"the key '{last}' is missing."
+    if kind == "value_error":
+        return str(context["error"]).rstrip(".") + ("" if str(context["error"]).endswith("?") else ".")
+    if kind in ("too_short", "too_long"):
+        limit = f"at least {context['min_length']}" if kind == "too_short" else f"at most {context['max_length']}"
+        return f"the list's length should be {limit}, not {context['actual_length']}."
+    if kind == "literal_error":
+        guess = nearest(str(value), context["expected"].split("'")[1::2])
+        return f"should be {context['expected']}, not {shown(value)}." + (f" Did you mean '{guess}'?" if guess else "")
+    if kind.startswith(("greater_than", "less_than")):
+        for constraint in field.metadata if field else ():
+            context = context | {name: getattr(constraint, name) for name in _BOUNDS if hasattr(constraint, name)}
+        allowed = " and ".join(f"{words} {context[name]:g}" for name, words in _BOUNDS.items() if name in context)
+        return f"should be {allowed}, not {shown(value)}."
+    if wanted := _KINDS.get(kind.split("_")[0]):
+        return f"should be {wanted}, not {shown(value)}.{_advice(value, wanted)}"
+    return f"{detail['msg'].removeprefix('Input ')}."
+
+
+def _advice(value: Any, wanted: str) -> str:
+    if isinstance(value, list):
+        return " To try several values, make it an axis under `grid:`." if "mapping" not in wanted else ""
+    if isinstance(value, str) and "," in value and "number" in wanted:
+        return " Write decimals with a point, and lists in brackets: [0.1, 1]."
+    return ""
+
+
+def _owner(section: type[Settings], keys: tuple[str | int, ...]) -> tuple[type[Settings], FieldInfo | None]:
+    """The class that the last name in `keys` belongs to, and its field there."""
+    field = None
+    for key in keys:
+        if isinstance(key, str):
+            if field is not None:
+                if not (inner := section_of(field.annotation)):
+                    break
+                section = inner
+            field = section.model_fields.get(key)
+    return section, field

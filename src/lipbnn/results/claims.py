@@ -1,0 +1,115 @@
+"""From declared claims and `metrics.csv` to effects, intervals and verdicts.
+
+A comparison that the results do not allow is inconclusive and says why. It raises nothing, because a slip in a
+filter must not cost the report of a long study.
+"""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lipbnn.results.intervals import geometric_interval, mean_interval, verdict
+from lipbnn.results.selection import Contrast, Untestable, contrasts, one_per_seed
+from lipbnn.settings.claims import Claim, Comparison
+
+_VERDICT = ["claim", "protocol", "effect", "low", "high", "verdict"]
+_TEST = ["note", "rule", "metric", "measure", "above", "below", "experiment", "cell", "treatment", "control", "seeds"]
+CLAIMS = [*_VERDICT, "words", "source", *_TEST, "cells", "problem"]
+CELLS = [*_VERDICT, *_TEST, "decides", "problem"]
+
+Row = dict[str, Any]
+
+
+def judge_claims(claims: Iterable[Claim], metrics: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """One row per claim and protocol, and one for every cell that was tested."""
+    decided, tested = [], []
+    for claim in claims:
+        for protocol in dict.fromkeys(test.protocol for test in claim.tests):
+            cells = [
+                {"claim": claim.id, "protocol": protocol, **cell}
+                for test in claim.tests
+                if test.protocol == protocol
+                for cell in _judge_comparison(test, metrics)
+            ]
+            worst = min(cells, key=_favour)
+            problem = worst["problem"] or next((cell["problem"] for cell in cells if cell["problem"]), "")
+            decided.append(
+                worst | {"words": claim.words, "source": claim.source, "cells": len(cells), "problem": problem}
+            )
+            tested += [cell | {"decides": cell is worst} for cell in cells]
+    return pd.DataFrame(decided, columns=CLAIMS), pd.DataFrame(tested, columns=CELLS)
+
+
+def _judge_comparison(test: Comparison, metrics: pd.DataFrame) -> list[Row]:
+    measure = test.effect if test.control or test.along else "value"
+    declared = {
+        "note": test.note,
+        "rule": f"{measure} > {test.above:g}" if test.above is not None else f"{measure} < {test.below:g}",
+        "metric": test.metric,
+        "measure": measure,
+        "above": test.above,
+        "below": test.below,
+        "experiment": ", ".join(test.experiment),
+        "verdict": "inconclusive",
+        "seeds": 0,
+    }
+    try:
+        found = contrasts(test, metrics)
+    except Untestable as error:
+        return [declared | {"cell": "", "problem": str(error)}]
+    return [declared | {"cell": contrast.cell} | _judge_cell(test, contrast) for contrast in found]
+
+
+def _judge_cell(test: Comparison, contrast: Contrast) -> Row:
+    try:
+        sides = _paired_sides(contrast, positive=test.effect == "ratio")
+    except Untestable as error:
+        return {"problem": str(error)}
+    treatment, *control = (side["value"].to_numpy(float) for side in sides)
+    if test.effect == "ratio":
+        interval = geometric_interval(treatment / control[0] if control else treatment)
+    else:
+        interval = mean_interval(treatment - control[0] if control else treatment)
+    return {
+        **interval._asdict(),
+        "verdict": verdict(interval, test.above, test.below),
+        "metric": sides[0]["metric"].iloc[0],
+        "experiment": ", ".join(dict.fromkeys(name for side in sides for name in side["experiment"])),
+        "treatment": treatment.mean(),
+        "control": control[0].mean() if control else np.nan,
+        "seeds": len(treatment),
+        "problem": "",
+    }
+
+
+def _paired_sides(contrast: Contrast, positive: bool) -> list[pd.DataFrame]:
+    """The treatment's rows and, if there is one, the control's, with the same seeds in the same order."""
+    if contrast.problem:
+        raise Untestable(contrast.problem)
+    sides = [one_per_seed(rows) for rows in (contrast.treatment, contrast.control) if rows is not None]
+    if not sides[0].index.equals(sides[-1].index):
+        first, second = (", ".join(map(str, side.index)) for side in sides)
+        raise Untestable(f"The treatment has the seeds {first}, but the control has {second}. Pin seed with `where`.")
+    if len({clip for side in sides for clip in side["clip"].dropna()}) > 1:
+        raise Untestable("One side's attack is clipped to [0, 1] and the other's is not. Pin clip with `where`.")
+    for side in sides:
+        for seed, value in side["value"].items():
+            if not np.isfinite(value) or (positive and value <= 0):
+                need = "A ratio needs positive" if np.isfinite(value) else "An interval needs finite"
+                raise Untestable(f"{need} values, but {side['metric'].iloc[0]} is {value:g} for seed {seed}.")
+    return sides
+
+
+def _favour(cell: Row) -> tuple[int, float, float]:
+    """Orders cells from the least favourable: by verdict, then by the effect's lead over the threshold.
+
+    The lead counts in half-widths of the interval, because one protocol may test metrics of different units.
+    """
+    rank = ("fails", "inconclusive", "holds").index(cell["verdict"])
+    if cell["problem"]:
+        return rank, -np.inf, -np.inf
+    lead = cell["effect"] - cell["above"] if cell["above"] is not None else cell["below"] - cell["effect"]
+    half_width = (cell["high"] - cell["low"]) / 2
+    return rank, lead / half_width if half_width > 0 else np.inf if lead > 0 else -np.inf, lead

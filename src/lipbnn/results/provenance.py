@@ -1,0 +1,101 @@
+"""What a study's numbers were made from. It can be published: it holds no absolute path and no host name."""
+
+import json
+import os
+import platform
+import re
+import subprocess
+from collections.abc import Sequence
+from importlib import metadata
+from pathlib import Path, PurePath
+from typing import Any
+
+from lipbnn import shipped
+from lipbnn.results.stored import Job
+from lipbnn.study.plan import Plan
+
+PACKAGES = ("lipbnn", "torch", "torchvision", "numpy", "scipy", "pandas", "seaborn", "snakemake", "papermill")
+
+
+def provenance(
+    plan: Plan,
+    config: dict[str, Any],
+    data: dict[str, dict[str, Any]],
+    trainings: Sequence[Job],
+    evaluations: Sequence[Job],
+) -> dict[str, Any]:
+    """Commit, versions and hardware are this process's. Runs outlive commits, so `environments` has the jobs' own."""
+    commit, dirty = _checkout()
+    return {
+        "commit": commit,
+        "dirty": dirty,
+        "versions": {"python": platform.python_version(), **{name: _version(name) for name in PACKAGES}},
+        "hardware": _hardware(),
+        "data": [
+            {"digest": digest, **{key: value for key, value in header.items() if key != "classes"}}
+            for digest, header in data.items()
+        ],
+        "environments": _environments({"runs": trainings, "evaluations": evaluations}),
+        "seconds": round(sum(job.seconds for job in [*trainings, *evaluations]), 3),
+        "config": _without_paths(config),
+        "settings": _without_paths({name: experiment.settings for name, experiment in plan.experiments.items()}),
+    }
+
+
+def _environments(jobs: dict[str, Sequence[Job]]) -> list[dict[str, Any]]:
+    found: dict[str, dict[str, Any]] = {}
+    for kind, of_kind in jobs.items():
+        for job in of_kind:
+            unused = {**job.environment, **dict.fromkeys(jobs, 0), "seconds": 0.0}
+            entry = found.setdefault(json.dumps(job.environment, sort_keys=True), unused)
+            entry[kind] += 1
+            entry["seconds"] += job.seconds
+    return [{**entry, "seconds": round(entry["seconds"], 3)} for entry in found.values()]
+
+
+def _checkout() -> tuple[str | None, bool | None]:
+    """The commit of the code and whether tracked files differ from it, as far as either is known."""
+
+    def git(*arguments: str) -> str:
+        command = ["git", "--no-optional-locks", *arguments]
+        return subprocess.run(command, cwd=shipped.ROOT, capture_output=True, text=True, check=True).stdout.strip()
+
+    try:
+        # Without this test, an installation inside a user's repository would report that repository's commit.
+        if (shipped.ROOT / ".git").exists():
+            changes = git("status", "--porcelain", "--untracked-files=no", "--", ".", ":!results")
+            return git("rev-parse", "HEAD"), bool(changes)
+        origin = json.loads(metadata.distribution("lipbnn").read_text("direct_url.json") or "{}")
+        return origin["vcs_info"]["commit_id"], False
+    except (OSError, subprocess.CalledProcessError, metadata.PackageNotFoundError, KeyError):
+        return None, None
+
+
+def _version(package: str) -> str | None:
+    try:
+        return metadata.version(package)
+    except metadata.PackageNotFoundError:
+        return None
+
+
+def _hardware() -> dict[str, Any]:
+    cpuinfo = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.+)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    return {
+        "system": platform.system(),
+        "machine": platform.machine(),
+        "cpu": named[1] if named else platform.processor(),
+        "cores": len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count(),
+        "memory_gb": round(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30, 1),
+    }
+
+
+def _without_paths(content: Any) -> Any:
+    """Of an absolute path only the last part is kept."""
+    if isinstance(content, dict):
+        return {key: _without_paths(value) for key, value in content.items()}
+    if isinstance(content, list | tuple):
+        return [_without_paths(value) for value in content]
+    if isinstance(content, str | PurePath):
+        return PurePath(content).name if PurePath(content).is_absolute() else str(content)
+    return content

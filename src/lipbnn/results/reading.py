@@ -1,0 +1,76 @@
+"""Reading a study's folder, or a reference made from one."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from lipbnn.files import read_json
+from lipbnn.results import columns
+from lipbnn.results.csv_files import read_csv
+
+PER_IMAGE = ("run", "evaluation", "attack", "epsilon", "clip", "image", "label", "prediction")
+
+
+@dataclass(frozen=True)
+class Results:
+    """What `collect` wrote. Each file is read when it is first asked for."""
+
+    folder: Path
+    study: dict[str, Any]
+
+    @property
+    def coordinates(self) -> list[str]:
+        """`dataset`, `model`, `prior_variance`, `sebr_lambda`, `seed`, then the study's other axes."""
+        return list(self.study["coordinates"])
+
+    @cached_property
+    def metrics(self) -> pd.DataFrame:
+        return self._table("metrics.csv", ("experiment", *columns.METRICS))
+
+    @cached_property
+    def history(self) -> pd.DataFrame:
+        return self._table("history.csv", ("experiment", "run", "epoch"))
+
+    @cached_property
+    def per_image(self) -> pd.DataFrame:
+        """Has no rows if the folder is a reference that leaves this large file out."""
+        for name in ("per_image.csv", "per_image.csv.gz"):
+            if (self.folder / name).exists():
+                return self._table(name, PER_IMAGE)
+        axes = [columns.axis_column(axis, PER_IMAGE) for axis in self.coordinates]
+        return pd.DataFrame(columns=["experiment", *axes, *PER_IMAGE])
+
+    @cached_property
+    def reference(self) -> pd.DataFrame:
+        return self._table("reference.csv", ("ours", "reference", "agrees"))
+
+    @cached_property
+    def claims(self) -> pd.DataFrame:
+        return read_csv(self.folder / "claims.csv", columns.CLAIM_TEXT, ("claim", "protocol", "verdict"))
+
+    @cached_property
+    def claim_cells(self) -> pd.DataFrame:
+        return read_csv(self.folder / "claim_cells.csv", columns.CLAIM_TEXT, ("claim", "protocol", "verdict"))
+
+    @cached_property
+    def examples(self) -> list[dict[str, Any]]:
+        return list(read_json(self.folder / "examples.json")["examples"])
+
+    @cached_property
+    def provenance(self) -> dict[str, Any]:
+        return read_json(self.folder / "provenance.json")
+
+    def _table(self, name: str, required: tuple[str, ...]) -> pd.DataFrame:
+        path = self.folder / name
+        header = read_csv(path, required=required, rows=0).columns
+        axes = [axis for axis, kind in self.study["coordinates"].items() if kind == "text"]
+        labels = [f"{axis}_axis" if f"{axis}_axis" in header else axis for axis in axes]
+        return read_csv(path, (*columns.TEXT, *labels))
+
+
+def read_results(folder: Path | str) -> Results:
+    """Open `results/<study>` or `results/reference/<study>`."""
+    return Results(Path(folder), read_json(Path(folder) / "study.json"))

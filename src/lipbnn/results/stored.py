@@ -1,0 +1,60 @@
+"""Reading what the jobs stored in the runs' folders. A file that is missing or incomplete is an error."""
+
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
+
+from lipbnn.files import read_json, unreadable
+
+
+class Job(BaseModel):
+    """A run's `settings.json`, and the part of an evaluation that says where it was made."""
+
+    environment: dict[str, Any]
+    seconds: float
+
+
+class History(BaseModel):
+    epochs: list[dict[str, int | float | None]]
+
+
+class Row(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    metric: str
+    value: float | None
+
+
+class PerImage(BaseModel):
+    attack: str | None = None
+    epsilon: float | None = None
+    clip: bool | None = None
+    columns: dict[str, list[Any]]
+
+    @field_validator("columns")
+    @classmethod
+    def _equally_long(cls, columns: dict[str, list[Any]]) -> dict[str, list[Any]]:
+        if len({len(values) for values in columns.values()}) != 1:
+            raise ValueError("they should be equally long")
+        return columns
+
+
+class Evaluated(Job):
+    kind: str
+    metrics: list[Row] = Field(min_length=1)
+    per_image: list[PerImage]
+    examples: list[dict[str, Any]]
+
+
+Content = TypeVar("Content", bound=BaseModel)
+
+
+def read_stored(path: Path, shape: type[Content]) -> Content:
+    try:
+        return shape.model_validate(read_json(path))
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise unreadable(path, ValueError(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}")) from error
+    except (TypeError, AttributeError) as error:
+        raise unreadable(path, ValueError("it holds no JSON object")) from error

@@ -1,0 +1,171 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+
+from lipbnn.results.claims import judge_claims
+from lipbnn.results.columns import METRICS
+from lipbnn.settings.claims import Claim
+
+GAIN = {"treatment": {"sebr_lambda": 0.02}, "control": {"sebr_lambda": 0}, "above": 0}
+BASE = np.array([0.2, 0.5, 0.8])
+NOISE = np.array([-0.01, 0, 0.01])
+
+
+def rows(values, **columns):
+    """One row per seed."""
+    place = {"experiment": "sweep", "dataset": "mnist", "sebr_lambda": 0.0, "metric": "accuracy"} | columns
+    name = "-".join(str(place.get(axis)) for axis in ("dataset", "sebr_lambda", "prior_variance"))
+    return [
+        dict.fromkeys(METRICS, np.nan) | {"seed": seed, "value": value, "run": f"{name}-{seed}"} | place
+        for seed, value in enumerate(values)
+    ]
+
+
+def pair(gain, **columns):
+    return rows(BASE, **columns) + rows(BASE + gain + NOISE, sebr_lambda=0.02, **columns)
+
+
+def judge(table, *tests):
+    claim = Claim(id="claim", words="Words.", tests=[{"metric": "accuracy", **test} for test in tests])
+    return judge_claims([claim], pd.DataFrame(table))
+
+
+def decide(table, *tests):
+    claims, _ = judge(table, *tests)
+    assert len(claims) == 1
+    return claims.iloc[0]
+
+
+@settings(derandomize=True, deadline=None, max_examples=20)
+@given(st.integers(2, 8), st.integers(0, 1000), st.sampled_from(["difference", "ratio"]))
+def test_the_interval_is_scipys_paired_one_whatever_the_order_of_rows(seeds, seed, effect):
+    random = np.random.default_rng(seed)
+    control = random.uniform(0.1, 1, seeds)
+    treatment = control * random.uniform(0.9, 1.4, seeds)
+    table = random.permutation(rows(control) + rows(treatment, sebr_lambda=0.02)).tolist()
+    forth, back, nothing = (np.log, np.exp, 1) if effect == "ratio" else (np.array, np.array, 0)
+    found = decide(table, GAIN | {"effect": effect, "above": nothing})
+    truth = stats.ttest_rel(forth(treatment), forth(control))
+    assert [found.low, found.high] == pytest.approx(back(truth.confidence_interval(0.95)))
+    assert found.effect == pytest.approx(back(np.mean(forth(treatment) - forth(control))))
+    assert (found.verdict == "holds") == (truth.pvalue < 0.05 and truth.statistic > 0)
+
+
+def test_a_value_is_tested_by_itself():
+    found = decide(rows(0.1 + NOISE), {"below": 0.15})
+    assert [found.low, found.high] == pytest.approx(stats.ttest_1samp(0.1 + NOISE, 0).confidence_interval())
+    assert (found.verdict, found.rule, found.seeds) == ("holds", "value < 0.15", 3)
+
+
+def test_one_seed_has_an_effect_but_no_interval():
+    found = decide(rows([0.1]) + rows([0.9], sebr_lambda=0.02), GAIN)
+    assert (found.verdict, found.effect, found.problem) == ("inconclusive", pytest.approx(0.8), "")
+    assert np.isnan([found.low, found.high]).all()
+
+
+@pytest.mark.parametrize(
+    ("gains", "verdict", "decider"),
+    [((0.3, 0.1, 0.2), "holds", 1), ((0.3, 0.2, 0.01), "inconclusive", 2), ((-0.1, 0.0, -0.3), "fails", 2)],
+)
+def test_the_least_favourable_cell_decides(gains, verdict, decider):
+    table = [row for index, gain in enumerate(gains) for row in pair(gain, dataset=f"set{index}")]
+    claims, cells = judge(table, GAIN | {"each": "dataset"})
+    assert claims.loc[0, ["verdict", "cell", "cells"]].tolist() == [verdict, f"dataset = set{decider}", 3]
+    assert claims.loc[0, "effect"] == pytest.approx(gains[decider])
+    assert cells["effect"].tolist() == pytest.approx(gains)
+    assert cells.index[cells["decides"]].tolist() == [decider]
+
+
+def test_protocols_are_judged_apart_and_their_tests_together():
+    audit = GAIN | {"protocol": "audit"}
+    claims, _ = judge(pair(0.1), GAIN, audit, audit | {"above": 0.2}, audit | {"metric": "acuracy"})
+    assert claims[["protocol", "verdict"]].to_numpy().tolist() == [["paper", "holds"], ["audit", "fails"]]
+    assert "acuracy" in claims.loc[1, "problem"]
+
+
+def test_along_compares_neighbours_in_numeric_order():
+    levels = {"10": 2.5, "2": 3, "0.5": 1}
+    table = [row for variance, level in levels.items() for row in rows(BASE + level, prior_variance=variance)]
+    claims, cells = judge(table, {"along": "prior_variance", "above": 0})
+    assert cells["cell"].tolist() == ["prior_variance = 0.5 → 2", "prior_variance = 2 → 10"]
+    assert cells["effect"].tolist() == pytest.approx([2, -0.5])
+    assert claims.loc[0, "verdict"] == "fails"
+
+
+@pytest.mark.parametrize("treatment", [{"sebr_lambda": [0.02, 0.1]}, {}])
+def test_one_baseline_serves_each_treatment(treatment):
+    table = pair(0.1) + rows(BASE + 0.3, sebr_lambda=0.1)
+    _, cells = judge(table, GAIN | {"treatment": treatment, "each": ["dataset", "sebr_lambda"]})
+    assert cells["effect"].tolist() == pytest.approx([0.1, 0.3])
+
+
+def test_sides_may_differ_in_experiment_and_metric():
+    table = rows(BASE) + [
+        row
+        for epsilon in (0.1, 0.2)
+        for row in rows(BASE - epsilon, experiment="audit", metric="attacked", epsilon=epsilon, clip=True)
+    ]
+    sides = {"treatment": {"experiment": "audit", "metric": "attacked"}, "control": {"attack": None}}
+    _, cells = judge(table, {"experiment": "sweep", **sides, "each": "epsilon", "below": 0})
+    assert cells["effect"].tolist() == pytest.approx([-0.1, -0.2])
+    assert set(cells["metric"]) == {"attacked"}
+
+
+@pytest.mark.parametrize(
+    "where",
+    [
+        {"dataset": "FashionMNIST"},
+        {"Dataset": "fashion_mnist"},
+        {"learning_rate": "1e-3"},
+        {"training.learning_rate": 0.001},
+        {"clip": True},
+        {"clip": "true"},
+        {"recipe": "001"},
+        {"attack": None},
+    ],
+)
+def test_filters_forgive_spelling(where):
+    wanted = pair(0.1, dataset="fashion-mnist", clip=True, recipe="001", **{"training.learning_rate": 1e-3})
+    other = pair(-0.1, clip=False, recipe="1", attack="fgsm", **{"training.learning_rate": 1e-2})
+    assert decide(wanted + other, GAIN | {"where": where}).effect == pytest.approx(0.1)
+
+
+def test_a_run_that_two_experiments_share_counts_once():
+    found = decide(pair(0.1) + pair(0.1, experiment="again"), GAIN)
+    assert (found.verdict, found.seeds) == ("holds", 3)
+
+
+def test_the_strongest_attack_may_differ_between_seeds():
+    table = pair(0.1, attack="strongest", variant="fgsm", steps=1)
+    table[0] |= {"variant": "pgd_sign", "steps": 20}
+    assert decide(table, GAIN).verdict == "holds"
+
+
+@pytest.mark.parametrize(
+    ("table", "test", "problem"),
+    [
+        (pair(0.1, clip=True) + pair(0.1, clip=False), GAIN, "list in `each`: clip (true, false)"),
+        (pair(0.1) + pair(0.2, dataset="toy"), GAIN, "dataset (mnist, toy)"),
+        (rows(BASE)[:1] + rows(BASE, dataset="toy")[1:], {"above": 0}, "dataset (mnist, toy)"),
+        (rows(BASE) + rows(BASE + 0.1), {"above": 0}, "no column tells apart"),
+        (rows(BASE, clip=True) + rows(BASE + 1, clip=False, sebr_lambda=0.02), GAIN, "Pin clip"),
+        (pair(0.1), GAIN | {"where": {"dataset": "cifar10"}}, "Pin dataset to one of: mnist"),
+        (pair(0.1, clip=True), GAIN | {"where": {"clip": 1}}, "Pin clip to one of: true"),
+        (pair(0.1), GAIN | {"each": "datset"}, "Did you mean 'dataset'?"),
+        (pair(0.1)[1:], GAIN, "Pin seed"),
+        (pair(0.1) + rows(BASE, dataset="toy"), GAIN | {"each": "dataset"}, "treatment has no rows for dataset = toy"),
+        (pair(-0.5), GAIN | {"effect": "ratio"}, "positive values, but accuracy is -0.31 for seed 0"),
+        (pair(np.array([0.1, np.nan, 0.1])), GAIN, "is nan for seed 1"),
+        (pair(0.1), {"along": "dataset", "above": 0}, "dataset has: mnist"),
+        (rows(BASE), {"along": "sebr_lambda", "above": 0}, "two or more numbers"),
+        (rows(BASE), {"control": {"sebr_lambda": 0}, "above": 0}, "the same rows"),
+    ],
+)
+def test_what_cannot_be_compared_is_inconclusive_and_says_why(table, test, problem):
+    found = decide(table, test)
+    assert found.verdict == "inconclusive"
+    assert problem in found.problem
+    assert np.isnan(found.effect)

@@ -1,0 +1,145 @@
+import csv
+import gzip
+import json
+import re
+import socket
+
+import pytest
+
+from lipbnn import layout
+from lipbnn.errors import LipbnnError
+from lipbnn.results.collect import collect
+from lipbnn.results.columns import FILES
+from lipbnn.results.reading import read_results
+from lipbnn.settings.claims import Claim
+
+
+def collected(plan, results, **config):
+    collect(plan, results, config)
+    return read_results(results / plan.name)
+
+
+def test_metrics_have_the_documented_columns_and_the_stored_values(finished, tmp_path):
+    plan = finished(experiments={"sweep": {}, "wide": {"width": 8}})
+    results = collected(plan, tmp_path)
+    assert sorted(path.name for path in results.folder.iterdir()) == sorted(FILES)
+    lines = (results.folder / "metrics.csv").read_text().splitlines()
+    assert lines[0] == (
+        "experiment,dataset,model,prior_variance,sebr_lambda,seed,width,"
+        "attack,epsilon,metric,value,run,clip,gradient,steps,average,samples,images,variant"
+    )
+    run = plan.cells[0].run.name
+    assert (
+        lines[2]
+        == f"sweep,toy,mlp-small,1.0,0.0,1,,strongest,0.1,adversarial_accuracy,0.255,{run},True,,20,,,,pgd_sign"
+    )
+    clean = results.metrics.query("metric == 'clean_accuracy' and width == 8")
+    assert clean["value"].tolist() == pytest.approx([0.51, 0.52, 0.53, 0.76, 0.77, 0.78])
+    assert results.claims.empty and results.claim_cells.empty and results.reference.empty
+
+
+def test_a_second_collection_gives_the_same_bytes(finished, tmp_path):
+    folder = collected(finished(), tmp_path).folder
+    before = [(folder / name).read_bytes() for name in FILES]
+    collect(finished(), tmp_path, {})
+    assert [(folder / name).read_bytes() for name in FILES] == before
+
+
+def test_history_images_examples_and_sizes(finished, tmp_path):
+    results = collected(finished(seeds=(7, 2), data={"validation_size": 2}), tmp_path)
+    first = results.history.head(2)
+    assert first["norm_1"].tolist() == [5, 6]
+    assert first["penalty_term"].fillna(-1).tolist() == [-1, 0.25]
+    attacked = results.per_image.query("attack == 'fgsm' and seed == 2 and sebr_lambda == 0")
+    assert attacked[["image", "label", "radius"]].to_numpy().tolist() == [[0, 0, 0.5], [1, 1, 0.25]]
+    assert [(entry["coordinates"]["seed"], entry["classes"]) for entry in results.examples] == [(7, ["cat", "dog"])] * 2
+    (sizes,) = results.study["experiments"]["sweep"]["data"]
+    assert (sizes["train"], sizes["test"], sizes["validation"]) == (4, 2, True)
+
+
+@pytest.mark.parametrize("label", ["NA", "001", "1e3", "True", "null", "=1+1", "'=x", "-a", '@é,"b"\nc'])
+def test_labels_stay_text(finished, tmp_path, label):
+    test = {"protocol": label, "metric": "clean_accuracy", "each": "sebr_lambda", "above": 0, "where": {label: label}}
+    plan = finished(experiments={label: {label: label}}, claims=[Claim(id=label, words=label, tests=test)])
+    results = collected(plan, tmp_path)
+    for frame in (results.metrics, results.history, results.per_image):
+        assert set(frame["experiment"]) == set(frame[label]) == {label}
+    assert results.claims.loc[0, ["claim", "protocol", "words", "verdict"]].tolist() == [label] * 3 + ["holds"]
+    for path in results.folder.glob("*.csv"):
+        with path.open(newline="", encoding="utf-8") as file:
+            assert not [cell for row in csv.reader(file) for cell in row if re.match(r"[=@]|[+-]\D", cell)]
+
+
+def test_an_axis_may_share_its_name_with_a_stored_column(finished, tmp_path):
+    results = collected(finished(experiments={"sweep": {"label": "01", "penalty": "direct"}}), tmp_path)
+    assert set(results.metrics["label"]) == set(results.per_image["label_axis"]) == {"01"}
+    assert set(results.per_image["label"]) == {0, 1}
+    assert set(results.history["penalty"]) == {"direct"}
+
+
+@pytest.mark.parametrize("which", ["settings", "history", "evaluation", "data"])
+@pytest.mark.parametrize("content", [None, b"", b'{"format": 1, "sec', b"[]", b"7", b'{"format": 1}', b'{"format": 2}'])
+def test_a_missing_or_damaged_file_is_named_and_nothing_is_written(finished, tmp_path, which, content):
+    plan = finished(seeds=(1,))
+    cell = plan.cells[-1]
+    path = {
+        "settings": layout.run_folder(tmp_path, cell.run.name) / layout.SETTINGS,
+        "history": layout.run_folder(tmp_path, cell.run.name) / layout.HISTORY,
+        "evaluation": layout.evaluation_file(tmp_path, cell.run.name, cell.evaluations[0].name),
+        "data": layout.data_file(tmp_path, cell.run.source),
+    }[which]
+    path.unlink() if content is None else path.write_bytes(content)
+    with pytest.raises(LipbnnError, match=re.escape(str(path))):
+        collect(plan, tmp_path, {})
+    assert not (tmp_path / plan.name).exists()
+
+
+def test_provenance_counts_shared_jobs_once_and_names_no_place(finished, tmp_path):
+    plan = finished(experiments={"one": {}, "two": {}})
+    provenance = collected(plan, tmp_path, data_dir=str(tmp_path / "data"), device="auto").provenance
+    used = [
+        (entry["device"], entry["runs"], entry["evaluations"], entry["seconds"]) for entry in provenance["environments"]
+    ]
+    assert used == [("cpu", 6, 4, 14), ("cuda", 0, 2, 1)]
+    assert provenance["config"] == {"data_dir": "data", "device": "auto"}
+    assert len(provenance["data"][0]["sha256"]) == 64
+    assert str(tmp_path) not in json.dumps(provenance)
+    assert f'"{socket.gethostname()}"' not in json.dumps(provenance)
+
+
+def test_per_image_may_be_gzipped_or_absent(finished, tmp_path):
+    results = collected(finished(), tmp_path)
+    whole, path = results.per_image, results.folder / "per_image.csv"
+    packed = path.with_suffix(".csv.gz")
+    packed.write_bytes(gzip.compress(path.read_bytes()))
+    path.unlink()
+    assert read_results(results.folder).per_image.equals(whole)
+    packed.unlink()
+    assert read_results(results.folder).per_image.query("attack == 'fgsm' and seed == 1").empty
+
+
+class TestReference:
+    @pytest.fixture(autouse=True)
+    def published(self, finished, tmp_path):
+        target = tmp_path / "shipped" / "results" / "reference" / "study"
+        target.parent.mkdir(parents=True)
+        collected(finished(), tmp_path).folder.rename(target)
+
+    @pytest.mark.parametrize(("shift", "agrees"), [(0, True), (0.029, True), (-0.031, False), (float("nan"), False)])
+    def test_the_rule(self, finished, tmp_path, shift, agrees):
+        """The seeds' accuracies are 0.01 apart, so the tolerance is 2 × 0.01 + 0.01."""
+        table = collected(finished(shift=shift), tmp_path).reference
+        assert table["metric"].tolist() == ["clean_accuracy", "adversarial_accuracy"] * 2
+        assert table["agrees"].tolist() == [agrees, True] * 2
+        assert table["seeds"].tolist() == [3] * 4
+        first = table.loc[0, ["reference", "difference", "tolerance"]].tolist()
+        assert first == pytest.approx([0.52, shift, 0.03], nan_ok=True)
+
+    def test_only_shared_seeds_are_compared(self, finished, tmp_path):
+        table = collected(finished(seeds=(3, 40)), tmp_path).reference
+        assert table.loc[0, ["seeds", "ours", "reference", "tolerance"]].tolist() == pytest.approx(
+            [1, 0.53, 0.53, 0.03]
+        )
+
+    def test_another_study_of_the_same_name_is_not_compared(self, finished, tmp_path):
+        assert collected(finished(training={"epochs": 3}), tmp_path).reference.empty

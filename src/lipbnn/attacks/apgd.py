@@ -1,0 +1,96 @@
+"""Auto-PGD (Croce & Hein, "Reliable evaluation of adversarial robustness with an ensemble of diverse
+parameter-free attacks"), for losses that may be noisy, on a batch that shrinks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from itertools import pairwise
+
+import torch
+from torch import Tensor
+
+from lipbnn.attacks.projected import ascend
+
+Objective = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
+"""From images and their rows to each one's loss and its gradient."""
+
+CHECKPOINTS = (0, 0.22, 0.41, 0.57, 0.70, 0.80, 0.87, 0.93, 1)
+INERTIA = 0.25
+RISING_SHARE = 0.75
+GRADIENT_MEMORY = 0.5
+
+
+@dataclass
+class Climb:
+    """The state of APGD, with one entry per image."""
+
+    rows: Tensor
+    lower: Tensor
+    upper: Tensor
+    length: Tensor
+    current: Tensor
+    previous: Tensor
+    direction: Tensor
+    best: Tensor
+    loss: Tensor
+    peak: Tensor
+    """The highest loss so far."""
+    trough: Tensor
+    """The lowest loss since the last checkpoint."""
+    rises: Tensor
+
+    def keep(self, wanted: Tensor) -> None:
+        kept = wanted.nonzero().squeeze(1)
+        if len(kept) < len(wanted):
+            for field in fields(self):
+                setattr(self, field.name, getattr(self, field.name)[kept])
+
+
+def apgd(
+    objective: Objective,
+    rows: Tensor,
+    start: Tensor,
+    bounds: tuple[Tensor, Tensor],
+    length: float,
+    steps: int,
+    noisy: bool,
+    review: Callable[[Climb, float], Tensor] | None = None,
+) -> Climb:
+    """Signed steps with momentum, whose length halves for an image when its loss stops rising.
+
+    At each checkpoint, `review` is given the share of the steps that remain, and says which images go on.
+    The highest value of a noisy loss is mostly luck, so there `best` is the latest point, and the direction is a
+    running mean of the gradients.
+    """
+    unknown = start.new_full((len(rows),), -torch.inf)
+    lengths, zeros = torch.full_like(unknown, length).view(-1, 1, 1, 1), torch.zeros_like(start)
+    climb = Climb(rows, *bounds, lengths, start, start, zeros, start, unknown, unknown, unknown, unknown)
+
+    def step(current: Tensor, iteration: int) -> Tensor:
+        loss, gradient = objective(current, climb.rows)
+        if noisy:
+            gradient = climb.direction = gradient.add_(climb.direction, alpha=GRADIENT_MEMORY)
+        else:
+            climb.best = current.where((loss > climb.peak).view(-1, 1, 1, 1), climb.best)
+        climb.rises = climb.rises + (loss > climb.loss)
+        climb.loss, climb.peak, climb.trough = loss, climb.peak.fmax(loss), climb.trough.fmin(loss)
+        move = torch.addcmul(current, climb.length, gradient.sign()).clamp_(climb.lower, climb.upper).sub_(current)
+        if climb.previous is not current:
+            move.lerp_(current - climb.previous, INERTIA)
+        climb.previous = current
+        return move
+
+    for first, last in pairwise(sorted({round(share * steps) for share in CHECKPOINTS})):
+        if not len(climb.rows):
+            break
+        before = climb.peak
+        climb.rises, climb.trough = torch.zeros_like(before), torch.full_like(before, torch.inf)
+        climb.current = ascend(climb.current, (climb.lower, climb.upper), step, last - first)
+        stalled = ((climb.rises < RISING_SHARE * (last - first)) | (climb.peak <= before)).view(-1, 1, 1, 1)
+        climb.length = torch.where(stalled, climb.length / 2, climb.length)
+        if noisy or steps == 1:
+            climb.best = climb.current
+        else:
+            climb.current = climb.best.where(stalled, climb.current)
+        if review:
+            climb.keep(review(climb, 1 - last / steps))
+    return climb

@@ -16,11 +16,11 @@ from lipbnn.settings.training import TrainingSettings
 T = TypeVar("T")
 
 
-def _switch(value: Any) -> Any:
+def as_switch(value: Any) -> Any:
     return ({} if value else None) if isinstance(value, bool) else value
 
 
-Switch = Annotated[T | None, BeforeValidator(_switch)]
+Switch = Annotated[T | None, BeforeValidator(as_switch)]
 """`true` for the defaults, `false` for off, or a mapping."""
 
 DEFAULT_ATTACKS = ({"method": ("pgd_sign", "pgd_gradient", "pgd_mean")},)

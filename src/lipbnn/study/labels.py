@@ -1,5 +1,6 @@
 """How the value of an axis reads in `metrics.csv`."""
 
+from collections import Counter
 from typing import Any
 
 from pydantic import BaseModel
@@ -30,12 +31,13 @@ def axis_labels(axis: Axis, variants: list[Variant]) -> list[Label | None]:
     if not axis.key:
         return list(axis.labels)
     resolved = [_resolved(axis, variant, written) for variant, written in zip(variants, axis.values, strict=True)]
-    identities = [variant.run.source.digest for variant in variants] if axis.key == ("dataset",) else resolved
+    identities = [variant.run.source for variant in variants] if axis.key == ("dataset",) else resolved
     fresh = [index for index, identity in enumerate(identities) if identity not in identities[:index]]
     absent = "all" if axis.key[-1] in _ALL_BY_DEFAULT else "none"
-    short = {index: absent if resolved[index] is None else _short(resolved[index]) for index in fresh}
-    names = list(short.values())
-    labels = {i: name if names.count(name) == 1 else _spell(axis.values[i], in_full=True) for i, name in short.items()}
+    labels = {index: absent if resolved[index] is None else _short(resolved[index]) for index in fresh}
+    for in_full in (False, True):  # Values of one name get their settings added, and then their files.
+        uses = Counter(labels.values())
+        labels |= {index: _spell(axis.values[index], in_full) for index, label in labels.items() if uses[label] > 1}
     return [labels.get(index) for index in range(len(variants))]
 
 

@@ -63,6 +63,10 @@ def unknown_key(name: str, section: type[Settings]) -> str:
     return f"unknown key. Choose from: {', '.join(names)}."
 
 
+def allowed_range(bounds: dict[str, Any]) -> str:
+    return " and ".join(f"{words} {bounds[name]:g}" for name, words in _BOUNDS.items() if name in bounds)
+
+
 def shown(value: Any) -> str:
     if isinstance(value, dict | list | tuple):
         return "a mapping" if isinstance(value, dict) else "a list"
@@ -93,8 +97,7 @@ def _problem(root: type[Settings], detail: ErrorDetails) -> str:
     if kind.startswith(("greater_than", "less_than")):
         for constraint in field.metadata if field else ():
             context = context | {name: getattr(constraint, name) for name in _BOUNDS if hasattr(constraint, name)}
-        allowed = " and ".join(f"{words} {context[name]:g}" for name, words in _BOUNDS.items() if name in context)
-        return f"should be {allowed}, not {shown(value)}."
+        return f"should be {allowed_range(context)}, not {shown(value)}."
     if wanted := _KINDS.get(kind.split("_")[0]):
         return f"should be {wanted}, not {shown(value)}.{_advice(value, wanted)}"
     return f"{detail['msg'].removeprefix('Input ')}."

@@ -1,6 +1,5 @@
 """YAML as people mean it: `1e-3` is a number, `010` is ten, a date is text and a repeated key is a mistake."""
 
-import codecs
 import re
 from pathlib import Path
 from typing import Any
@@ -14,10 +13,13 @@ _NUMBER = re.compile(r"[-+]?(\d+(_\d+)*\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _PROSE = {"title", "description", "cost", "section", "id", "words", "source", "note", "protocol", "extends"}
 """Keys whose values stay as typed, even if they read `No` or `1.10`."""
 _TAG = "tag:yaml.org,2002:"
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+"""libyaml, which PyYAML's wheels include, also allows tabs between words."""
 _ADVICE = {
-    "'\\t'": "YAML allows no tabs here. Use spaces.",
     "mapping values are not allowed": "Check the indentation, and put quotes around text that contains ': '.",
-    "cannot start any token": "Put quotes around text that starts with this character.",
+    "cannot start any token": "Put quotes around text that starts with such a character.",
+    "escape": "Put text with backslashes in single quotes.",
+    "another document": "Remove this `---`: a file holds one study.",
 }
 
 
@@ -25,19 +27,15 @@ def read_yaml(path: Path) -> Any:
     """The file's content, in which every key and every text is a `Word`."""
     try:
         content = path.read_bytes()
-        wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = content.decode("utf-16" if wide else "utf-8-sig")
-        node = yaml.compose(_without_harmless_tabs(text), yaml.SafeLoader)
+        node = yaml.compose(content, _LOADER)
         return None if node is None else _convert(node, Place(path))
     except OSError as error:
         raise Place(path).error(f"cannot be read: {error.strerror}.") from None
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise Place(path, line).error("this is not UTF-8 text. Save the file as UTF-8.") from None
+    except yaml.reader.ReaderError as error:
+        line = content.count(b"\n", 0, error.position) + 1
+        raise Place(path, line).error("this is not UTF-8 text. Save the study as YAML, in UTF-8.") from None
     except yaml.MarkedYAMLError as error:
-        raise _syntax_error(path, error) from None
-    except yaml.YAMLError:
-        raise Place(path).error("this is not a text file. A study is written in YAML.") from None
+        raise _syntax_error(path, content, error) from None
     except RecursionError:
         raise Place(path).error("an anchor contains itself. Remove the alias inside it.") from None
 
@@ -49,23 +47,14 @@ def scalar(text: str, place: Place) -> Any:
     return float(text) if _NUMBER.fullmatch(text) else place.word(text)
 
 
-def _without_harmless_tabs(text: str) -> str:
-    """PyYAML refuses tabs between words too. Those that indent stay, since their width is unknown."""
-    return "\n".join(re.sub(r"(?<=\S)[ \t]+", lambda gap: gap[0].replace("\t", " "), line) for line in _lines(text))
-
-
-def _lines(text: str) -> list[str]:
-    lines = re.split(r"\r\n?|\n", text)
-    return [line.lstrip() if line.lstrip()[:1] in ("", "#") and "\t" in line else line for line in lines]
-
-
-def _syntax_error(path: Path, error: yaml.MarkedYAMLError) -> Exception:
+def _syntax_error(path: Path, content: bytes, error: yaml.MarkedYAMLError) -> Exception:
+    place = Place(path, error.problem_mark.line + 1 if error.problem_mark else 0)
+    if re.match(rb" *\t", b"".join(content.splitlines()[place.line - 1 : place.line])):
+        return place.error("YAML cannot be indented with tabs. Use spaces.")
     problem = error.problem or "this is not YAML"
-    advice = next((advice for sign, advice in _ADVICE.items() if sign in problem), None)
-    if advice is None:
-        start = f" from line {error.context_mark.line + 1} on" if error.context_mark else ""
-        advice = f"Check the indentation, brackets and quotes{start}."
-    return Place(path, error.problem_mark.line + 1 if error.problem_mark else 0).error(f"{problem}. {advice}")
+    start = f" from line {error.context_mark.line + 1} on" if error.context_mark else ""
+    general = f"Check the indentation, brackets and quotes{start}."
+    return place.error(f"{problem}. {next((advice for sign, advice in _ADVICE.items() if sign in problem), general)}")
 
 
 def _convert(node: yaml.Node, outer: Place, prose: bool = False) -> Any:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from pydantic import Field, ValidationError, field_validator
+from pydantic import Field, ValidationError, ValidationInfo, field_validator
 
 from lipbnn.errors import LipbnnError
 from lipbnn.settings.base import Count, Natural, NonNegative, Settings, Text, suggest
@@ -37,8 +37,8 @@ class Config(Settings):
 
     @field_validator("results_dir", "data_dir", mode="before")
     @classmethod
-    def _folder(cls, value: Any) -> Any:
-        if value is None:
+    def _folder(cls, value: Any, info: ValidationInfo) -> Any:
+        if value is None and info.field_name == "data_dir":
             return None
         if isinstance(value, bool) or not isinstance(value, str | int | float | Path) or value == "":
             raise ValueError("should be the path of a folder")

@@ -2,7 +2,7 @@
 
 import ast
 import hashlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,7 @@ def code_fingerprint(roots: tuple[str, ...], without: tuple[str, ...] = ()) -> s
 def code_files(roots: Iterable[str], without: Iterable[str] = ()) -> set[Path]:
     """The files behind `code_fingerprint`. A root that is a package brings all its files, templates included."""
     barred = [_path(module) for module in without]
-    pending = [file for root in roots for file in (*_module_file(root), *_folder_files(_path(root)))]
+    pending = [file for root in roots for file in (*_module_file(PACKAGE, root), *_folder_files(_path(root)))]
     found: set[Path] = set()
     while pending:
         file = pending.pop()
@@ -30,7 +30,18 @@ def code_files(roots: Iterable[str], without: Iterable[str] = ()) -> set[Path]:
             continue
         found.add(file)
         if file.suffix == ".py":
-            pending.extend(imported for module in _parsed(file)[1] for imported in _module_file(module))
+            own = (name.removeprefix("lipbnn.") for name in _parsed(file)[1] if name.startswith("lipbnn."))
+            pending.extend(imported for module in own for imported in _module_file(PACKAGE, module))
+    return found
+
+
+@cache
+def plugin_files(plugin: Path) -> list[Path]:
+    """A user's file, and the modules in its folder that it imports, directly or not."""
+    found = [plugin]
+    for file in found:
+        imported = {module for name in _parsed(file)[1] for module in _module_file(plugin.parent, name)}
+        found.extend(sorted(imported - set(found)))
     return found
 
 
@@ -44,7 +55,7 @@ def content_hash(path: Path) -> str:
 
 
 def parse_source(source: bytes) -> tuple[str, set[str]]:
-    """The hash of a module's syntax tree, and the names below `lipbnn.` that it imports.
+    """The hash of a module's syntax tree, and the dotted names that it imports.
 
     `ast.dump` will not do, because its text changes between Python versions.
     """
@@ -80,15 +91,15 @@ def parse_source(source: bytes) -> tuple[str, set[str]]:
 def _parsed(file: Path) -> tuple[str, set[str]]:
     try:
         return parse_source(file.read_bytes())
-    except SyntaxError:  # The job that imports it will say where.
+    except (SyntaxError, ValueError, OSError):  # The job that imports it will say where.
         return content_hash(file), set()
 
 
-def _imported(node: ast.Import | ast.ImportFrom) -> Iterator[str]:
+def _imported(node: ast.Import | ast.ImportFrom) -> list[str]:
     names = [alias.name for alias in node.names]
-    if isinstance(node, ast.ImportFrom):
-        names = [str(node.module), *(f"{node.module}.{name}" for name in names)]
-    return (name.removeprefix("lipbnn.") for name in names if name.startswith("lipbnn."))
+    if isinstance(node, ast.Import):
+        return names
+    return [node.module, *(f"{node.module}.{name}" for name in names)] if node.module else []
 
 
 def _path(module: str) -> Path:
@@ -96,11 +107,9 @@ def _path(module: str) -> Path:
 
 
 @cache
-def _module_file(module: str) -> list[Path]:
-    # Names are compared exactly: where the file system ignores case, the class `Network` would pass for a module.
-    path = _path(module)
-    candidates = (path.with_suffix(".py"), path / "__init__.py") if module.islower() else ()
-    return [file for file in candidates if file.is_file()]
+def _module_file(folder: Path, module: str) -> list[Path]:
+    path = folder.joinpath(*module.split("."))
+    return [file for file in (path.with_suffix(".py"), path / "__init__.py") if file.is_file()]
 
 
 def _folder_files(folder: Path) -> list[Path]:

@@ -19,8 +19,6 @@ from lipbnn.workflow.interpreter import script_command
 Wildcards = Any
 T = TypeVar("T")
 
-SHARED_FOLDERS = ("data", "downloads", "logs", "reference", "runs")
-
 
 def untracked(value: Any) -> Callable[..., Any]:
     """A parameter, or a function of the wildcards that gives it, whose change reruns nothing.
@@ -35,14 +33,6 @@ class Jobs:
     config: Config
     plan: Plan
     conda: bool = False
-
-    def __post_init__(self) -> None:
-        name = self.plan.name
-        if name.lower() in SHARED_FOLDERS or name.startswith(".") or {"{", "}"} & set(name):
-            raise LipbnnError(
-                f"'{name}' cannot name a study's folder in {self.config.results_dir}. Rename the study file: no "
-                f"braces, no leading dot, and none of {', '.join(SHARED_FOLDERS)}."
-            )
 
     def script(self, name: str) -> Callable[..., Any]:
         return untracked(script_command(name, self.conda))

@@ -10,7 +10,7 @@ from lipbnn.settings.evaluation import AttackEvaluation, Evaluation, TimingEvalu
 from lipbnn.settings.run import RunSettings
 from lipbnn.shipped import ROOT
 from lipbnn.study.plan import Plan
-from lipbnn.workflow.fingerprints import code_fingerprint, content_hash
+from lipbnn.workflow.fingerprints import code_fingerprint, content_hash, plugin_files
 
 KINDS = ("attack", "lipschitz", "certificate", "timing")
 
@@ -73,7 +73,8 @@ def _code(roots: Iterable[str], unused: Iterable[str] = ()) -> str:
 
 
 def _plugins(names: Iterable[str]) -> str:
-    return _contents(Path(parts[0]) for name in names if (parts := plugin_parts(name)))
+    plugins = (Path(parts[0]) for name in names if (parts := plugin_parts(name)))
+    return _contents(file for plugin in plugins for file in plugin_files(plugin))
 
 
 def _published(plan: Plan) -> str:

@@ -8,6 +8,8 @@ class LipschitzSettings(Settings):
     """T, the number of weight samples that all images share."""
     prior_samples: Many[Count] = ()
     """Further values of T at which the prior's constant is measured."""
+    norm_samples: Count = 10
+    """Draws behind each E‖W‖₂ of the product bound."""
     bracket: bool = False
     """Bound the constant of a fully connected network from both sides."""
     bracket_samples: Count = 10

@@ -1,0 +1,74 @@
+"""Lipschitz constants of a run's mean logits, under its prior and its posterior."""
+
+import logging
+from math import inf, isfinite
+
+import torch
+from torch import Tensor
+
+from lipbnn.evaluation.record import Record, Subject
+from lipbnn.lipschitz.averages import Draw, running_mean_logits
+from lipbnn.lipschitz.layers import is_boundable
+from lipbnn.lipschitz.pairs import pairwise_lipschitz
+from lipbnn.lipschitz.products import frobenius_bound, product_bound
+from lipbnn.model.priors import make_prior
+from lipbnn.settings.bounds import LipschitzSettings
+from lipbnn.settings.evaluation import LipschitzEvaluation
+
+RESOLUTION = 1e-3
+"""Between closer images, a quotient would measure the rounding of float32 logits. A grey level is 0.0039."""
+
+
+def evaluate(subject: Subject, evaluation: LipschitzEvaluation) -> Record:
+    settings, network = evaluation.lipschitz, subject.posterior.network
+    record = Record()
+    _add_pairs(record, subject, settings)
+    if is_boundable(network):
+        _add_products(record, subject, settings)
+    return record
+
+
+def _add_pairs(record: Record, subject: Subject, settings: LipschitzSettings) -> None:
+    network, images, samples = subject.posterior.network, subject.x_test, settings.samples
+    prior = running_mean_logits(network, _prior(subject, "pairs"), images, {samples, *settings.prior_samples})
+    posterior = running_mean_logits(network, _posterior(subject, "pairs"), images, {samples})
+
+    def add(norm: float, functions: dict[tuple[str, int], Tensor]) -> None:
+        finite = {key: logits for key, logits in functions.items() if logits.isfinite().all()}
+        constants = dict(zip(finite, pairwise_lipschitz(images, [*finite.values()], norm, RESOLUTION), strict=True))
+        for metric, count in functions:
+            _add_finite(record, metric, constants.get((metric, count), inf), samples=count, images=len(images))
+
+    for name, norm in (("l2", 2), ("linf", inf)):
+        both = {"prior": prior[samples], "posterior": posterior[samples]}
+        add(norm, {(f"{source}_lipschitz_{name}", samples): logits for source, logits in both.items()})
+    if settings.prior_samples:
+        add(2, {("prior_lipschitz_l2_by_samples", count): logits for count, logits in prior.items()})
+
+
+def _add_products(record: Record, subject: Subject, settings: LipschitzSettings) -> None:
+    posterior, samples = subject.posterior, settings.norm_samples
+    mean, std = posterior.mean.double(), posterior.std.double()
+    for prefix, draw, second_moments in (
+        ("prior_", _prior(subject, "norms"), torch.full_like(mean, subject.run.prior_variance)),
+        ("", _posterior(subject, "norms"), mean.square() + std.square()),
+    ):
+        _add_finite(record, f"{prefix}product_bound", product_bound(posterior.network, draw, samples), samples=samples)
+        _add_finite(record, f"{prefix}frobenius_bound", frobenius_bound(posterior.network, second_moments))
+
+
+def _prior(subject: Subject, purpose: str) -> Draw:
+    prior, generator = make_prior(subject.run), subject.generator("lipschitz", "prior", purpose)
+    return lambda samples: prior.sample((samples, subject.posterior.network.size), generator)
+
+
+def _posterior(subject: Subject, purpose: str) -> Draw:
+    generator = subject.generator("lipschitz", "posterior", purpose)
+    return lambda samples: subject.posterior.draw(samples, generator).weights
+
+
+def _add_finite(record: Record, metric: str, value: float, **tags: int) -> None:
+    if isfinite(value):
+        record.add(metric, value, **tags)
+    else:
+        logging.getLogger(__name__).warning("%s is left out: the network overflows under these weights.", metric)

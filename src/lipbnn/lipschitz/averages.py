@@ -1,0 +1,33 @@
+"""Mean logits over any number of weight samples, in bounded memory."""
+
+from collections.abc import Callable, Collection
+
+import torch
+from torch import Tensor
+
+from lipbnn.model.network import Network
+from lipbnn.model.posterior import Ensemble
+from lipbnn.model.predictive import CPU_BUDGET, batches
+
+Draw = Callable[[int], Tensor]
+"""A number of samples S → fresh weights [S, P]."""
+CHUNK = 10
+
+
+@torch.no_grad()
+def running_mean_logits(network: Network, draw: Draw, images: Tensor, counts: Collection[int]) -> dict[int, Tensor]:
+    """For each T in `counts`, the mean logits [N, K] of the first T samples of one stream, in float64.
+
+    All images share the samples. The stream does not depend on `counts`.
+    """
+    size = max(1, min(CHUNK, CPU_BUDGET // network.size))
+    total = images.new_zeros(len(images), network.classes, dtype=torch.float64)
+    means = {}
+    for done in range(0, max(counts), size):
+        ensemble = Ensemble(network, draw(size))
+        logits = torch.cat([ensemble(images[batch]) for batch in batches(ensemble, images, size)], dim=1)
+        for count, sample in enumerate(logits, done + 1):
+            total += sample
+            if count in counts:
+                means[count] = total / count
+    return means

@@ -1,0 +1,40 @@
+"""A fully connected network in the form that all bounds assume: affine maps of the pixels, and monotone activations."""
+
+import torch
+from torch import Tensor, nn
+
+from lipbnn.model.dense import DenseLayer
+from lipbnn.model.network import Network
+
+
+def is_boundable(network: Network) -> bool:
+    """Whether the network is fully connected, ends in a linear layer, and has only activations that are known here."""
+    if not network.is_dense:
+        return False
+    *hidden, last = network.dense_layers(torch.empty(network.size, device="meta"))
+    return last.activation is None and all(_is_known(layer.activation) for layer in hidden)
+
+
+def pixel_layers(network: Network, weights: Tensor) -> list[DenseLayer]:
+    """The layers under weights [..., P], with the normalisation folded into the first. Each has a bias."""
+    layers = [
+        DenseLayer(weight, weight.new_zeros(weight.shape[:-1]) if bias is None else bias, activation)
+        for weight, bias, activation in network.dense_layers(weights)
+    ]
+    mean, std = (part.expand(network.shape).flatten().to(weights) for part in (network.input_mean, network.input_std))
+    weight, bias, activation = layers[0]
+    weight = weight / std
+    return [DenseLayer(weight, bias - weight @ mean, activation), *layers[1:]]
+
+
+def largest_slope(activation: nn.Module | None) -> float:
+    """k, such that all of the activation's difference quotients lie in [0, k]."""
+    return 0.25 if isinstance(activation, nn.Sigmoid) else 1.0
+
+
+def _is_known(activation: nn.Module | None) -> bool:
+    if isinstance(activation, nn.LeakyReLU):
+        return 0 <= activation.negative_slope <= 1
+    if isinstance(activation, nn.ELU):
+        return 0 <= activation.alpha <= 1
+    return activation is None or isinstance(activation, nn.ReLU | nn.Tanh | nn.Sigmoid)

@@ -1,0 +1,39 @@
+"""Upper bounds on the L2 constant of a fully connected network that multiply the norms of its layers."""
+
+from math import prod
+
+import torch
+from torch import Tensor
+
+from lipbnn.lipschitz.averages import Draw
+from lipbnn.lipschitz.layers import largest_slope, pixel_layers
+from lipbnn.model.network import Network
+
+
+def product_bound(network: Network, draw: Draw, samples: int) -> float:
+    """∏ k E‖W‖₂ (Blaas & Roberts, Proposition 1), with each expectation estimated from `samples` draws."""
+    norms = torch.stack([_layer_constants(network, draw(1)[0]) for _ in range(samples)])
+    return norms.mean(0).prod().item()
+
+
+def fixed_product_bound(network: Network, weights: Tensor) -> float:
+    """The mean of ∏ k ‖W‖₂ over fixed weights [S, P]: a bound for the mean of their logits."""
+    return torch.stack([_layer_constants(network, sample.double()).prod() for sample in weights]).mean().item()
+
+
+def frobenius_bound(network: Network, second_moments: Tensor) -> float:
+    """∏ k √E‖W‖²_F (Blaas & Roberts, Eq. 14), from each parameter's m² + s²."""
+    layers = pixel_layers(network, second_moments.double().sqrt())
+    return prod(largest_slope(layer.activation) * layer.weight.norm().item() for layer in layers)
+
+
+def spectral_norm(matrix: Tensor) -> Tensor:
+    """‖W‖₂ from the smaller Gram matrix, which takes a fraction of an SVD's time."""
+    matrix = matrix.double()
+    gram = matrix @ matrix.T if len(matrix) <= matrix.shape[1] else matrix.T @ matrix
+    return torch.linalg.eigvalsh(gram)[-1].sqrt()
+
+
+def _layer_constants(network: Network, weights: Tensor) -> Tensor:
+    layers = pixel_layers(network, weights)
+    return torch.stack([largest_slope(layer.activation) * spectral_norm(layer.weight) for layer in layers])

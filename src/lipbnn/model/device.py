@@ -2,13 +2,16 @@
 
 import ctypes
 import os
+import platform
 import sys
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from lipbnn.errors import LipbnnError
+from lipbnn.machine import checkout, processor
 
 
 def prepare_device(name: str, threads: int) -> torch.device:
@@ -38,6 +41,19 @@ def as_images(stored: np.ndarray, device: torch.device) -> Tensor:
     """Prepared images as floats in [0, 1], resident on the device."""
     images = torch.from_numpy(stored).to(device)
     return images.float().div_(255) if images.dtype == torch.uint8 else images
+
+
+def describe_environment(device: torch.device) -> dict[str, Any]:
+    commit, dirty = checkout()
+    return {
+        "commit": commit,
+        "dirty": dirty,
+        "python": platform.python_version(),
+        "torch": str(torch.__version__),
+        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
+        "cpu": processor(),
+        "threads": torch.get_num_threads(),
+    }
 
 
 def _keep_freed_memory() -> None:

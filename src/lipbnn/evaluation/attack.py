@@ -1,0 +1,120 @@
+"""Scores a run on its clean test images and under each attack, always with samples that the attack has not seen."""
+
+from base64 import b64encode
+from collections import defaultdict
+from functools import cache
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lipbnn.attacks.catalogue import run_attack
+from lipbnn.attacks.masking import check_masking
+from lipbnn.evaluation.record import Record, Subject
+from lipbnn.evaluation.scores import Scored, margin
+from lipbnn.model.predictive import log_softmax, sample_logits
+from lipbnn.model.priors import make_prior
+from lipbnn.settings.attack import Attack, PredictionSettings
+from lipbnn.settings.evaluation import AttackEvaluation
+
+TRAIN_IMAGES = 5000
+"""Training accuracy and the ELBO are estimated on at most this many training images."""
+EXAMPLES = 6
+
+Row = dict[str, Any]
+
+
+def evaluate(subject: Subject, evaluation: AttackEvaluation) -> Record:
+    record = Record()
+    clean = cache(lambda prediction: _score(subject, subject.x_test, subject.y_test, prediction))
+    _add_clean(record, subject, clean(evaluation.prediction), evaluation.prediction)
+    if any(attack.per_image for attack in evaluation.attacks):
+        record.add_images(clean(evaluation.prediction).columns())
+
+    rivals: dict[tuple[float, bool, PredictionSettings], list[list[Row]]] = defaultdict(list)
+    for attack in evaluation.attacks:
+        for epsilon in attack.epsilon:
+            rows = _add_attack(record, subject, clean(attack.prediction), attack, epsilon)
+            rivals[epsilon, attack.clip, attack.prediction].append(rows)
+    for attacks in rivals.values():
+        record.metrics += [{**row, "attack": "strongest", "variant": row["attack"]} for row in strongest(attacks)]
+    return record
+
+
+def strongest(attacks: list[list[Row]]) -> list[Row]:
+    """Among attacks under one threat model, the rows of that with the lowest accuracy, or else the highest loss."""
+
+    def weakness(rows: list[Row]) -> tuple[float, float]:
+        values = {row["metric"]: row["value"] for row in rows}
+        return values["adversarial_accuracy"], -values["adversarial_loss"]
+
+    return min(attacks, key=weakness)
+
+
+def _score(subject: Subject, images: Tensor, labels: Tensor, prediction: PredictionSettings) -> Scored:
+    # Clean and attacked images meet the same samples, so that net accuracy counts no flips from sampling noise.
+    logits = sample_logits(subject.posterior, images, prediction.samples, subject.generator("prediction"))
+    return Scored(logits, labels, prediction.average)
+
+
+def _add_clean(record: Record, subject: Subject, test: Scored, prediction: PredictionSettings) -> None:
+    posterior = subject.posterior
+    train = _score(subject, subject.x_train[:TRAIN_IMAGES], subject.y_train[:TRAIN_IMAGES], prediction)
+    expected_nll = -log_softmax(train.logits).mean(0).gather(1, train.labels[:, None]).mean()
+    kl = make_prior(subject.run).kl(posterior.mean, posterior.std, subject.generator("elbo"))
+    tags = {"average": prediction.average, "samples": prediction.samples}
+    record.add("train_accuracy", train.agreement(train.labels), images=len(train.labels), **tags)
+    record.add("negative_elbo", expected_nll + kl / len(subject.y_train), images=len(train.labels), **tags)
+    scores = {
+        "clean_accuracy": test.agreement(test.labels),
+        "nll": test.loss(),
+        **test.confidence(),
+        "margin": margin(test.log_probabilities.exp()).mean(),
+        "logit_margin": margin(test.logits.mean(0)).mean(),
+    }
+    for metric, value in scores.items():
+        record.add(metric, value, images=len(test.labels), **tags)
+
+
+def _add_attack(record: Record, subject: Subject, clean: Scored, attack: Attack, epsilon: float) -> list[Row]:
+    """Run one attack at one radius, and return the rows of its scores."""
+    target = (subject.posterior, subject.x_test, subject.y_test, epsilon, attack)
+    images = run_attack(*target, subject.generator("attack", attack.method, epsilon))
+    scored = _score(subject, images, subject.y_test, attack.prediction)
+    threat = {"attack": attack.method, "epsilon": epsilon, "clip": attack.clip}
+    tags = {**threat, "gradient": attack.gradient, "steps": attack.steps, **attack.prediction.model_dump()}
+    scores = {
+        "adversarial_accuracy": scored.agreement(scored.labels),
+        "net_adversarial_accuracy": scored.agreement(clean.prediction),
+        "adversarial_loss": scored.loss(),
+        **{f"adversarial_{name}": value for name, value in scored.confidence().items()},
+    }
+    for metric, value in scores.items():
+        record.add(metric, value, images=len(images), **tags)
+    rows = record.metrics[-len(scores) :]
+
+    if attack.per_image:
+        record.add_images(scored.columns(), attack.method, epsilon, attack.clip)
+    if epsilon == max(attack.epsilon):
+        record.examples.append({**threat, **_examples(subject.x_test, images, clean, scored)})
+    if attack.masking and epsilon:
+        for check in check_masking(*target, subject.generator("masking", attack.method, epsilon)):
+            record.add("masking_gap", check.gap, variant=check.name, **tags)
+            record.add("masking_flagged", check.flagged, variant=check.name, **tags)
+    return rows
+
+
+def _examples(images: Tensor, adversarial: Tensor, clean: Scored, scored: Scored) -> dict[str, Any]:
+    def encode(pixels: Tensor) -> str:
+        return b64encode(
+            (pixels[:EXAMPLES].clamp(0, 1) * 255).round().to("cpu", torch.uint8).numpy().tobytes()
+        ).decode()
+
+    return {
+        "shape": list(images[:EXAMPLES].shape),
+        "label": clean.labels[:EXAMPLES].tolist(),
+        "clean_prediction": clean.prediction[:EXAMPLES].tolist(),
+        "prediction": scored.prediction[:EXAMPLES].tolist(),
+        "clean": encode(images),
+        "adversarial": encode(adversarial),
+    }

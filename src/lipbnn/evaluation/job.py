@@ -1,0 +1,46 @@
+"""An evaluation job: from a trained run to one file of measurements."""
+
+import time
+from dataclasses import asdict
+from importlib import import_module
+from pathlib import Path
+
+import torch
+
+from lipbnn.data.prepared import read_dataset, select
+from lipbnn.evaluation.record import Subject
+from lipbnn.files import read_json, write_json
+from lipbnn.layout import SETTINGS
+from lipbnn.model.device import as_images, describe_environment, prepare_device
+from lipbnn.model.posterior import Posterior
+from lipbnn.model.seeding import seeded_globally
+from lipbnn.model.stored import load
+from lipbnn.settings.evaluation import Evaluation
+from lipbnn.settings.run import RunSettings
+
+
+def evaluate_run(
+    evaluation: Evaluation, folder: Path, data: Path, output: Path, device: str = "auto", threads: int = 1
+) -> None:
+    started = time.monotonic()
+    hardware = prepare_device(device, threads)
+    subject = load_subject(folder, data, evaluation.test_size, hardware)
+    with seeded_globally(subject.run.seed, evaluation.kind, device=hardware):
+        record = import_module(f"lipbnn.evaluation.{evaluation.kind}").evaluate(subject, evaluation)
+    made = {"environment": describe_environment(hardware), "seconds": round(time.monotonic() - started, 2)}
+    content = {"kind": evaluation.kind, "settings": evaluation.model_dump(mode="json"), **made, **asdict(record)}
+    write_json(output, content, indent=None)
+
+
+def load_subject(folder: Path, data: Path, test_size: int | None, device: torch.device) -> Subject:
+    run = RunSettings(**read_json(folder / SETTINGS)["run"])
+    stored = load(folder).posterior
+    dataset = select(read_dataset(data), run.data.model_copy(update={"test_size": test_size}))
+    return Subject(
+        run,
+        Posterior(stored.network.to(device), stored.mean.to(device), stored.std.to(device)),
+        as_images(dataset.x_train, device),
+        torch.from_numpy(dataset.y_train).to(device),
+        as_images(dataset.x_test, device),
+        torch.from_numpy(dataset.y_test).to(device),
+    )

@@ -1,0 +1,34 @@
+"""Which code runs on which processor, for the record that goes with every result."""
+
+import json
+import platform
+import re
+import subprocess
+from importlib import metadata
+from pathlib import Path
+
+from lipbnn import shipped
+
+
+def checkout() -> tuple[str | None, bool | None]:
+    """The commit of the code and whether tracked files differ from it, as far as either is known."""
+
+    def git(*arguments: str) -> str:
+        command = ["git", "--no-optional-locks", *arguments]
+        return subprocess.run(command, cwd=shipped.ROOT, capture_output=True, text=True, check=True).stdout.strip()
+
+    try:
+        # Without this test, an installation inside a user's repository would report that repository's commit.
+        if (shipped.ROOT / ".git").exists():
+            changes = git("status", "--porcelain", "--untracked-files=no", "--", ".", ":!results")
+            return git("rev-parse", "HEAD"), bool(changes)
+        origin = json.loads(metadata.distribution("lipbnn").read_text("direct_url.json") or "{}")
+        return origin["vcs_info"]["commit_id"], False
+    except (OSError, subprocess.CalledProcessError, metadata.PackageNotFoundError, KeyError):
+        return None, None
+
+
+def processor() -> str:
+    cpuinfo = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.+)", cpuinfo.read_text()) if cpuinfo.exists() else None
+    return named[1] if named else platform.processor()

@@ -1,0 +1,50 @@
+"""The variational parameters: how they map to a standard deviation, and where they start."""
+
+from collections.abc import Callable
+from math import exp, log, log1p, sqrt
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from lipbnn.model.network import Network
+from lipbnn.settings.training import TrainingSettings
+
+
+class StdParameter(NamedTuple):
+    to_std: Callable[[Tensor], Tensor]
+    from_std: Callable[[float], float]
+
+
+STD_PARAMETERS = {
+    "softplus": StdParameter(softplus, lambda std: std + log1p(-exp(-std))),
+    "log_variance": StdParameter(lambda log_variance: torch.exp(log_variance / 2), lambda std: 2 * log(std)),
+}
+
+
+def initial_mean(network: Network, settings: TrainingSettings, generator: torch.Generator) -> Tensor:
+    """Layers other than linear maps, such as batch norm, start as their module does."""
+    parts = []
+    for slot, template in zip(network.slots, network.body.parameters(), strict=True):
+        part = template.detach().to("cpu", copy=True).flatten()
+        if slot.fan_in is None:
+            pass
+        elif settings.initial_mean == "normal":
+            part.normal_(0, settings.initial_mean_scale, generator=generator)
+        else:
+            limit = settings.initial_mean_scale if settings.initial_mean == "uniform" else 1 / sqrt(slot.fan_in)
+            part.uniform_(-limit, limit, generator=generator)
+        parts.append(part)
+    return torch.cat(parts)
+
+
+def initial_std_parameter(network: Network, settings: TrainingSettings, generator: torch.Generator) -> Tensor:
+    limits = [STD_PARAMETERS[settings.std_parameter].from_std(std) for std in settings.initial_std]
+    return torch.empty(network.size).uniform_(min(limits), max(limits), generator=generator)
+
+
+def channel_statistics(images: Tensor) -> tuple[Tensor, Tensor]:
+    """Mean and standard deviation of each channel. A constant channel is left unscaled."""
+    std, mean = torch.std_mean(images, dim=(0, 2, 3), correction=0)
+    return mean, torch.where(std > 1e-6, std, 1)

@@ -7,10 +7,14 @@ import torch
 from torch import Tensor
 
 from lipbnn.evaluation.record import Record, Subject
+from lipbnn.lipschitz.ascent import lower_bound
 from lipbnn.lipschitz.averages import Draw, running_mean_logits
-from lipbnn.lipschitz.layers import is_boundable
+from lipbnn.lipschitz.eclipse import upper_bound
+from lipbnn.lipschitz.layers import is_boundable, require_boundable
 from lipbnn.lipschitz.pairs import pairwise_lipschitz
-from lipbnn.lipschitz.products import frobenius_bound, product_bound
+from lipbnn.lipschitz.products import fixed_product_bound, frobenius_bound, product_bound
+from lipbnn.lipschitz.radius import mean_logits
+from lipbnn.model.posterior import Ensemble
 from lipbnn.model.priors import make_prior
 from lipbnn.settings.bounds import LipschitzSettings
 from lipbnn.settings.evaluation import LipschitzEvaluation
@@ -21,10 +25,14 @@ RESOLUTION = 1e-3
 
 def evaluate(subject: Subject, evaluation: LipschitzEvaluation) -> Record:
     settings, network = evaluation.lipschitz, subject.posterior.network
+    if settings.bracket:
+        require_boundable(network, subject.run.model.name, "lipschitz.bracket")
     record = Record()
     _add_pairs(record, subject, settings)
     if is_boundable(network):
         _add_products(record, subject, settings)
+    if settings.bracket:
+        _add_bracket(record, subject, settings.bracket_samples)
     return record
 
 
@@ -55,6 +63,22 @@ def _add_products(record: Record, subject: Subject, settings: LipschitzSettings)
     ):
         _add_finite(record, f"{prefix}product_bound", product_bound(posterior.network, draw, samples), samples=samples)
         _add_finite(record, f"{prefix}frobenius_bound", frobenius_bound(posterior.network, second_moments))
+
+
+def _add_bracket(record: Record, subject: Subject, samples: int) -> None:
+    ensemble, images = subject.posterior.draw(samples, subject.generator("fixed samples")), subject.x_test
+    # In float64, or rounding could lift a quotient above the upper bound of a network that is all but constant.
+    exact = Ensemble(ensemble.network, ensemble.weights.double())
+    (pairs,) = pairwise_lipschitz(images, [mean_logits(exact, images.double())], 2, RESOLUTION)
+    del exact
+    lower = max(pairs, lower_bound(ensemble, images, subject.generator("lipschitz", "ascent")))
+    upper = upper_bound(ensemble)
+    record.add("bracket_pairs", pairs, samples=samples, images=len(images))
+    record.add("bracket_lower", lower, samples=samples)
+    record.add("bracket_upper", upper, samples=samples)
+    record.add("bracket_product", fixed_product_bound(ensemble.network, ensemble.weights), samples=samples)
+    if lower > 0:
+        record.add("bracket_width", upper / lower, samples=samples)
 
 
 def _prior(subject: Subject, purpose: str) -> Draw:

@@ -1,10 +1,20 @@
 """A fully connected network in the form that all bounds assume: affine maps of the pixels, and monotone activations."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 
-from lipbnn.model.dense import DenseLayer
+from lipbnn.errors import LipbnnError
 from lipbnn.model.network import Network
+
+
+class Layer(NamedTuple):
+    weight: Tensor
+    """[..., out, in]"""
+    bias: Tensor
+    """[..., out]"""
+    activation: nn.Module | None
 
 
 def is_boundable(network: Network) -> bool:
@@ -15,16 +25,32 @@ def is_boundable(network: Network) -> bool:
     return last.activation is None and all(_is_known(layer.activation) for layer in hidden)
 
 
-def pixel_layers(network: Network, weights: Tensor) -> list[DenseLayer]:
-    """The layers under weights [..., P], with the normalisation folded into the first. Each has a bias."""
+def require_boundable(network: Network, model: str, setting: str) -> None:
+    if not is_boundable(network):
+        raise LipbnnError(
+            f"`{setting}` needs a fully connected network, and the model {model} is not one: a Sequential of Flatten "
+            f"and Linear layers with ReLU, LeakyReLU, ELU, Tanh or Sigmoid between them, none steeper than 1. "
+            f"Set `{setting}: false` for this model."
+        )
+
+
+def pixel_layers(network: Network, weights: Tensor) -> list[Layer]:
+    """The layers under weights [..., P], with the normalisation folded into the first."""
     layers = [
-        DenseLayer(weight, weight.new_zeros(weight.shape[:-1]) if bias is None else bias, activation)
+        Layer(weight, weight.new_zeros(weight.shape[:-1]) if bias is None else bias, activation)
         for weight, bias, activation in network.dense_layers(weights)
     ]
     mean, std = (part.expand(network.shape).flatten().to(weights) for part in (network.input_mean, network.input_std))
     weight, bias, activation = layers[0]
     weight = weight / std
-    return [DenseLayer(weight, bias - weight @ mean, activation), *layers[1:]]
+    return [Layer(weight, bias - weight @ mean, activation), *layers[1:]]
+
+
+def activate(activation: nn.Module | None, inputs: Tensor) -> Tensor:
+    """Leaves `inputs` as they are, even if the activation works in place."""
+    if activation is None:
+        return inputs
+    return activation(inputs.clone() if getattr(activation, "inplace", False) else inputs)
 
 
 def largest_slope(activation: nn.Module | None) -> float:

@@ -1,5 +1,7 @@
 """Which Lipschitz constants and certificates are computed."""
 
+from pydantic import field_validator
+
 from lipbnn.settings.base import Count, Many, NonNegative, Settings
 
 
@@ -25,3 +27,10 @@ class CertificateSettings(Settings):
     """How many of the test images are certified."""
     radius: bool = True
     """Also bracket each image's robustness radius."""
+
+    @field_validator("epsilon")
+    @classmethod
+    def _sorted(cls, radii: tuple[float, ...]) -> tuple[float, ...]:
+        if not radii:
+            raise ValueError("should have at least one value")
+        return tuple(sorted(set(radii)))

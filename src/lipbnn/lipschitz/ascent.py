@@ -1,0 +1,93 @@
+"""A lower bound on the L2 constant of the mean of fixed networks' logits: a search for the steepest place."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from lipbnn.attacks.projected import ascend
+from lipbnn.lipschitz.layers import Layer, activate, pixel_layers
+from lipbnn.model.posterior import Ensemble
+from lipbnn.model.seeding import normal_like
+
+STARTS = 16
+STEPS = 30
+STAGES = ((0.5, 0.2), (0.25, 0.1), (0.12, 0.05), (0.06, 0.02), (0.03, 0.01))
+"""The blur of the slopes, as a share of each layer's typical input, and the step per pixel."""
+MOMENTUM = 0.8
+SEPARATION = 1e-6
+
+
+@torch.no_grad()
+def lower_bound(ensemble: Ensemble, images: Tensor, generator: torch.Generator) -> float:
+    """The largest ‖g(x) − g(x')‖₂ / ‖x − x'‖₂ found, for x and x' in [0, 1], starting from the first images.
+
+    A ReLU network's Jacobian is piecewise constant, so its norm has no gradient to follow. The search ascends the norm
+    of a Jacobian with blurred slopes, and sharpens it in stages. Only true quotients, in float64, count as results.
+    """
+    layers = pixel_layers(ensemble.network, ensemble.weights)
+    points = images.flatten(1)[torch.arange(STARTS, device=images.device) % len(images)]
+    search = _Search(layers, points, generator)
+    box = torch.zeros_like(points), torch.ones_like(points)
+    best = _steepest_quotient(ensemble, points)
+    for search.blur, search.length in STAGES:
+        points = ascend(points, box, search.step, STEPS)
+        best = max(best, _steepest_quotient(ensemble, points))
+    return best
+
+
+class _Search:
+    """Ascends ‖uᵀJ(x)‖ in x by signed steps with momentum, and in the output direction u by power iteration."""
+
+    blur: float
+    length: float
+
+    def __init__(self, layers: Sequence[Layer], points: Tensor, generator: torch.Generator) -> None:
+        self.layers = layers
+        self.directions = normal_like(layers[-1].weight[0, :, 0], generator, len(points))
+        self.velocity = torch.zeros_like(points)
+
+    @torch.enable_grad()
+    def step(self, points: Tensor, iteration: int) -> Tensor:
+        points, directions = points.detach().requires_grad_(), _unit(self.directions).requires_grad_()
+        steepness = _pull_back(self.layers, points, directions, self.blur).norm(dim=1).sum()
+        gradient, self.directions = torch.autograd.grad(steepness, (points, directions), materialize_grads=True)
+        self.velocity.mul_(MOMENTUM).add_(_unit(gradient))
+        return self.velocity.sign() * self.length
+
+
+def _pull_back(layers: Sequence[Layer], points: Tensor, directions: Tensor, blur: float) -> Tensor:
+    """uᵀJ(x) of the summed logits, with each slope replaced by a chord around its input."""
+    values, slopes = points.T, []
+    for weight, bias, activation in layers[:-1]:
+        values = weight @ values + bias[..., None]
+        reach = (blur * values.detach().abs().mean(-2, keepdim=True)).clamp(min=1e-4)
+        slopes.append((activate(activation, values + reach) - activate(activation, values - reach)) / (2 * reach))
+        values = activate(activation, values)
+    rows = directions @ layers[-1].weight
+    for layer, slope in zip(layers[-2::-1], slopes[::-1], strict=True):
+        rows = (rows * slope.mT) @ layer.weight
+    return rows.sum(0)
+
+
+def _steepest_quotient(ensemble: Ensemble, points: Tensor) -> float:
+    """The largest quotient between a point and a neighbour along the top singular vector of its Jacobian."""
+    network = ensemble.network
+    points = points.double().clamp(SEPARATION, 1 - SEPARATION)
+
+    def summed_logits(inputs: Tensor, weights: Tensor) -> Tensor:
+        return network(inputs.view(-1, *network.shape), weights).sum(0)
+
+    with torch.enable_grad():
+        copies = points.float().repeat_interleave(network.classes, 0).requires_grad_()
+        own_class = summed_logits(copies, ensemble.weights).view(len(points), network.classes, -1).diagonal(0, 1, 2)
+        jacobians = torch.autograd.grad(own_class.sum(), copies)[0].view(len(points), network.classes, -1)
+    neighbours = points + SEPARATION * torch.linalg.svd(jacobians.double(), full_matrices=False).Vh[:, 0]
+    both = torch.cat([points, neighbours])
+    here, there = torch.stack([summed_logits(both, w.double()) for w in ensemble.weights.split(1)]).mean(0).chunk(2)
+    return ((here - there).norm(dim=1) / (points - neighbours).norm(dim=1)).max().item()
+
+
+def _unit(rows: Tensor) -> Tensor:
+    return normalize(rows, dim=1, eps=1e-30)

@@ -45,7 +45,7 @@ class Metric:
 
 
 def _decimals(size: float) -> int:
-    return min(max(2 - math.floor(math.log10(size)), 0), 4) if 0 < size < math.inf else 2
+    return min(max(2 - int(f"{size:.2e}".partition("e")[2]), 0), 4) if 0 < size < math.inf else 2
 
 
 def _accuracy(name: str) -> Metric:
@@ -100,12 +100,13 @@ METRICS = {
     "certificate_logit_margin": Metric("Logit margin", decimals=2),
     "radius_lower": Metric("Robustness radius, lower bound", decimals=4),
     "radius_upper": Metric("Robustness radius, upper bound", decimals=4),
+    "ratio": Metric("Ratio", decimals=2),
     "seconds_per_step": Metric("Time per step", "s"),
     "seconds_per_epoch": Metric("Time per epoch", "s"),
     # The columns of history.csv.
     "loss": Metric("Loss", decimals=3),
     "kl": Metric("KL divergence"),
-    "penalty": Metric("Penalty"),
+    "penalty_term": Metric("Penalty"),
     "accuracy": _accuracy("Training accuracy"),
     "norm": Metric("E‖W‖₂", decimals=1),
     "bound": Metric("Bound on E‖W‖₂", decimals=1),

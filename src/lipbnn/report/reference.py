@@ -1,0 +1,150 @@
+"""Making a reference: a finished study's results in a form that is small enough to commit and reads well on a forge."""
+
+import gzip
+import shutil
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from lipbnn.errors import LipbnnError
+from lipbnn.files import read_json, write_json, write_text
+from lipbnn.report.tables.formats import escape_markdown
+from lipbnn.results import columns
+from lipbnn.results.reading import Results, read_results
+
+FORMATS = {"tables": ("md", "csv", "tex"), "figures": ("pdf", "png")}
+COMPRESSED = ("per_image.csv",)
+SHOWN = ("metrics", "attacks", "published", "timing", "bracket", "certificate")
+"""The kinds of table that the README shows open. The others are folded."""
+COPYING_SECONDS = 2
+"""A copy of a finished study has its time stamps in any order, but close together."""
+
+Item = dict[str, Any]
+
+
+def publish(folder: Path, target: Path) -> None:
+    """Replace the reference `target` by the study in `folder`. A failure leaves the old reference as it was."""
+    _check_finished(folder)
+    target = target.resolve()
+    _check_replaceable(target, folder.resolve())
+    fresh, old = (target.with_name(f".{target.name}.{state}") for state in ("partial", "old"))
+    try:
+        shutil.rmtree(fresh, ignore_errors=True)
+        _assemble(read_results(folder), fresh)
+        # No portable call swaps two folders, so the old one steps aside until the new one is in place.
+        if target.exists():
+            shutil.rmtree(old, ignore_errors=True)
+            target.rename(old)
+        fresh.rename(target)
+    except OSError as error:
+        raise LipbnnError(f"Cannot write the reference {target}: {error}.") from error
+    finally:
+        if old.exists() and not target.exists():
+            old.rename(target)
+        for leftover in (fresh, old):
+            shutil.rmtree(leftover, ignore_errors=True)
+
+
+def _check_finished(folder: Path) -> None:
+    def refuse(problem: str) -> LipbnnError:
+        return LipbnnError(f"The study in {folder} is not finished: {problem}. Run it to its end, then try again.")
+
+    derived = ["tables/index.json", "figures/index.json", "report.html"]
+    for name in [*columns.FILES, *derived]:
+        if not (folder / name).is_file():
+            raise refuse(f"{name} is missing")
+    for name in derived:
+        if (folder / name).stat().st_mtime < (folder / "metrics.csv").stat().st_mtime - COPYING_SECONDS:
+            raise refuse(f"{name} is older than metrics.csv")
+    for part in FORMATS:
+        for name in _files(part, _items(folder, part)):
+            if not (folder / name).is_file():
+                raise refuse(f"{name} is missing")
+
+
+def _check_replaceable(target: Path, folder: Path) -> None:
+    if target.is_relative_to(folder) or folder.is_relative_to(target):
+        raise LipbnnError(f"The reference {target} would overlap the study in {folder}. Choose another place for it.")
+    is_reference = all((target / name).is_file() for name in ("study.json", "README.md"))
+    if target.exists() and not is_reference and (target.is_file() or any(target.iterdir())):
+        raise LipbnnError(f"{target} exists and is no reference, so it is not replaced. Move it away.")
+
+
+def _items(folder: Path, part: str) -> list[Item]:
+    """Without the comparison with the reference that is being replaced."""
+    return [item for item in read_json(folder / part / "index.json")["items"] if item["kind"] != "reference"]
+
+
+def _files(part: str, items: list[Item]) -> list[str]:
+    return [f"{part}/{item['name']}.{suffix}" for item in items for suffix in FORMATS[part]]
+
+
+def _assemble(results: Results, target: Path) -> None:
+    folder = results.folder
+    items = {part: _items(folder, part) for part in FORMATS}
+    for part in FORMATS:
+        write_json(target / part / "index.json", read_json(folder / part / "index.json") | {"items": items[part]})
+        for name in _files(part, items[part]):
+            shutil.copyfile(folder / name, target / name)
+    for name in columns.FILES:
+        content = (folder / name).read_bytes()
+        if name == "reference.csv":
+            content = content.partition(b"\n")[0] + b"\n"
+        if name in COMPRESSED:
+            name, content = f"{name}.gz", gzip.compress(content, mtime=0)
+        (target / name).write_bytes(content)
+    write_text(target / "README.md", "\n\n".join(filter(None, _readme(results, **items))) + "\n")
+
+
+def _readme(results: Results, tables: list[Item], figures: list[Item]) -> Iterator[str]:
+    def table(item: Item) -> str:
+        text = (results.folder / "tables" / f"{item['name']}.md").read_text(encoding="utf-8").strip()
+        if item["kind"] in (*SHOWN, "claims"):
+            return text
+        title, body = text.removeprefix("### ").split("\n\n", 1)
+        return f"<details><summary>\n\n{title}\n\n</summary>\n\n{body}\n\n</details>"
+
+    yield f"# {escape_markdown(results.study['title'] or results.study['name'])}"
+    yield escape_markdown(results.study["description"])
+    yield from _origin(results)
+    if claims := [item for item in tables if item["kind"] in ("claims", "claim_cells")]:
+        yield "## Claims"
+        yield from map(table, claims)
+    for section in dict.fromkeys(item["section"] for item in [*tables, *figures] if item["section"]):
+        yield f"## {escape_markdown(section)}"
+        yield from (table(item) for item in tables if item["section"] == section and item["kind"] in SHOWN)
+        yield from (_figure(item) for item in figures if item["section"] == section)
+        yield from (table(item) for item in tables if item["section"] == section and item["kind"] not in SHOWN)
+    if general := [item for item in figures if not item["section"]]:
+        yield "## Across the study"
+        yield from map(_figure, general)
+    yield "## Settings"
+    yield from (table(item) for item in tables if item["kind"] == "settings")
+
+
+def _figure(item: Item) -> str:
+    title = escape_markdown(item["title"])
+    return f"### {title}\n\n![{title}](figures/{quote(item['name'])}.png)\n\n{escape_markdown(item['caption'])}"
+
+
+def _origin(results: Results) -> Iterator[str]:
+    """Runs outlive commits and may come from other machines, so the jobs' own environments are listed too."""
+    provenance = results.provenance
+    hardware, changed = provenance["hardware"], ", with uncommitted changes" if provenance["dirty"] else ""
+    yield escape_markdown(
+        f"Collected at commit {provenance['commit'] or 'unknown'}{changed}, on {hardware['cpu']} "
+        f"({hardware['cores']} cores, {hardware['memory_gb']} GB). The jobs ran as follows."
+    )
+    keys = ("commit", "device", "cpu", "threads", "python", "torch", "runs", "evaluations")
+    rows = [["Commit", "Device", "Processor", "Threads", "Python", "torch", "Runs", "Evaluations", "Minutes"]]
+    rows.append(["---"] * len(rows[0]))
+    for jobs in provenance["environments"]:
+        shown = jobs | {"commit": (jobs["commit"] or "unknown")[:12]}
+        rows.append([*(escape_markdown(str(shown[key])) for key in keys), f"{jobs['seconds'] / 60:.1f}"])
+    yield "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    yield (
+        "Every number is in [metrics.csv](metrics.csv), and versions and data hashes are in "
+        "[provenance.json](provenance.json). [tables/](tables) has each table as Markdown, CSV and LaTeX, and "
+        "[figures/](figures) each figure as PDF and PNG."
+    )

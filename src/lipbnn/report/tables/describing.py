@@ -1,0 +1,138 @@
+"""What a table says about its measurements: each row's labels, and in the caption all that the rows have in common."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from lipbnn.report import labels
+from lipbnn.report.tables.measurements import Experiment, Measurement, grouped
+from lipbnn.report.tables.table import Column, Entry, Table, pivot
+
+Measurements = Sequence[Measurement]
+Labels = Callable[[Measurement], dict[str, str]]
+
+_MAIN = ("model", "dataset", "prior_variance", "sebr_lambda")
+_SPREADS = {"std": "standard deviation", "max_deviation": "maximum deviation"}
+
+
+def select(experiments: Iterable[Experiment], *metrics: str) -> list[Measurement]:
+    return [one for experiment in experiments for one in experiment.select(*metrics)]
+
+
+def heading(axis: str) -> str:
+    return labels.SYMBOLS.get(axis) or labels.axis_label(axis)
+
+
+def condition_labels(found: Measurements, without: Iterable[str | None] = ()) -> Labels:
+    """Labels by the axes that vary, and by experiment where those do not tell the rows apart."""
+    conditions = list({one.condition: one for one in found}.values())
+    candidates = dict.fromkeys(["model", "dataset", *(axis for one in conditions for axis in one.experiment.axes)])
+    varying = [axis for axis in candidates if len({one.at[axis] for one in conditions}) > 1]
+    axes = [axis for axis in varying if axis not in without]
+    rows = grouped(conditions, lambda one: tuple(one.at[axis] for axis in axes))
+    ambiguous = any(len({one.experiment for one in row}) > 1 for row in rows.values())
+    titles = grouped({one.experiment for one in conditions}, lambda experiment: experiment.title)
+
+    def of(one: Measurement) -> dict[str, str]:
+        title = one.experiment.title if len(titles[one.experiment.title]) == 1 else one.experiment.name
+        experiment = {"Experiment": title} if ambiguous else {}
+        return experiment | {heading(axis): labels.value_label(axis, one.at[axis]) for axis in axes}
+
+    return of
+
+
+def attack_names(found: Measurements) -> Callable[[Measurement], str]:
+    """Names that say whether an attack is clipped if the table has both kinds. Otherwise the caption says it."""
+    mixed = len({one.tags["clip"] for one in found} - {None}) > 1
+
+    def of(one: Measurement) -> str:
+        if one.tags["attack"] is None:
+            return "None"
+        name = labels.attack_label(one.tags["attack"], one.tags["clip"] if mixed else None)
+        return f"{name}, {one.detail}" if one.detail else name
+
+    return of
+
+
+def radius(one: Measurement) -> str:
+    return labels.value_label("epsilon", one.tags["epsilon"] or 0.0)
+
+
+def listed(words: Iterable[Any], conjunction: str = "or") -> str:
+    *others, last = dict.fromkeys(map(str, words))
+    return f"{', '.join(others)} {conjunction} {last}" if others else last
+
+
+def counted(numbers: Iterable[float], noun: str) -> str:
+    """`1 epoch`, or `10 or 2,000 epochs`."""
+    distinct = sorted(set(numbers))
+    return f"{listed(f'{number:,.0f}' for number in distinct)} {noun}{'' if distinct == [1] else 's'}"
+
+
+def tabulate(
+    kind: str, title: str, found: Measurements, entries: Iterable[Entry], *sentences: str, spread: bool = True
+) -> list[Table]:
+    """The table of `found`, if anything was. After the sentences, its caption gives threat, predictor and scale."""
+    if not found:
+        return []
+    caption = " ".join(filter(None, [*sentences, _clipping(found), _predictor(found), scale(found, spread)]))
+    experiments = tuple(dict.fromkeys(one.experiment.name for one in found))
+    section = found[0].experiment.report["section"]
+    return [replace(table, section=section, experiments=experiments) for table in pivot(kind, title, caption, entries)]
+
+
+def by_condition(kind: str, title: str, found: Measurements, *sentences: str) -> list[Table]:
+    """A row per point of the grid, and a column per metric."""
+    row = condition_labels(found)
+    entries = ((row(one), Column(labels.metric(one.metric).label), one.cell()) for one in found)
+    return tabulate(kind, title, found, entries, *sentences)
+
+
+def _clipping(found: Measurements) -> str:
+    kinds = {one.tags["clip"] for one in found} - {None}
+    if len(kinds) > 1:
+        return "A clipped attack keeps images in [0, 1] and an unclipped one does not, so the two are not comparable."
+    return f"Attacks are {'' if kinds.pop() else 'not '}clipped to [0, 1]." if kinds else ""
+
+
+def predictor(one: Measurement) -> str:
+    return f"mean {one.tags['average']} of {counted([one.tags['samples']], 'sample')}"
+
+
+def _predictor(found: Measurements) -> str:
+    users = grouped((one for one in found if one.tags["average"] and one.tags["samples"]), predictor)
+    if len(users) < 2:
+        return "".join(f"Predictor: {name}." for name in users)
+
+    def user(one: Measurement) -> str:
+        return labels.attack_label(one.tags["attack"]) if one.tags["attack"] else "clean images"
+
+    parts = (f"{name} for {listed(map(user, using), 'and')}" for name, using in users.items())
+    return f"Predictor: {'; '.join(parts)}."
+
+
+def scale(found: Measurements, spread: bool, coordinates: bool = True) -> str:
+    conditions = list({one.condition: one for one in found}.values())
+    experiments = list(dict.fromkeys(one.experiment for one in conditions))
+    shared = {axis: {one.at[axis] for one in conditions} for axis in _MAIN if coordinates}
+    fixed = [labels.coordinate_label(axis, *values) for axis, values in shared.items() if len(values) == 1]
+
+    sizes = [size for one in conditions for size in _sizes(one)]
+    held_out = listed("validation" if size["validation"] else "test" for size in sizes)
+    tested = {one.tags["images"] for one in found if one.metric not in ("train_accuracy", "negative_elbo")} - {None}
+    training = [one.run["training"] for one in conditions]
+    parts = [
+        counted((size["train"] for size in sizes), "training image"),
+        counted(tested or (size["test"] for size in sizes), f"{held_out} image"),
+        counted((settings["epochs"] for settings in training), "epoch"),
+        counted((settings["samples"] for settings in training), "sample") + " per step",
+        counted((len(experiment.seeds) for experiment in experiments), "seed"),
+    ]
+    spreads = [_SPREADS[experiment.report["spread"]] for experiment in experiments if len(experiment.seeds) > 1]
+    averaged = f" (mean ± {listed(spreads)})" if spread and spreads else ""
+    return f"Scale: {'; '.join(filter(None, [', '.join(fixed), ', '.join(parts)]))}{averaged}."
+
+
+def _sizes(one: Measurement) -> list[dict[str, Any]]:
+    sizes = [size for size in one.experiment.data if size["dataset"] == one.at["dataset"]] or one.experiment.data
+    return [size for size in sizes if one.run["data"]["train_size"] in (None, size["train"])] or sizes

@@ -1,0 +1,112 @@
+"""The settings behind a section's numbers, and where each comes from."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from lipbnn.report import labels
+from lipbnn.report.tables.measurements import Experiment, grouped
+from lipbnn.report.tables.table import Cell, Column, Table
+from lipbnn.settings.data import Reading
+
+_PER_RUN = ("model", "prior", "prior_variance", "penalty", "sebr_lambda", "training")
+_PER_EXPERIMENT = ("data", "prediction", "lipschitz", "certificate", "timing")
+_ORIGINS = (
+    "Origins: stated in the paper; read from the authors' code; assumed by us, where neither says; or reduced from "
+    "the paper's scale."
+)
+
+
+def settings_tables(experiments: list[Experiment], section: str) -> list[Table]:
+    uses = [
+        (key, value, origin(experiment.settings["origins"], key), experiment.name)
+        for experiment in experiments
+        for key, value in _settings(experiment).items()
+    ]
+    rows = [
+        (*setting, "all" if len(alike) == len(experiments) else ", ".join(use[3] for use in alike))
+        for of_key in grouped(uses, lambda use: use[0]).values()
+        for setting, alike in grouped(of_key, lambda use: use[:3]).items()
+    ]
+    has_origins = any(row[2] for row in rows)
+    head = {0: Column("Setting", kind="word"), 1: Column("Value", kind="prose")}
+    head |= {2: Column("Origin", kind="word")} if has_origins else {}
+    head |= {3: Column("Experiments", kind="prose")} if len(experiments) > 1 else {}
+    return [
+        Table(
+            "settings",
+            f"{section}: settings",
+            f"As the runs used them, with defaults filled in. {_ORIGINS * has_origins}".strip(),
+            tuple(head.values()),
+            tuple(tuple(Cell(row[index]) for index in head) for row in rows),
+            stub=1,
+            experiments=tuple(experiment.name for experiment in experiments),
+        )
+    ]
+
+
+def origin(origins: dict[str, str], key: str) -> str:
+    """That of the setting itself, or else of the nearest section that holds it."""
+    while key and key not in origins:
+        key = key.rpartition(".")[0]
+    return origins.get(key, "")
+
+
+def _settings(experiment: Experiment) -> dict[str, str]:
+    """Each dotted setting that is in use, with all the values that it takes."""
+    settings, grid = experiment.settings, experiment.settings["grid"]
+    found = {axis: _spell(grid[axis]) for axis in ("dataset", "seed")}
+
+    # The runs know what a labelled axis sets, which the experiment's own settings do not show.
+    runs = [
+        (at, dict(_flatten({name: run[name] for name in _PER_RUN if name != "penalty" or run["sebr_lambda"]})))
+        for at, run in experiment.runs
+    ]
+    for key in dict.fromkeys(key for _, run in runs for key in run):
+        found[key] = _by_axis(experiment.axes, [(at, run[key]) for at, run in runs if key in run])
+
+    unread = dict(_flatten({"data": Reading().model_dump(mode="json")}))
+    shared = _flatten({name: settings[name] for name in _PER_EXPERIMENT if settings[name]})
+    found |= {key: value for key, value in shared if unread.get(key) != value}
+
+    attacks = [(attack["method"], dict(_flatten({"attacks": attack}))) for attack in settings["attacks"]]
+    for key in dict.fromkeys(key for _, attack in attacks for key in attack):
+        pairs = [(method, attack.get(key, "default")) for method, attack in attacks]
+        found[key] = _by_label(pairs, labelled=key != "attacks.method")
+
+    for axis, values in grid.items():
+        keys = [key for key in found if f".{key}".endswith(f".{axis}") or key == f"{axis}.name"]
+        if axis not in labels.AXES and len(keys) < 2:
+            found[keys[0] if keys else axis] = _spell(values)
+    return found
+
+
+def _by_axis(axes: list[str], pairs: list[tuple[dict[str, Any], str]]) -> str:
+    """A setting's values, each after the labels of the axis that sets it, unless it is an axis itself."""
+    for axis in axes:
+        named = list(dict.fromkeys((_spell(at[axis]), value) for at, value in pairs))
+        if len(named) == len(dict(named)):
+            return _by_label(named, labelled=any(label != value for label, value in named))
+    return _by_label([("", value) for _, value in pairs], labelled=False)
+
+
+def _by_label(pairs: list[tuple[str, str]], labelled: bool) -> str:
+    values = grouped(dict.fromkeys(pairs), lambda pair: pair[1])
+    if len(values) == 1 or not labelled:
+        return ", ".join(values)
+    return "; ".join(f"{', '.join(label for label, _ in alike)}: {value}" for value, alike in values.items())
+
+
+def _flatten(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for name, value in settings.items():
+        if isinstance(value, dict):
+            yield from _flatten(value, f"{prefix}{name}.")
+        elif value is not None and value != []:
+            yield f"{prefix}{name}", _spell(value)
+
+
+def _spell(value: Any) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(_spell, value))
+    if isinstance(value, dict):
+        return " ".join(text if key == "name" else f"{key}={text}" for key, text in _flatten(value))
+    return str(value).lower() if isinstance(value, bool) else labels.value_label("", value)

@@ -1,0 +1,78 @@
+"""The tables rule: which tables a study has, in which order, and under which file names."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from lipbnn.files import write_json, write_text
+from lipbnn.report.tables import bounds, layouts, origins, scores, training, verdicts
+from lipbnn.report.tables.formats import to_frame, to_html, to_markdown, to_text
+from lipbnn.report.tables.latex import to_latex
+from lipbnn.report.tables.measurements import Experiment, grouped, read_experiments
+from lipbnn.report.tables.table import Table
+from lipbnn.results.csv_files import write_csv
+from lipbnn.results.reading import Results, read_results
+from lipbnn.settings.run import slug
+
+_OF_A_SECTION = (
+    scores.methods_tables,
+    scores.masking_tables,
+    bounds.lipschitz_tables,
+    bounds.certificate_tables,
+    scores.calibration_tables,
+    scores.uncertainty_tables,
+)
+
+
+def write_tables(folder: Path) -> None:
+    tables = make_tables(read_results(folder))
+    target = folder / "tables"
+    for name, table in tables.items():
+        write_text(target / f"{name}.md", to_markdown(table))
+        write_csv(target / f"{name}.csv", to_frame(table))
+        write_text(target / f"{name}.tex", to_latex(table))
+        write_text(target / f"{name}.html", to_html(table))
+    fields = ("kind", "section", "experiments", "title", "caption")
+    items = [{"name": name, **{field: getattr(table, field) for field in fields}} for name, table in tables.items()]
+    main = next(table for table in tables.values() if table.section)
+    write_json(target / "index.json", {"items": items, "main": to_text(main)})
+
+
+def make_tables(results: Results) -> dict[str, Table]:
+    """In reading order, by names that are safe in a path and distinct even where case is ignored."""
+    experiments = read_experiments(results)
+    sections = grouped(experiments, lambda experiment: experiment.report["section"])
+    tables = [
+        *verdicts.claims_tables(results, experiments),
+        *(table for section, members in sections.items() for table in _section_tables(members, section)),
+        *verdicts.reference_tables(results, experiments),
+        *(table for section, members in sections.items() for table in origins.settings_tables(members, section)),
+    ]
+    stems = [slug("-".join(table.experiments[:1])).lower() * bool(table.experiments) for table in tables]
+    stems = [f"{stem}-{table.kind}".lstrip("-").replace("_", "-") for stem, table in zip(stems, tables, strict=True)]
+    total, seen = Counter(stems), Counter[str]()
+    named = {}
+    for stem, table in zip(stems, tables, strict=True):
+        seen[stem] += 1
+        named[f"{stem}-{seen[stem]}" if total[stem] > 1 else stem] = table
+    return named
+
+
+def _section_tables(experiments: list[Experiment], section: str) -> Iterator[Table]:
+    # An experiment that only times its steps has no trained model whose scores would mean anything.
+    trained = [
+        experiment
+        for experiment in experiments
+        if not experiment.select("seconds_per_step") or any(run["training"]["epochs"] for _, run in experiment.runs)
+    ]
+    for layout, members in grouped(trained, lambda experiment: experiment.report["layout"]).items():
+        if layout == "attacks":
+            yield from layouts.attacks_tables(members, section)
+        else:
+            yield from (table for experiment in members for table in layouts.metrics_tables(experiment))
+    for experiment in trained:
+        yield from layouts.published_tables(experiment)
+    yield from training.timing_tables(experiments, section)
+    yield from training.norms_tables(experiments, section)
+    for make in _OF_A_SECTION:
+        yield from make(trained, section)

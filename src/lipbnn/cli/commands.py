@@ -77,7 +77,7 @@ def _list(_: argparse.Namespace) -> None:
 
     table = Table(Column("Study", no_wrap=True), Column("Runs", justify="right"), "Cost", "Title", box=None)
     for study in list_studies():
-        table.add_row(study.name, str(study.runs), study.cost, study.title)
+        table.add_row(study["name"], str(study["runs"]), study["cost"], study["title"])
     Console(markup=False, emoji=False).print(table)
 
 

@@ -2,7 +2,6 @@
 
 import io
 import json
-import sys
 from argparse import ArgumentParser, Namespace
 from contextlib import redirect_stderr
 from dataclasses import dataclass
@@ -55,8 +54,7 @@ def read_options(words: list[str]) -> Invocation:
     if study is not None:
         if arguments.directory and Path(study).exists():
             study = str(Path(study).absolute())
-        # Quoted, because Snakemake reads the value as YAML.
-        arguments.config = [*(arguments.config or []), f"study={json.dumps(study, ensure_ascii=False)}"]
+        arguments.config = [*(arguments.config or []), _study_entry(study)]
     arguments.report_after_run = bool(arguments.report) and not arguments.dryrun
     invocation = Invocation(parser, arguments, _read_config(arguments))
     if invocation.is_local and arguments.cores is None and arguments.jobs is None:
@@ -98,6 +96,14 @@ def _take_study(words: list[str], arguments: Namespace) -> str | None:
             arguments.targets = targets
             return str(target)
     return None
+
+
+def _study_entry(study: str) -> str:
+    """Snakemake strips a value's outer quotes, then reads it as YAML. Spaces protect the quotes, where needed."""
+    plain = f"study={study}"
+    if snakemake_cli.parse_config([plain]) == {"study": study}:
+        return plain
+    return f"study= {json.dumps(study, ensure_ascii=False)} "
 
 
 def _read_config(arguments: Namespace) -> dict[str, Any]:

@@ -76,8 +76,8 @@ def one_per_seed(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def _side(test: Comparison, own: Filter, metrics: pd.DataFrame) -> pd.DataFrame:
-    given = {"experiment": test.experiment} if test.experiment else {}
-    filters = [given, {"metric": (test.metric,)}, test.where, own]
+    given: Filter = {"experiment": test.experiment} if test.experiment else {}
+    filters: list[Filter] = [given, {"metric": (test.metric,)}, test.where, own]
     rows = metrics
     for column, wanted in {_column(name, metrics): kept for part in filters for name, kept in part.items()}.items():
         present = list(rows[column].dropna().unique())

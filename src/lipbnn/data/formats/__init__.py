@@ -9,7 +9,7 @@ from lipbnn.settings.data import Reading
 
 
 class Part(NamedTuple):
-    """Images and labels as the files have them."""
+    """Images, N×C×H×W, and their labels, both with the values that the files have."""
 
     images: np.ndarray
     labels: np.ndarray
@@ -20,8 +20,8 @@ class Stored(NamedTuple):
     """The training part, then the test part if there is one."""
     classes: np.ndarray | None = None
     """The names of the classes, if the files list them."""
-    implied: dict[str, object] | None = None
-    """Values for the reading settings that the user left open, where the format settles them."""
+    value_range: tuple[float, float] | None = None
+    """The values of black and white, if the format settles them."""
 
 
 class Format(Protocol):
@@ -31,7 +31,7 @@ class Format(Protocol):
         """The files that `read` reads."""
 
     def shapes(self, path: Path, reading: Reading) -> list[tuple[int, ...]]:
-        """The shape of each part's images, without loading them."""
+        """N, C, H and W of each part's images, without loading them."""
 
     def read(self, path: Path, reading: Reading) -> Stored: ...
 

@@ -10,13 +10,19 @@ from pathlib import Path
 
 import numpy as np
 
+from lipbnn.data.axes import arrange, arranged_shape
 from lipbnn.data.formats import Part, Stored, visible
+from lipbnn.data.labels import check_label_shape
 from lipbnn.data.packed import DAMAGE, open_unpacked
 from lipbnn.errors import LipbnnError
 from lipbnn.settings.data import Reading
 
 NAME = re.compile(r"(images|labels).*(idx\d?|ubyte)(\.gz)?$", re.IGNORECASE)
 TYPES = {0x08: "u1", 0x09: "i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
+
+
+def is_present(folder: Path) -> bool:
+    return bool(_named(folder))
 
 
 def files(path: Path) -> list[Path]:
@@ -27,16 +33,13 @@ def shapes(path: Path, reading: Reading) -> list[tuple[int, ...]]:
     found = []
     for images, labels in _pairs(path):
         with _opened(images) as (_, _, shape), _opened(labels) as (_, _, label_shape):
-            found.append(shape)
-        if label_shape not in (shape[:1], (*shape[:1], 1)):
-            raise LipbnnError(
-                f"{images.name} has the shape {shape}, but {labels.name} has {label_shape}. Give one label per image."
-            )
+            found.append(arranged_shape(shape, reading))
+        check_label_shape(label_shape, shape[0], labels.name)
     return found
 
 
 def read(path: Path, reading: Reading) -> Stored:
-    return Stored([Part(read_array(images), read_array(labels)) for images, labels in _pairs(path)])
+    return Stored([Part(arrange(read_array(images), reading), read_array(labels)) for images, labels in _pairs(path)])
 
 
 def read_array(path: Path) -> np.ndarray:
@@ -60,11 +63,17 @@ def _opened(path: Path) -> Iterator[tuple[BufferedIOBase, np.dtype, tuple[int, .
         raise LipbnnError(f"{path.name} is not a whole IDX file ({error}). Copy or save it again.") from error
 
 
+def _named(folder: Path) -> list[Path]:
+    """The folder's IDX files. torchvision keeps them under `raw`, and each twice: packed and unpacked."""
+    named = [path for path in visible(folder) if NAME.search(path.name) and path.is_file()]
+    if not named and (folder / "raw").is_dir():
+        return _named(folder / "raw")
+    return [path for path in named if path.suffix != ".gz" or path.with_suffix("") not in named]
+
+
 def _pairs(folder: Path) -> list[tuple[Path, Path]]:
     """The files of images and of labels, for each part."""
-    # torchvision keeps every file twice, packed and unpacked.
-    present = [path for path in visible(folder) if path.is_file()]
-    named = [path for path in present if NAME.search(path.name) and path.with_suffix("") not in set(present) - {path}]
+    named = _named(folder)
     test = [path for path in named if re.search(r"t10k|(?<![a-z])test", path.name.lower())]
     train = [path for path in named if path not in test]
     pairs = [(_only(train, "images", "training"), _only(train, "labels", "training"))]

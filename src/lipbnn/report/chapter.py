@@ -1,0 +1,134 @@
+"""What the notebooks call to show a study's stored tables and figures.
+
+A kernel imports this, so it needs neither pandas nor matplotlib.
+"""
+
+import base64
+import csv
+from collections.abc import Iterable
+from html import escape
+from pathlib import Path
+from typing import Any
+
+from lipbnn.files import read_json
+
+Item = dict[str, Any]
+"""An entry of `tables/index.json` or `figures/index.json`."""
+_PIXELS_PER_INCH = 118
+
+
+class Html(str):
+    """Text that a notebook shows as HTML."""
+
+    def _repr_html_(self) -> str:
+        return str(self)
+
+    def __repr__(self) -> str:
+        return "<HTML>"
+
+
+def sections(study: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """The study's experiments, by section and name."""
+    grouped: dict[str, dict[str, Any]] = {}
+    for name, experiment in study["experiments"].items():
+        settings = experiment["settings"]
+        grouped.setdefault(settings["report"]["section"] or settings["title"] or name, {})[name] = experiment
+    return grouped
+
+
+class Chapter:
+    """The tables and figures of one section, or with no section those of the whole study."""
+
+    def __init__(self, results: Path | str, section: str | None = None) -> None:
+        self.folder = Path(results)
+        grouped = sections(read_json(self.folder / "study.json"))
+        self.section = "" if section is None else section or next(iter(grouped))
+        self.experiments = grouped[self.section] if self.section else {}
+        self._index = {part: read_json(self.folder / part / "index.json")["items"] for part in ("tables", "figures")}
+        self._left = {
+            part: [item for item in items if item["section"] == self.section] for part, items in self._index.items()
+        }
+        self.kinds = {item["kind"] for items in self._left.values() for item in items}
+
+    def opening(self) -> Html:
+        """The heading, and what the study file says of each experiment."""
+        parts = [f"<h2>{escape(self.section)}</h2>"]
+        for name, experiment in self.experiments.items():
+            title, description = experiment["settings"]["title"] or name, experiment["settings"]["description"]
+            lead = "" if title == self.section else f"<strong>{escape(title.rstrip('.'))}.</strong> "
+            parts.append(paragraphs(description, lead))
+        return Html("".join(parts))
+
+    def tables(self, *kinds: str, folded: bool = False) -> Html:
+        """The tables of these kinds."""
+        items = self._take("tables", kinds)
+        return Html("".join(fold(item["title"], self._table(item)) if folded else self._table(item) for item in items))
+
+    def figures(self, *kinds: str, folded: bool = False) -> Html:
+        """The first figure of each kind, with those of the other experiments folded away below it."""
+        parts = []
+        for kind in kinds:
+            items = self._take("figures", [kind])
+            if items and not folded:
+                parts.append(self._figure(items.pop(0)))
+            parts += [fold(item["title"], self._figure(item)) for item in items]
+        return Html("".join(parts))
+
+    def rest(self) -> Html:
+        """Folded, whatever the chapter has not shown yet."""
+        tables, figures = (dict.fromkeys(item["kind"] for item in self._left[part]) for part in ("tables", "figures"))
+        return Html(self.tables(*tables, folded=True) + self.figures(*figures, folded=True))
+
+    def findings(self) -> Html:
+        """The table of claims, or the first main table of a study that declares none."""
+        main = [item for item in self._index["tables"] if item["kind"] in ("metrics", "attacks")]
+        return self.tables("claims") or Html("".join(map(self._table, main[:1])))
+
+    def settings(self) -> Html:
+        """The tables of settings, folded if there are many."""
+        return self.tables("settings", folded=sum(item["kind"] == "settings" for item in self._left["tables"]) > 1)
+
+    def agreement(self) -> Html:
+        """Whether this run came out as the reference did."""
+        with (self.folder / "reference.csv").open(encoding="utf-8", newline="") as file:
+            agrees = [row["agrees"].lower() == "true" for row in csv.DictReader(file)]
+        if not agrees:
+            return Html('<p class="notice">No reference results share a run with this study, so none are compared.</p>')
+        mark, lead = ("holds", "This run agrees with") if all(agrees) else ("fails", "This run departs from")
+        return Html(
+            f'<p class="notice {mark}"><strong>{lead} the reference results.</strong> {sum(agrees):,} of the '
+            f"{len(agrees):,} means that both have lie within the tolerance. The last chapter has the details.</p>"
+        )
+
+    def _take(self, part: str, kinds: Iterable[str]) -> list[Item]:
+        taken = [item for kind in kinds for item in self._left[part] if item["kind"] == kind]
+        self._left[part] = [item for item in self._left[part] if item not in taken]
+        return taken
+
+    def _table(self, item: Item) -> str:
+        table = (self.folder / "tables" / f"{item['name']}.html").read_text(encoding="utf-8")
+        return f'<figure>{_caption("Table", item)}<div class="scroll" tabindex="0">{table}</div></figure>'
+
+    def _figure(self, item: Item) -> str:
+        png = base64.b64encode((self.folder / "figures" / f"{item['name']}.png").read_bytes()).decode()
+        width, height = (round(_PIXELS_PER_INCH * side) for side in item["inches"])
+        image = (
+            f'<img alt="{escape(item["title"])}" width="{width}" height="{height}" src="data:image/png;base64,{png}">'
+        )
+        return f'<figure><div class="scroll">{image}</div>{_caption("Figure", item)}</figure>'
+
+
+def _caption(word: str, item: Item) -> str:
+    """The page gives the number, because only it knows what comes before."""
+    title = escape(item["title"].rstrip(".")) + ("" if item["title"].endswith("?") else ".")
+    return f'<figcaption><b class="number">{word}</b> <b>{title}</b> {escape(item["caption"])}</figcaption>'
+
+
+def fold(summary: str, content: str) -> str:
+    return f"<details><summary>{escape(summary)}</summary>{content}</details>"
+
+
+def paragraphs(text: str, lead: str = "") -> str:
+    """A user's text as HTML, after the HTML in `lead`. Blank lines part its paragraphs."""
+    parts = [escape(part) for part in text.split("\n\n") if part.strip()]
+    return f"<p>{lead}{'</p><p>'.join(parts)}</p>" if parts else ""

@@ -1,0 +1,96 @@
+"""Figures of accuracy under attack. Clipped and unclipped attacks never share a panel."""
+
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+
+from lipbnn.report import labels
+from lipbnn.report.figures.axis import Axis
+from lipbnn.report.figures.panels import RANGE, Drawing, Panel, curves, grid, heading, legend, wrap
+from lipbnn.report.figures.sweep import Sweep, spaced, threat_label
+
+RADIUS = Axis("epsilon", labels.axis_label("epsilon"))
+_ACCURACY = labels.metric("adversarial_accuracy").label
+_DETAILS = {"gradient": "{} gradient", "steps": "{} steps", "average": "mean of {}", "samples": "T = {}"}
+
+
+def _accuracies(sweep: Sweep) -> pd.DataFrame:
+    """Accuracy under each attack, named in `~attack` with whatever tells two uses of one method apart."""
+    rows = sweep.rows("adversarial_accuracy")
+    rows = rows[rows["attack"] != "strongest"]
+    names = pd.Series([labels.attack_label(attack) for attack in rows["attack"]], rows.index, dtype=object)
+    cell = [*(axis.column for axis in sweep.axes), "attack", "clip"]
+    for column, pattern in _DETAILS.items():
+        differs = rows.groupby(cell)[column].transform("nunique") > 1
+        for index, value in rows.loc[differs, column].items():
+            names[index] += ", " + pattern.format(labels.value_label(column, value).replace("_", " "))
+    return rows.assign(**{"~attack": names})
+
+
+def epsilon(sweep: Sweep) -> Drawing | None:
+    """Accuracy against ε, one panel per attack (Zhang et al., Figure 3)."""
+    rows = _accuracies(sweep)
+    rows = rows[rows.groupby(["~attack", "clip"])["epsilon"].transform("nunique") > 1]
+    if rows.empty:
+        return None
+    groups = sweep.groups(rows, after=1)
+    panels = [
+        Panel(heading(name, f"{attack}, {labels.clip_label(clip)}"), _ACCURACY, own)
+        for name, group in groups
+        for (attack, clip), own in group.groupby(["~attack", "clip"], sort=False)
+    ]
+    return Drawing(
+        curves(panels, len(panels) // len(groups), RADIUS, sweep.main),
+        "Accuracy against the attack's radius",
+        [
+            "A more robust network keeps its accuracy further to the right. An unclipped attack may leave the range "
+            "of valid pixels, so it is no match for a clipped one at the same ε.",
+            sweep.spread(),
+        ],
+    )
+
+
+def rivals(sweep: Sweep) -> Drawing | None:
+    """The attacks side by side, at the radii that most of them share."""
+    rows = _accuracies(sweep)
+    count = rows.groupby(["epsilon", "clip"])["~attack"].transform("nunique")
+    if rows.empty or count.max() < 2:
+        return None
+    radii = spaced(rows.loc[count == count.max(), "epsilon"], 3 if len(sweep.axes) == 1 else 1)
+    rows = rows[rows["epsilon"].isin(radii) & (count > 1)]
+    groups = sweep.groups(rows, after=1)
+    panels = [
+        Panel(heading(name, threat_label(radius, clip)), _ACCURACY, own)
+        for name, group in groups
+        for (clip, radius), own in group.groupby(["clip", "epsilon"])
+    ]
+
+    def draw(plot: Axes, panel: Panel) -> None:
+        names = list(panel.rows["~attack"].unique())
+        sns.barplot(
+            panel.rows,
+            x="~attack",
+            y="value",
+            order=names,
+            hue=sweep.main.column,
+            hue_order=list(sweep.main.names),
+            palette=dict(sweep.main.colours),
+            saturation=1,
+            errorbar=RANGE,
+            err_kws={"linewidth": 0.9},
+            legend=False,
+            ax=plot,
+        )
+        Axis("~attack", "Attack", {f"#{name}": wrap(name, 18) for name in names}).mark(plot)
+
+    figure = grid(panels, len(panels) // len(groups), draw, height=2.5)
+    legend(figure, sweep.main)
+    return Drawing(
+        figure,
+        "Accuracy under each attack",
+        [
+            "Every attack gives an upper bound on robust accuracy, so the lowest bars of a panel count. A gap between "
+            "colours that closes under a stronger attack was a weakness of the attack, and no gain in robustness.",
+            sweep.spread("Bars", "whiskers"),
+        ],
+    )

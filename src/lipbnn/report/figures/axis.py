@@ -1,0 +1,109 @@
+"""A column of the results as a figure shows it: its values in order, with their names, colours and positions."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.colors import to_hex
+
+from lipbnn.report import labels
+
+# The palette of Okabe and Ito, which readers with any common colour blindness can tell apart.
+BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY = (
+    "#0072b2",
+    "#e69f00",
+    "#009e73",
+    "#d55e00",
+    "#cc79a7",
+    "#56b4e9",
+    "#555555",
+)
+_NOMINAL = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY)
+
+
+@dataclass(frozen=True)
+class Axis:
+    column: str
+    title: str
+    names: Mapping[str, str] = field(default_factory=dict)
+    """From each value, as `level` writes it, to its label. Empty for a continuous column, such as the epoch."""
+    colours: Mapping[str, str] = field(default_factory=dict)
+    setting: str = ""
+    """The name of a grid's axis. Users choose those freely, so `column` is one that no result file has."""
+
+    @property
+    def numbers(self) -> np.ndarray | None:
+        return _numbers(self.names)
+
+    @property
+    def logarithmic(self) -> bool:
+        numbers = self.numbers
+        if numbers is None or numbers.min() < 0 or (numbers > 0).sum() < 2:
+            return False
+        return bool(numbers.max() >= 8 * numbers[numbers > 0].min())
+
+    @property
+    def positions(self) -> dict[str, float]:
+        """Where each value lies. On a logarithmic axis, zero gets a place of its own at the left."""
+        numbers = self.numbers
+        if numbers is None:
+            return {value: float(index) for index, value in enumerate(self.names)}
+        if self.logarithmic:
+            exponents = np.log10(numbers[numbers > 0])
+            zero = exponents.min() - np.ptp(exponents) / (len(exponents) - 1)
+            numbers = np.array([np.log10(number) if number else zero for number in numbers])
+        return dict(zip(self.names, numbers.tolist(), strict=True))
+
+    @property
+    def note(self) -> str:
+        """What a caption must say about this axis when it lies horizontally."""
+        if not self.logarithmic:
+            return ""
+        return "The horizontal axis is logarithmic" + (", with 0 added at its left." if "0" in self.names else ".")
+
+    def mark(self, plot: Axes) -> None:
+        """Label the horizontal axis of `plot`."""
+        plot.set_xlabel(self.title)
+        if not self.names:
+            return
+        crowded = len(self.names) * max(map(len, self.names.values())) > 22
+        slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+        shown = list(self.names)[:: -(-len(self.names) // 12)]
+        plot.set_xticks([self.positions[value] for value in shown], [self.names[value] for value in shown], **slant)
+        if self.numbers is None:
+            plot.set_xlim(-0.5, len(self.names) - 0.5)
+
+
+def level(value: object) -> str:
+    """One spelling for a value, whether it was read as an integer, a float or text."""
+    return f"{value:.10g}" if isinstance(value, float) else str(value)
+
+
+def setting_axis(setting: str, values: Iterable[str], in_study: Iterable[str] = ()) -> Axis:
+    """The axis of a setting. Colours go by its values in the whole study, so that each keeps its colour."""
+    values = _ordered(values)
+    everywhere = _ordered([*in_study, *values])
+    if _numbers(everywhere) is None:
+        palette = _NOMINAL if len(everywhere) <= len(_NOMINAL) else sns.color_palette("cividis", len(everywhere))
+    else:
+        ramp = sns.color_palette("viridis" if setting == "prior_variance" else "plasma", as_cmap=True)
+        palette = ramp(np.linspace(0.05, 0.8, len(everywhere)))
+    colours = {value: to_hex(colour) for value, colour in zip(everywhere, palette, strict=False)}
+    names = {value: labels.value_label(setting, value) for value in values}
+    return Axis(f"~axis {setting}", labels.axis_label(setting), names, colours, setting)
+
+
+def _ordered(values: Iterable[str]) -> list[str]:
+    distinct = list(dict.fromkeys(values))
+    return distinct if _numbers(distinct) is None else sorted(distinct, key=float)
+
+
+def _numbers(values: Sequence[str] | Mapping[str, str]) -> np.ndarray | None:
+    try:
+        numbers = np.array([float(value) for value in values])
+    except ValueError:
+        return None
+    return numbers if len(numbers) and np.isfinite(numbers).all() else None

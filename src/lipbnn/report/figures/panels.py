@@ -1,0 +1,194 @@
+"""What all figures share: the style, a grid of panels, lines with their spread, and one legend."""
+
+import math
+import textwrap
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
+
+from lipbnn.report.figures.axis import GREY, Axis
+
+STYLE = {
+    **sns.axes_style("ticks"),
+    **sns.plotting_context("paper", font_scale=0.85),
+    "font.sans-serif": ["DejaVu Sans"],  # Comes with matplotlib, so every machine draws the same glyphs.
+    "text.parse_math": False,  # A $ in a user's label is a $.
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.linewidth": 0.6,
+    "axes.grid": True,
+    "axes.formatter.useoffset": False,
+    "grid.color": "#ececec",
+    "grid.linewidth": 0.5,
+    "legend.frameon": False,
+    "lines.markersize": 4,
+    "pdf.fonttype": 42,  # Publishers refuse Type 3 fonts.
+    **{f"{side}tick.major.{key}": value for side in "xy" for key, value in {"size": 2.5, "width": 0.6}.items()},
+}
+WIDTH = 7.0
+"""Inches: the text width of a two-column paper."""
+MOST_PANELS = 18
+RANGE = ("pi", 100)
+"""Seaborn's name for the interval from the least to the greatest value. Unlike a bootstrap, it needs no draws."""
+_DASHES = ("", (4, 1.5), (1, 1.2), (5, 1.2, 1, 1.2), (7, 3), (3, 1, 1, 1, 1, 1))
+_MARKERS = "os^DvP"
+
+
+@dataclass(frozen=True)
+class Drawing:
+    figure: Figure
+    title: str
+    sentences: Sequence[str]
+    """The caption. It says what to look for, and never a result."""
+
+
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    label: str
+    """Of the quantity in the column `value`. Panels with the same label have the same scale."""
+    rows: pd.DataFrame
+    logarithmic: bool = False
+    """Use a logarithmic scale if the values span more than a decade."""
+    per_image: bool = False
+    """The rows are images, not seeds: show their median and quartiles."""
+
+
+def grid(panels: Sequence[Panel], across: int, draw: Callable[[Axes, Panel], None], height: float = 2.1) -> Figure:
+    """Draw each panel. `across` of them belong side by side."""
+    shown = panels[:MOST_PANELS]
+    columns = across if 2 <= across <= 4 else 2 if len(shown) == 4 else min(len(shown), 3)
+    lines = math.ceil(len(shown) / columns)
+    size = (WIDTH, height * lines + 0.5) if columns > 1 else (0.62 * WIDTH, height + 1)
+    figure = Figure(size, layout="constrained")
+    first: dict[str, Axes] = {}
+    for number, panel in enumerate(shown, start=1):
+        plot = figure.add_subplot(lines, columns, number)
+        draw(plot, panel)
+        plot.set_title(wrap(panel.title, 96 // max(columns, 2)))
+        if panel.label:
+            plot.set_ylabel(wrap(panel.label, 28))
+            if panel.logarithmic:
+                log_scale(plot, "y", pd.concat([other.rows["value"] for other in shown if other.label == panel.label]))
+            if first.setdefault(panel.label, plot) is not plot:
+                plot.sharey(first[panel.label])
+    for plot in first.values():
+        plot.autoscale(axis="y")
+    if len(panels) > len(shown):
+        figure.suptitle(f"The first {len(shown)} of {len(panels)} panels", fontsize="medium")
+    return figure
+
+
+def curves(panels: Sequence[Panel], across: int, x: Axis, hue: Axis | None, style: Axis | None = None) -> Figure:
+    """Lines against `x` with bands, or points with bars where `x` is no number."""
+    nominal = bool(x.names) and (x.numbers is None or len(x.names) == 1)
+
+    def draw(plot: Axes, panel: Panel) -> None:
+        rows = panel.rows
+        position = rows[x.column].map(x.positions) if x.names else rows[x.column]
+        options = encoding(rows, hue, style)
+        if nominal:
+            position = position + _dodge(rows, [options.get("hue"), options.get("style")])
+            options |= {"err_style": "bars", "linestyle": "", "dashes": False}
+        else:
+            options["err_kws"] = {"linewidth": 0, "alpha": 0.18}
+        if position.nunique() > 20 and not nominal:
+            options |= {"markers": False, "marker": None}
+        summary = {"estimator": "median", "errorbar": ("pi", 50)} if panel.per_image else {"errorbar": RANGE}
+        sns.lineplot(rows, x=position.astype(float), y="value", ax=plot, **summary, **options)
+        x.mark(plot)
+        if not x.names:
+            plot.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=position.max() > 1))
+
+    figure = grid(panels, across, draw)
+    marked = nominal or panels[0].rows[x.column].nunique() <= 20
+    legend(figure, hue, style, lines=not nominal, markers=marked)
+    return figure
+
+
+def encoding(rows: pd.DataFrame, hue: Axis | None, style: Axis | None) -> dict[str, Any]:
+    """Seaborn's arguments for a colour per value of `hue`, and dashes and a marker per value of `style`."""
+    options: dict[str, Any] = {"legend": False}
+    options |= {"hue": hue.column, "palette": dict(hue.colours)} if hue else {"color": GREY}
+    if style and style.column in rows:
+        markers, dashes = (dict(zip(style.names, cycle(kinds))) for kinds in (_MARKERS, _DASHES))
+        return options | {"style": style.column, "markers": markers, "dashes": dashes}
+    return options | {"marker": "o"}
+
+
+def _dodge(rows: pd.DataFrame, columns: list[str | None]) -> pd.Series | float:
+    """Offsets that keep points at the same position apart."""
+    keys = [column for column in columns if column]
+    if not keys:
+        return 0.0
+    series = rows.groupby(keys, sort=False).ngroup()
+    return (series - series.max() / 2) * 0.6 / (series.max() + 1)
+
+
+def log_scale(plot: Axes, side: str, values: pd.Series) -> None:
+    """Make a side logarithmic if `values` call for it. Zeros, and values as good as zero, get a linear stretch."""
+    finite = values[np.isfinite(values)]
+    if not (finite > 0).any() or finite.max() < 20 * finite.min():
+        return
+    sizeable = finite[finite > 1e-4 * finite[finite > 0].quantile(0.6, interpolation="higher")]
+    axis, set_scale = (plot.xaxis, plot.set_xscale) if side == "x" else (plot.yaxis, plot.set_yscale)
+    if len(sizeable) == len(finite):
+        set_scale("log")
+    elif sizeable.max() >= 20 * sizeable.min():
+        set_scale("symlog", linthresh=10 ** math.floor(math.log10(sizeable.min())), linscale=0.6)
+    else:
+        return
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}".replace("e+0", "e").replace("e-0", "e−")))
+    axis.set_minor_locator(NullLocator())
+
+
+def legend(
+    figure: Figure, hue: Axis | None, style: Axis | None = None, lines: bool = True, markers: bool = True
+) -> None:
+    """The key to the colours above the panels, and that to the dashes and markers below them."""
+    if hue and len(hue.names) > 1:
+        look: dict[str, Any] = {"linewidth": 2.5} if lines else {"linestyle": "", "marker": "o", "markersize": 6}
+        _key(figure, hue, [Line2D([], [], color=hue.colours[value], **look) for value in hue.names], "upper")
+    if style and len(style.names) > 1:
+        handles = [
+            Line2D([], [], color=GREY, marker=marker if markers else "", dashes=dashes, linewidth=1.2 * lines)
+            for _, marker, dashes in zip(style.names, cycle(_MARKERS), cycle(_DASHES))
+        ]
+        _key(figure, style, handles, "lower")
+
+
+def _key(figure: Figure, axis: Axis, handles: list[Line2D], side: str) -> None:
+    names = [wrap(name, 40) for name in axis.names.values()]
+    entry = 0.5 + 0.06 * min(max(map(len, names)), 40)
+    lines = math.ceil(len(names) / max(int(figure.get_figwidth() / entry), 1))
+    key = figure.legend(
+        handles,
+        ["-"] * len(names),
+        title=axis.title or None,
+        loc=f"outside {side} center",
+        ncols=math.ceil(len(names) / lines),
+        columnspacing=1.2,
+        borderpad=0,
+    )
+    # Set afterwards, because matplotlib before 3.10 drops a label that starts with an underscore.
+    for text, name in zip(key.get_texts(), names, strict=True):
+        text.set_text(name)
+    figure.set_figheight(figure.get_figheight() + 0.16 * (lines - 1))
+
+
+def wrap(text: str, width: int) -> str:
+    return "\n".join(textwrap.fill(line, width, break_on_hyphens=False) for line in text.splitlines())
+
+
+def heading(*parts: str) -> str:
+    """A panel's title, from the parts that are not empty."""
+    return "\n".join(filter(None, parts))

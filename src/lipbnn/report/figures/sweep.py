@@ -1,0 +1,151 @@
+"""One experiment's results, with the part that each of its axes plays in a figure."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lipbnn.report import labels
+from lipbnn.report.figures.axis import Axis, level, setting_axis
+from lipbnn.results.reading import Results
+
+_CONTEXT = ("dataset", "model")
+
+
+@dataclass(frozen=True)
+class Sweep:
+    name: str
+    title: str
+    section: str
+    scale: str
+    """A sentence on how much data and training the experiment has."""
+    axes: tuple[Axis, ...]
+    """The axis that the experiment asks about comes first; the data set and the model come last."""
+    metrics: pd.DataFrame
+    history: pd.DataFrame
+    per_image: pd.DataFrame
+    examples: list[dict[str, Any]]
+
+    @property
+    def main(self) -> Axis:
+        return self.axes[0]
+
+    @property
+    def second(self) -> Axis | None:
+        return self.axes[1] if len(self.axes) > 1 else None
+
+    @property
+    def varies(self) -> bool:
+        return len(self.main.names) > 1
+
+    def rows(self, *metrics: str) -> pd.DataFrame:
+        """The rows of these metrics, with values in the units that are shown."""
+        rows = self.metrics[self.metrics["metric"].isin(metrics)]
+        return rows.assign(value=rows["value"] * [labels.metric(name).scale for name in rows["metric"]])
+
+    def once(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """One row per cell and seed: where several predictors were scored, that with the most samples."""
+        keys = [*(axis.column for axis in self.axes), "seed"]
+        return rows.sort_values("samples", kind="stable").drop_duplicates(keys, keep="last").sort_index()
+
+    def strongest(self, metric: str) -> tuple[pd.DataFrame, str]:
+        """A metric under the strongest attack of one threat model, and its name: clipped if possible, the middle ε."""
+        rows = self.rows(metric)
+        rows = rows[rows["attack"] == "strongest"]
+        if rows.empty:
+            return rows, ""
+        clip = bool(rows["clip"].any())
+        rows = rows[rows["clip"] == clip]
+        (epsilon,) = spaced(rows["epsilon"], 1)
+        return self.once(rows[rows["epsilon"] == epsilon]), threat_label(epsilon, clip)
+
+    def groups(self, rows: pd.DataFrame, after: int) -> list[tuple[str, pd.DataFrame]]:
+        """Split by the axes that are left when the first `after` are drawn, so that no two cells are averaged."""
+        groups: list[tuple[list[str], pd.DataFrame]] = [([], rows)]
+        for axis in self.axes[after:]:
+            groups = [
+                ([*names, labels.coordinate_label(axis.setting, value)], part)
+                for names, group in groups
+                for value in axis.names
+                if len(part := group[group[axis.column] == value])
+            ]
+        return [(", ".join(names), group) for names, group in groups if len(group)]
+
+    def spread(self, middle: str = "Lines", marks: str = "bands") -> str:
+        seeds = self.metrics["seed"].nunique()
+        return f"{middle} are means over {seeds} seeds, and {marks} their range." if seeds > 1 else "One seed."
+
+
+def read_sweeps(results: Results) -> list[Sweep]:
+    return [_sweep(results, name, experiment) for name, experiment in results.study["experiments"].items()]
+
+
+def _sweep(results: Results, name: str, experiment: dict[str, Any]) -> Sweep:
+    everything = results.metrics
+    axes = [
+        setting_axis(
+            setting,
+            _levels(everything.loc[everything["experiment"] == name, setting].drop_duplicates()),
+            _levels(everything[setting].dropna().drop_duplicates()),
+        )
+        for setting in experiment["axes"] or ["dataset"]
+    ]
+    axes.sort(key=lambda axis: (axis.setting in _CONTEXT, axis.setting != "prior_variance", axis.numbers is None))
+
+    def own(frame: pd.DataFrame) -> pd.DataFrame:
+        frame = frame[frame["experiment"] == name]
+        stored = {axis.column: frame.get(f"{axis.setting}_axis", frame[axis.setting]) for axis in axes}
+        return frame.assign(**{column: _levels(values) for column, values in stored.items()})
+
+    settings = experiment["settings"]
+    title = settings["title"] or name
+    return Sweep(
+        name=name,
+        title=title,
+        section=settings["report"]["section"] or title,
+        scale=_scale(experiment, results.study["runs"], everything.loc[everything["experiment"] == name, "run"]),
+        axes=tuple(axes),
+        metrics=_whole_means(own(everything), axes),
+        history=own(results.history),
+        per_image=own(results.per_image),
+        examples=[example for example in results.examples if example["experiment"] == name],
+    )
+
+
+def _whole_means(metrics: pd.DataFrame, axes: list[Axis]) -> pd.DataFrame:
+    """Drop a measurement that is not finite for some seed: seaborn would average the others without a word."""
+    keys = [*(axis.column for axis in axes), "metric", "attack", "epsilon", "clip", "samples"]
+    finite = np.isfinite(metrics["value"]).groupby([metrics[key] for key in keys], dropna=False).transform("all")
+    return metrics[finite]
+
+
+def _scale(experiment: dict[str, Any], runs: dict[str, Any], names: pd.Series) -> str:
+    def span(counts: Iterable[int]) -> str:
+        ordered = sorted(counts)
+        return " to ".join(f"{count:,}" for count in dict.fromkeys([ordered[0], ordered[-1]]))
+
+    data = experiment["data"]
+    return (
+        f"Training images: {span(part['train'] for part in data)}; "
+        f"{'validation' if data[0]['validation'] else 'test'} images: {span(part['test'] for part in data)}; "
+        f"epochs: {span(runs[name]['training']['epochs'] for name in names.unique())}."
+    )
+
+
+def _levels(column: pd.Series) -> pd.Series:
+    return column.astype(object).map(level)
+
+
+def threat_label(epsilon: float, clip: object) -> str:
+    return f"ε = {epsilon:g}, {labels.clip_label(clip)}"
+
+
+def spaced(radii: Iterable[float], count: int) -> Sequence[float]:
+    """At most `count` of the radii, from the middles of equal parts of their range. Zero only if it is alone."""
+    distinct = sorted(set(radii))
+    distinct = [radius for radius in distinct if radius > 0] or distinct
+    if len(distinct) <= count:
+        return distinct
+    return [distinct[((2 * part + 1) * len(distinct) - 1) // (2 * count)] for part in range(count)]

@@ -1,0 +1,94 @@
+"""Which figures a study gets, and how they are stored."""
+
+import io
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import matplotlib.style
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from PIL import Image
+
+from lipbnn.files import write_bytes, write_json
+from lipbnn.report.figures import attacks, certificates, constants, training
+from lipbnn.report.figures.claims import claims
+from lipbnn.report.figures.examples import examples
+from lipbnn.report.figures.heatmap import heatmap
+from lipbnn.report.figures.panels import STYLE, Drawing
+from lipbnn.report.figures.sweep import Sweep, read_sweeps
+from lipbnn.report.figures.uncertainty import histograms
+from lipbnn.results.reading import Results, read_results
+from lipbnn.settings.run import slug
+
+DPI = 170
+KINDS: dict[str, Callable[[Sweep], Drawing | None]] = {
+    "constant": constants.constant,
+    "tradeoff": constants.tradeoff,
+    "heatmap": heatmap,
+    "epsilon": attacks.epsilon,
+    "rivals": attacks.rivals,
+    "prior-samples": constants.prior_samples,
+    "bracket": constants.bracket,
+    "certificate": certificates.certificate,
+    "margin": certificates.margin,
+    "histograms": histograms,
+    "norms": training.norms,
+    "training": training.training,
+    "examples": examples,
+}
+_ONCE_PER_SECTION = ("training", "examples")
+
+
+def write_figures(folder: Path) -> None:
+    """Write `figures/NAME.pdf`, `figures/NAME.png` and their index, from the result files in `folder`."""
+    target = folder / "figures"
+    items: dict[str, dict[str, Any]] = {}
+    # The default style comes first, so that a user's matplotlibrc changes nothing.
+    with matplotlib.style.context(["default", STYLE]):
+        for kind, sweep, drawing in drawings(read_results(folder)):
+            name = stem = f"{slug(sweep.name).lower()}-{kind}" if sweep else kind
+            while name in items:
+                name = f"{stem}-{len(items)}" if name == stem else f"{name}-2"
+            _save(drawing.figure, target, name)
+            items[name] = {
+                "name": name,
+                "kind": kind,
+                "section": sweep.section if sweep else "",
+                "experiments": [sweep.name] if sweep else [],
+                "title": f"{sweep.title}: {drawing.title}" if sweep else drawing.title,
+                "caption": " ".join(filter(None, [*drawing.sentences, sweep.scale if sweep else ""])),
+                "inches": [round(float(side), 2) for side in drawing.figure.get_size_inches()],
+            }
+    for file in [*target.glob("*.png"), *target.glob("*.pdf")]:
+        if file.stem not in items:
+            file.unlink()
+    write_json(target / "index.json", {"items": list(items.values())})
+
+
+def drawings(results: Results) -> Iterator[tuple[str, Sweep | None, Drawing]]:
+    """Every figure that has data, with its kind and its experiment."""
+    if drawing := claims(results.claims):
+        yield "claims", None, drawing
+    drawn = set()
+    for sweep in read_sweeps(results):
+        for kind, draw in KINDS.items():
+            if kind in _ONCE_PER_SECTION and (kind, sweep.section) in drawn:
+                continue
+            if drawing := draw(sweep):
+                drawn.add((kind, sweep.section))
+                yield kind, sweep, drawing
+
+
+def _save(figure: Figure, target: Path, name: str) -> None:
+    figure.set_dpi(DPI)
+    canvas = FigureCanvasAgg(figure)
+    canvas.draw()
+    # A palette makes the file a third of the size, and the reference results are committed.
+    pixels = Image.frombuffer("RGBA", canvas.get_width_height(), bytes(canvas.buffer_rgba())).convert("RGB")
+    png, pdf = io.BytesIO(), io.BytesIO()
+    pixels.quantize(256, Image.Quantize.MAXCOVERAGE).save(png, "png", dpi=(DPI, DPI))
+    figure.set_layout_engine("none")  # Finding the layout is most of the cost, and once is enough.
+    figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
+    write_bytes(target / f"{name}.png", png.getvalue())
+    write_bytes(target / f"{name}.pdf", pdf.getvalue())

@@ -1,0 +1,1 @@
+"""From notebooks that have run to one HTML page that needs no network."""

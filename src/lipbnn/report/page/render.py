@@ -1,0 +1,90 @@
+"""The page: chapters from cells, then numbers for headings and captions, and the contents."""
+
+import base64
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from nbformat import NotebookNode
+from pygments import highlight
+from pygments.formatters import HtmlFormatter
+from pygments.lexers import PythonLexer
+
+from lipbnn.report.chapter import paragraphs
+from lipbnn.report.page.markdown import formula, markdown
+
+Cells = Sequence[NotebookNode]
+
+
+@dataclass(frozen=True)
+class _Chapter:
+    title: str
+    parts: list[str]
+    """The titles of its subsections."""
+    body: str
+    code: str
+
+
+def render_page(study: dict[str, Any], chapters: Sequence[tuple[Cells, Path | None]]) -> str:
+    """Each chapter comes as its executed cells and, if it is a user's, its file."""
+    counts: Counter[str] = Counter()
+    templates = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
+    return templates.get_template("report.html.j2").render(
+        title=study["title"],
+        description=paragraphs(study["description"]),
+        chapters=[_chapter(cells, file, number, counts) for number, (cells, file) in enumerate(chapters, start=1)],
+        code_style=HtmlFormatter().get_style_defs(".highlight"),
+    )
+
+
+def _chapter(cells: Cells, file: Path | None, number: int, counts: Counter[str]) -> _Chapter:
+    body = "\n".join(_cell(cell, file.parent if file else Path()) for cell in cells)
+    title = escape(file.stem if file else "")
+    if heading := re.search(r"<h2>(.*?)</h2>", body, re.DOTALL):
+        title, body = heading[1], body.replace(heading[0], "", 1)
+    parts: list[str] = []
+
+    def subsection(match: re.Match[str]) -> str:
+        parts.append(match[1])
+        return f'<h3 id="part-{number}-{len(parts)}"><span>{number}.{len(parts)}</span> {match[1]}</h3>'
+
+    def caption(match: re.Match[str]) -> str:
+        counts[match[1]] += 1
+        return f'<b class="number">{match[1]} {counts[match[1]]}.</b>'
+
+    body = re.sub(r"<h[23]>(.*?)</h[23]>", subsection, body, flags=re.DOTALL)
+    body = re.sub(r'<b class="number">(\w+)</b>', caption, body)
+    # The parameters hold a path on this machine, and the page is meant to be passed on.
+    code = [
+        c.source for c in cells if c.cell_type == "code" and "injected-parameters" not in c.metadata.get("tags", ())
+    ]
+    return _Chapter(title, parts, body, highlight("\n\n".join(code), PythonLexer(), HtmlFormatter()) if code else "")
+
+
+def _cell(cell: NotebookNode, folder: Path) -> str:
+    if cell.cell_type == "markdown":
+        return markdown(cell.source, folder, cell.get("attachments"))
+    return "".join(_output(output, folder) for output in cell.get("outputs", ()))
+
+
+def _output(output: NotebookNode, folder: Path) -> str:
+    """The richest form of an output that needs no script. What a cell warns of is left out."""
+    data = output.get("data", {})
+    if "text/html" in data:
+        return str(data["text/html"])
+    if "text/markdown" in data:
+        return markdown(data["text/markdown"], folder)
+    if "text/latex" in data:
+        return formula(data["text/latex"].strip().strip("$"), "block")
+    for kind in ("image/svg+xml", "image/png", "image/jpeg"):
+        if kind in data:
+            content = base64.b64encode(data[kind].encode()).decode() if "svg" in kind else data[kind].strip()
+            return f'<figure><img alt="A figure of this chapter" src="data:{kind};base64,{content}"></figure>'
+    text = output.get("text", "") if output.get("name") == "stdout" else data.get("text/plain", "")
+    plain = re.sub(r"\x1b\[[0-9;]*[A-Za-z]", "", text)
+    return f"<pre>{escape(plain)}</pre>" if plain.strip() else ""

@@ -100,21 +100,23 @@ class StudySettings(Settings):
 
 
 class ScaleMixtureOptions(Settings):
-    weight: float | None = Field(None, gt=0, lt=1)
-    """The share of the wide component."""
-    ratio: float | None = Field(None, gt=0, lt=1)
-    """How much narrower the other component is."""
+    weight: float = Field(0.5, gt=0, lt=1)
+    """The probability of the wide Gaussian."""
+    ratio: float = Field(0.1, gt=0, lt=1)
+    """The narrow Gaussian's standard deviation over the wide one's."""
 
 
 class SebrOptions(Settings):
-    squared: bool | None = None
-    """Penalise half the square of each layer's norm, or the norm itself."""
-    iterations: Count | None = None
-    """Power iterations per step."""
+    squared: bool = True
+    """Sum half the square of each layer's norm, or else the norms themselves."""
+    iterations: Count = 3
+    """Power iterations per step, starting from the last step's vector."""
 
 
 class SampledOptions(SebrOptions):
-    draws: Count | None = None
+    iterations: Count = 10
+    """Power iterations per step, starting from a random vector."""
+    draws: Count = 10
     """Monte Carlo draws per step."""
 
 
@@ -124,4 +126,4 @@ OPTIONS: dict[str, type[Settings]] = {
     "sebr_literal": SampledOptions,
     "direct": SampledOptions,
 }
-"""The `options` of the built-in parts that take any. Their defaults are those of the class or function."""
+"""The `options` of the built-in parts that take any."""

@@ -65,7 +65,7 @@ def check_model(settings: ExperimentSettings, extent: Extent, dataset: str, wher
 
 
 def with_checked_options(part: C, where: Where, *keys: str | int) -> C:
-    """A built-in model, prior or penalty with its options checked and in their proper types."""
+    """A built-in model, prior or penalty with its options checked. A default is left out, so it names no new run."""
     if not part.options or plugin_parts(part.name):
         return part
     section: type[Settings] | None = OPTIONS.get(part.name)
@@ -73,7 +73,7 @@ def with_checked_options(part: C, where: Where, *keys: str | int) -> C:
         raise where(*keys, "options").error(f"{part.name} takes no options. Remove them.")
     options = {where(*keys, "options", key).word(key): value for key, value in part.options.items()}
     checked = validate(section, options, where(*keys, "options"))
-    return part.model_copy(update={"options": checked.model_dump(exclude_none=True)})
+    return part.model_copy(update={"options": checked.model_dump(exclude_defaults=True)})
 
 
 def check_attacks(attacks: Iterable[tuple[int, Attack]], where: Where) -> None:

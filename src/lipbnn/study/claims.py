@@ -3,12 +3,8 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from lipbnn.data.catalogue import BUILT_IN
-from lipbnn.settings.attack import METHODS
 from lipbnn.settings.base import as_list, respell, suggest
-from lipbnn.settings.claims import Claim, Comparison, Filter
-from lipbnn.settings.model import MODELS
-from lipbnn.settings.run import short_name
+from lipbnn.settings.claims import Claim, Comparison
 from lipbnn.study.axes import COORDINATES, MEASUREMENT_COLUMNS
 from lipbnn.study.places import Place, locate
 from lipbnn.study.plan import Experiment
@@ -17,7 +13,6 @@ from lipbnn.study.validation import validate
 from lipbnn.study.yaml_file import read_yaml
 
 _FILTERS = ("where", "treatment", "control")
-_BUILT_IN_NAMES: dict[str, Mapping[str, Any]] = {"dataset": BUILT_IN, "model": MODELS, "attack": METHODS}
 
 
 def gather_claims(reader: Reader, study: StudyFile, experiments: Mapping[str, Experiment]) -> tuple[Claim, ...]:
@@ -37,7 +32,7 @@ def gather_claims(reader: Reader, study: StudyFile, experiments: Mapping[str, Ex
                 if inline and file is study:
                     _check(test, experiments, content, index, place)
                 if all(name in experiments for _, name in _named_experiments(test)):
-                    test = _respelled(test).model_copy(update={"experiment": test.experiment or (*map(str, scope),)})
+                    test = test.model_copy(update={"experiment": test.experiment or (*map(str, scope),)})
                     kept += [] if test in kept else [test]
     return tuple(declared[key][0].model_copy(update={"tests": tuple(kept)}) for key, kept in tests.items() if kept)
 
@@ -71,21 +66,12 @@ def _check(test: Comparison, experiments: Mapping[str, Experiment], content: Any
     used = {key: getattr(test, key) for key in _FILTERS} | {"along": as_list(test.along or []), "each": test.each}
     for key, names in used.items():
         for name in names:
-            if name not in columns:
+            if not any(_spells(name, column) for column in columns):
                 raise locate(content, ["tests", index, key, name], place).error(
                     f"metrics.csv has no column '{name}'. {suggest(name, columns)}"
                 )
 
 
-def _respelled(test: Comparison) -> Comparison:
-    """`test` with names spelled as in `metrics.csv`: `MNIST` as `mnist`, and a plug-in without its file."""
-
-    def spelled(column: str, value: Any) -> Any:
-        if not isinstance(value, str):
-            return value
-        return respell(value, _BUILT_IN_NAMES.get(column, ())) or short_name(str(value))
-
-    def filtered(wanted: Filter) -> Filter:
-        return {str(column): tuple(spelled(column, value) for value in values) for column, values in wanted.items()}
-
-    return test.model_copy(update={key: filtered(getattr(test, key)) for key in _FILTERS})
+def _spells(name: str, column: str) -> bool:
+    """An axis may be named with or without its section."""
+    return bool(respell(name, [column])) or name.endswith(f".{column}") or column.endswith(f".{name}")

@@ -33,7 +33,7 @@ def read_draft(content: dict[str, Any], place: Place, parent: Draft | None = Non
     for part in COMPONENTS:
         old, new = inherited.get(part), own.get(part)
         default = ExperimentSettings.model_fields[part].get_default(call_default_factory=True).name
-        if isinstance(old, dict) and isinstance(new, dict) and renames(old.get("name", default), new):
+        if isinstance(old, dict) and isinstance(new, dict) and renames(old.get("name") or default, new):
             del inherited[part]
     # An inherited axis would silently win over a value that this experiment sets.
     kept = [axis for axis in parent.axes if not (axis.key and sets(own, axis.key))] if parent else []
@@ -77,8 +77,16 @@ def _merge_axes(inherited: list[Axis], grid: dict[str, Any], experiment: Place) 
 def _check_no_overlap(axes: list[Axis]) -> None:
     for labelled in (axis for axis in axes if not axis.key):
         for axis in axes:
-            if axis.key and any(sets(group, axis.key) for group in labelled.values):
-                raise labelled.place.error(
-                    f"sets {'.'.join(axis.key)}, which is also an axis ({axis.place}). "
-                    f"Keep one of the two; `{axis.column}: null` under `grid:` removes an inherited axis."
-                )
+            varied = [axis.key] if axis.key else [key for group in axis.values for key in _leaves(group)]
+            for key in varied if axis is not labelled else ():
+                if any(sets(group, key) for group in labelled.values):
+                    raise labelled.place.error(
+                        f"sets {'.'.join(key)}, and so does another axis ({axis.place}). "
+                        f"Keep one of the two; `{axis.column}: null` under `grid:` removes an inherited axis."
+                    )
+
+
+def _leaves(settings: Any) -> list[Key]:
+    if not isinstance(settings, dict):
+        return [()]
+    return [(name, *rest) for name, value in settings.items() for rest in _leaves(value)]

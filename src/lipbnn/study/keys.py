@@ -24,10 +24,16 @@ def section_of(annotation: Any) -> type[Settings] | None:
     return next(filter(None, map(section_of, get_args(annotation))), None)
 
 
+@cache
+def sections_in(section: type[Settings]) -> dict[str, type[Settings]]:
+    """The keys of `section` that have keys of their own."""
+    return {name: inner for name, field in section.model_fields.items() if (inner := section_of(field.annotation))}
+
+
 def _walk(section: type[Settings], prefix: Key) -> Iterator[Key]:
-    for name, field in section.model_fields.items():
+    for name in section.model_fields:
         yield (*prefix, name)
-        if inner := section_of(field.annotation):
+        if inner := sections_in(section).get(name):
             yield from _walk(inner, (*prefix, name))
 
 
@@ -42,7 +48,15 @@ def with_leaf(name: str) -> list[str]:
 
 
 def nearest(name: str, names: list[str]) -> str | None:
-    return respell(name, names) or next(iter(get_close_matches(name.lower(), names, n=1)), None)
+    """Another spelling, a slip of the keys, or a short form such as `eps`, `lambda` or `lr`."""
+    word = name.lower()
+    guesses = [
+        *get_close_matches(word, names, n=1, cutoff=0.8),
+        *(full for full in names if len(word) > 2 and any(part.startswith(word) for part in full.split("_"))),
+        *(full for full in names if word == "".join(part[:1] for part in full.split("_"))),
+        *get_close_matches(word, names, n=1),
+    ]
+    return respell(name, names) or next(iter(guesses), None)
 
 
 def find_key(name: str, place: Place) -> Key:

@@ -27,14 +27,12 @@ def spelled_out(settings: dict[str, Any]) -> dict[str, Any]:
 
 
 def merge(base: dict[str, Any], change: dict[str, Any]) -> dict[str, Any]:
-    """Mappings merge deeply, None removes a key, and anything else replaces."""
+    """Mappings merge deeply, and anything else replaces. A None stays until `validate` has checked its key."""
     keys = {key: key for key in change}  # The change's own keys know where they were written.
     merged = {keys.get(key, key): value for key, value in base.items()}
     for key, value in change.items():
         old = merged.get(key)
-        if value is None:
-            merged.pop(key, None)
-        elif isinstance(value, dict):
+        if isinstance(value, dict):
             keep = isinstance(old, dict) and not (key in COMPONENTS and renames(old.get("name"), value))
             merged[key] = merge(merged[key] if keep else {}, value)
         else:
@@ -52,7 +50,7 @@ def assign(settings: dict[str, Any], key: Key, value: Any, place: Place) -> dict
     for name in reversed(key[1:]):
         value = {place.word(name): value}
     if key[0] == "attacks" and key[1:]:
-        entries = settings.get("attacks", DEFAULT_ATTACKS)
+        entries = DEFAULT_ATTACKS if settings.get("attacks") is None else settings["attacks"]
         return {**settings, "attacks": [merge(entry, value) if isinstance(entry, dict) else entry for entry in entries]}
     return merge(settings, spelled_out({place.word(key[0]): value}))
 

@@ -6,7 +6,7 @@ and a path starts from the folder of the file that wrote it.
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -60,7 +60,8 @@ def locate(content: Any, keys: Iterable[str | int], otherwise: Place) -> Place:
             content = content[key]
         elif isinstance(content, list) and isinstance(key, int) and key < len(content):
             content = content[key]
-            place = place_of(next(iter(content), None) if isinstance(content, dict) else content, place)
+            first = place_of(next(iter(content), None) if isinstance(content, dict) else content, place)
+            place = replace(place, line=first.line) if first.file == place.file else place
         elif not isinstance(key, int):  # An index may stand for a lone value.
             break
     return place

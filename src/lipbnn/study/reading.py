@@ -6,9 +6,9 @@ from typing import Any
 
 from lipbnn import shipped
 from lipbnn.settings.base import as_list, suggest
-from lipbnn.settings.study import StudySettings
+from lipbnn.settings.study import ExperimentSettings, StudySettings
 from lipbnn.study.draft import Draft, read_draft
-from lipbnn.study.places import Place, is_file, locate, place_of
+from lipbnn.study.places import Place, is_file, locate
 from lipbnn.study.validation import mapping, shown, validate
 from lipbnn.study.yaml_file import read_yaml
 
@@ -85,6 +85,8 @@ class Reader:
         place = locate(study.experiments, [name], Place(study.path))
         if not name.strip():
             raise place.error("an experiment needs a name.")
+        if name in ExperimentSettings.model_fields and not isinstance(study.experiments[name], dict | None):
+            raise place.error("is a setting. Put a name for the experiment under `experiments:`, and this under it.")
         content = mapping(study.experiments[name], place, "model: mlp-small")
         if content.get("extends") is None:
             return read_draft(content, place)
@@ -114,7 +116,7 @@ class Reader:
 def _read(path: Path) -> StudyFile:
     place = Place(path)
     content = mapping(read_yaml(path), place, "experiments: {...}")
-    head = {key: value for key, value in content.items() if key not in ("experiments", "claims") and value is not None}
-    where = place_of(next((key for key in content if key == "experiments"), None), place)
+    head = {key: value for key, value in content.items() if key not in ("experiments", "claims")}
+    where = locate(content, ["experiments"], place)
     settings = validate(StudySettings, head, place)
     return StudyFile(path, settings, content, mapping(content.get("experiments"), where, "my-experiment: {...}"))

@@ -14,7 +14,7 @@ from lipbnn.settings.claims import Claim, Comparison
 from lipbnn.settings.model import MODELS, ModelSettings
 from lipbnn.settings.study import OPTIONS, ExperimentSettings, StudySettings
 from lipbnn.study.grid import MAX_CELLS
-from lipbnn.study.keys import section_of
+from lipbnn.study.keys import sections_in
 from lipbnn.study.merging import SWITCHES
 from lipbnn.study.schema import SCHEMA_FILE, schema_text
 from lipbnn.study.validation import allowed_range
@@ -44,9 +44,8 @@ def generated_files() -> dict[Path, str]:
 
 def settings_page() -> str:
     parts = [_INTRODUCTION, "## The study", _keys(StudySettings), "## An experiment", _keys(ExperimentSettings)]
-    for name, field in ExperimentSettings.model_fields.items():
-        if section := section_of(field.annotation):
-            parts += [f"### `{name}`", _keys(section), *_presets(section)]
+    for name, section in sections_in(ExperimentSettings).items():
+        parts += [f"### `{name}`", _keys(section), *_presets(section)]
     parts.append("## Options of the built-in priors and penalties")
     for section in dict.fromkeys(OPTIONS.values()):
         parts += ["### " + " and ".join(f"`{name}`" for name in OPTIONS if OPTIONS[name] is section), _keys(section)]

@@ -15,6 +15,11 @@ _PROSE = {"title", "description", "cost", "section", "id", "words", "source", "n
 _TAG = "tag:yaml.org,2002:"
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 """libyaml, which PyYAML's wheels include, also allows tabs between words."""
+_STRAY_CHARACTERS = {
+    r"^ *\t": "YAML cannot be indented with tabs. Use spaces.",
+    r"(^ *|:)\xa0": "this line has a no-break space, as text copied from a web page does. Type a plain space.",
+    r"^```": "this line is Markdown, not YAML. Remove it.",
+}
 _ADVICE = {
     "mapping values are not allowed": "Check the indentation, and put quotes around text that contains ': '.",
     "cannot start any token": "Put quotes around text that starts with such a character.",
@@ -49,8 +54,11 @@ def scalar(text: str, place: Place) -> Any:
 
 def _syntax_error(path: Path, content: bytes, error: yaml.MarkedYAMLError) -> Exception:
     place = Place(path, error.problem_mark.line + 1 if error.problem_mark else 0)
-    if re.match(rb" *\t", b"".join(content.splitlines()[place.line - 1 : place.line])):
-        return place.error("YAML cannot be indented with tabs. Use spaces.")
+    lines = content.decode(errors="replace").split("\n")
+    for number in (place.line, place.line - 1):  # The parser may stumble only on the next line.
+        for pattern, cause in _STRAY_CHARACTERS.items():
+            if re.search(pattern, "".join(lines[number - 1 : number])):
+                return Place(path, number).error(cause)
     problem = error.problem or "this is not YAML"
     start = f" from line {error.context_mark.line + 1} on" if error.context_mark else ""
     general = f"Check the indentation, brackets and quotes{start}."

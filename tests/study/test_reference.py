@@ -1,0 +1,57 @@
+import json
+
+import pytest
+import yaml
+from jsonschema import Draft202012Validator
+
+from lipbnn.study.listing import list_studies
+from lipbnn.study.reading import STUDIES
+from lipbnn.study.reference import generated_files
+from lipbnn.study.schema import schema_text
+from lipbnn.study.starter import TEMPLATES
+
+
+@pytest.fixture(scope="module")
+def editor():
+    schema = json.loads(schema_text())
+    Draft202012Validator.check_schema(schema)
+    return Draft202012Validator(schema)
+
+
+def test_the_committed_schema_and_reference_are_current():
+    for path, text in generated_files().items():
+        assert path.read_text("utf-8") == text, "Run: python -m lipbnn.study.reference"
+
+
+@pytest.mark.parametrize("path", [*sorted(STUDIES.glob("*.yaml")), TEMPLATES / "study.yaml.in"], ids=lambda p: p.name)
+def test_shipped_studies_fit_the_schema(editor, path):
+    editor.validate(yaml.safe_load(path.read_bytes()))
+
+
+def test_every_shipped_study_is_planned_and_listed():
+    studies = list_studies()
+    assert {study["name"] for study in studies} == {path.stem for path in STUDIES.glob("*.yaml")} >= {"demo"}
+    assert all(study["title"] != study["name"] and study["runs"] and study["cost"] for study in studies)
+
+
+@pytest.mark.parametrize(
+    ("keys", "valid"),
+    [
+        ("training: {learning_rate: 1e-3, epochs: 1e2, momentum: null}", True),
+        ("seed: 1, dataset: [MNIST, FashionMNIST], title: 2021", True),
+        ("model: lenet, prior: {name: laplace}, penalty: {layers: 1}", True),
+        ("attacks: fgsm, lipschitz: false, certificate: {images: 5}, timing: {penalties: sebr}", True),
+        ("attacks: {method: fgsm, epsilon: 0.1}, grid: {epochs: [1], way: {a: null}}, origins: {seed: null}", True),
+        ("trainig: {}", False),
+        ("training: {learning_rate: fast}", False),
+        ("training: {optimizer: lion}", False),
+        ("training: {momentum: 1}", False),
+        ("prior_variance: [1, 0]", False),
+        ("attacks: [{epsilon: 0.1}]", False),
+        ("lipschitz: 3", False),
+    ],
+)
+def test_the_schema_agrees_with_the_reader(editor, plan, refusal, keys, valid):
+    text = f"experiments: {{e: {{{keys}}}}}"
+    assert editor.is_valid(yaml.safe_load(text)) == valid
+    assert plan(text) if valid else refusal(text)

@@ -10,7 +10,7 @@ from lipbnn.evaluation.record import Record, Subject
 from lipbnn.model.device import allow_tf32
 from lipbnn.settings.evaluation import TimingEvaluation
 from lipbnn.settings.run import RunSettings, short_name
-from lipbnn.training.graphs import Step, fastest_step
+from lipbnn.training.replay import Step, fastest_step
 from lipbnn.training.trainer import Trainer
 
 ANY_LAMBDA = 0.01

@@ -45,7 +45,7 @@ def _character(character: str) -> str:
         return _CHARACTERS[character]
     if character.isascii():
         return "{}".join(character)  # A run of hyphens is no dash.
-    letter, *accents = unicodedata.normalize("NFD", character)
+    letter, *accents = list(unicodedata.normalize("NFD", character))
     if not (letter.isascii() and letter.isalpha()):
         return f"{{[}}U+{ord(character):04X}{{]}}"  # The default fonts have no glyph for it.
     for accent in filter(None, map(_ACCENTS.get, accents)):

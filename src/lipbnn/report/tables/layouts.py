@@ -60,7 +60,8 @@ def _parts(experiment: Experiment, found: Measurements) -> Iterator[tuple[str, M
     apart = [axis for axis in experiment.axes if axis not in across]
 
     def column(one: Measurement) -> Column:
-        return Column(*[labels.coordinate_label(axis, one.at[axis]) for axis in across] or ["Value"])
+        title, *group = [labels.coordinate_label(axis, one.at[axis]) for axis in across] or ["Value"]
+        return Column(title, "".join(group))
 
     for values, part in grouped(found, lambda one: tuple(one.at[axis] for axis in apart)).items():
         place = ", ".join(map(labels.coordinate_label, apart, values))

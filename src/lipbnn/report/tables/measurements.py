@@ -1,9 +1,9 @@
 """The rows of `metrics.csv`, gathered over seeds: what every table is made from."""
 
 import math
-from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
+from operator import itemgetter
 from typing import Any, TypeVar
 
 import pandas as pd
@@ -17,7 +17,8 @@ T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 Row = dict[str, Any]
 
-_SETTING = ("attack", "epsilon", "clip", "average", "samples", "gradient", "steps")
+_DETAILS = {"steps": "{:.0f} steps", "gradient": "{} gradient", "samples": "T = {:.0f}", "average": "mean {}"}
+_IDENTITY = ("metric", "variant", "attack", "epsilon", "clip", *_DETAILS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,15 +127,10 @@ def telling_axes(axes: Iterable[str], points: list[Row]) -> list[str]:
 
 
 def _gather(experiment: Experiment, rows: list[Row], coordinates: list[str], runs: Row) -> Iterable[Measurement]:
-    seen: Counter[Any] = Counter()
     for row in rows:
         if row["attack"] == "strongest":
             row.update(gradient=None, steps=None, variant=None)  # These are the winner's, which differs by seed.
         row["place"] = tuple(row[axis] for axis in coordinates)
-        identity = (row["place"], row["metric"], row["variant"], *(row[tag] for tag in _SETTING))
-        # Two attacks may differ only in a setting that has no column. Their order tells them apart.
-        seen[identity, row["seed"]] += 1
-        row.update(identity=identity, repeat=seen[identity, row["seed"]])
 
     telling: dict[str, set[str]] = {}
     attacked = (row for row in rows if row["metric"] == "adversarial_accuracy")
@@ -142,7 +138,7 @@ def _gather(experiment: Experiment, rows: list[Row], coordinates: list[str], run
         differing = {tag for tag in _DETAILS if len({use[tag] for use in uses}) > 1}
         telling.setdefault(attack, set()).update(differing)
 
-    for seeds in grouped(rows, lambda row: (row["identity"], row["repeat"])).values():
+    for seeds in grouped(rows, itemgetter("place", *_IDENTITY)).values():
         first = seeds[0]
         shown = [tag for tag in _DETAILS if tag in telling.get(first["attack"], ()) and first[tag] is not None]
         yield Measurement(
@@ -154,15 +150,6 @@ def _gather(experiment: Experiment, rows: list[Row], coordinates: list[str], run
             runs[first["run"]],
             {row["seed"]: math.nan if row["value"] is None else row["value"] for row in seeds},
         )
-
-
-_DETAILS = {
-    "steps": "{:.0f} steps",
-    "gradient": "{} gradient",
-    "samples": "T = {:.0f}",
-    "average": "mean {}",
-    "repeat": "no. {}",
-}
 
 
 def _norm_rows(results: Results) -> list[Row]:

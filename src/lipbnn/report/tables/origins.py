@@ -68,7 +68,11 @@ def _settings(experiment: Experiment) -> dict[str, str]:
     shared = _flatten({name: settings[name] for name in _PER_EXPERIMENT if settings[name]})
     found |= {key: value for key, value in shared if unread.get(key) != value}
 
-    attacks = [(attack["method"], dict(_flatten({"attacks": attack}))) for attack in settings["attacks"]]
+    methods = [attack["method"] for attack in settings["attacks"]]
+    names = [f"{m} no. {methods[:i].count(m) + 1}" if methods.count(m) > 1 else m for i, m in enumerate(methods)]
+    attacks = [
+        (name, dict(_flatten({"attacks": attack}))) for name, attack in zip(names, settings["attacks"], strict=True)
+    ]
     for key in dict.fromkeys(key for _, attack in attacks for key in attack):
         pairs = [(method, attack.get(key, "default")) for method, attack in attacks]
         found[key] = _by_label(pairs, labelled=key != "attacks.method")

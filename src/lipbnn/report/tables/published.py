@@ -2,6 +2,7 @@
 
 import csv
 import io
+import logging
 import math
 from dataclasses import dataclass, replace
 from decimal import Decimal, InvalidOperation
@@ -110,9 +111,16 @@ def counterparts(experiment: Experiment) -> dict[Measurement, Published]:
         except ValueError:
             return False
 
-    return {
+    found = {
         one: row
         for one in experiment.measurements
         for row in published.get(one.metric, [])
         if all(agrees(column, text, one) for column, text in row.where.items())
     }
+    if not found:
+        logging.getLogger(__name__).warning(
+            "Nothing in the experiment %s matches a published number in %s, so there is no comparison with it.",
+            experiment.name,
+            experiment.report["published"],
+        )
+    return found

@@ -24,7 +24,7 @@ def claims_tables(results: Results, experiments: list[Experiment]) -> Iterator[T
         return
     names = {name for cell in cells for name in (cell["experiment"] or "").split(", ")}
     tested = [experiment for experiment in experiments if experiment.name in names] or experiments
-    scales = grouped(tested, lambda e: scale(e.select("clean_accuracy"), spread=False, coordinates=False))
+    scales = grouped(tested, _scale)
     sizes = " ".join(
         text.replace("Scale", f"Scale of {listed((e.name for e in alike), 'and')}") if len(scales) > 1 else text
         for text, alike in scales.items()
@@ -44,8 +44,8 @@ def claims_tables(results: Results, experiments: list[Experiment]) -> Iterator[T
         )
         for cell in cells
     ]
-    stub = (Column("Claim", kind="word"), Column("Protocol", kind="word"), Column("Cell", kind="prose"))
-    yield Table("claim_cells", "Every cell of the claims", f"{_VERDICTS} {sizes}", stub + _OUTCOME, tuple(rows), 3)
+    head = (Column("Claim", kind="word"), Column("Protocol", kind="word"), Column("Cell", kind="prose"))
+    yield Table("claim_cells", "Every cell of the claims", f"{_VERDICTS} {sizes}", head + _OUTCOME, tuple(rows), 3)
 
 
 _OUTCOME = (
@@ -54,6 +54,12 @@ _OUTCOME = (
     Column("95% interval", kind="word"),
     Column("Verdict", kind="word"),
 )
+
+
+def _scale(experiment: Experiment) -> str:
+    sizes = scale(experiment.select("clean_accuracy"), spread=False, coordinates=False)
+    clipping = sorted(labels.clip_label(attack["clip"]) for attack in experiment.settings["attacks"])
+    return f"{sizes.removesuffix('.')}; {listed(clipping, 'and')} attacks." if clipping else sizes
 
 
 def _words(claim: Row) -> str:
@@ -113,7 +119,7 @@ def _disagreement(row: Row, experiment: Experiment) -> tuple[Cell, ...]:
     what = [
         metric.label,
         row["attack"] and labels.attack_label(row["attack"], row["clip"]),
-        row["epsilon"] is not None and labels.coordinate_label("epsilon", row["epsilon"]),
+        None if row["epsilon"] is None else labels.coordinate_label("epsilon", row["epsilon"]),
         row["variant"],
     ]
     numbers = (

@@ -1,0 +1,81 @@
+"""Making a reference from a finished study."""
+
+import os
+import re
+import shutil
+
+import pytest
+
+from lipbnn.errors import LipbnnError
+from lipbnn.files import write_json
+from lipbnn.report.reference import publish
+from lipbnn.results.reading import read_results
+
+
+@pytest.fixture
+def finished(everything, tmp_path, monkeypatch):
+    monkeypatch.setattr("os.fsync", lambda _: None)
+    folder = shutil.copytree(everything.folder, tmp_path / "my study", copy_function=shutil.copyfile)
+    figure = {"name": "curve", "kind": "x", "section": "Table 2", "experiments": [], "title": "A [b]", "caption": "c"}
+    write_json(folder / "figures" / "index.json", {"items": [figure]})
+    for name in ("figures/curve.png", "figures/curve.pdf", "tables/.snakemake_timestamp", "report.html"):
+        (folder / name).touch()
+    os.utime(folder / "metrics.csv", (1000, 1000))
+    return folder
+
+
+def contents(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_a_reference_is_readable_and_shows_its_origin_tables_and_figures(everything, finished, tmp_path):
+    target = tmp_path / "reference" / "mine"
+    publish(finished, target)
+    assert not [name for name in contents(target) if name.endswith((".html", "timestamp"))]
+    ours, theirs = read_results(finished), read_results(target)
+    assert theirs.metrics.equals(ours.metrics) and list(theirs.per_image) == list(ours.per_image)
+
+    readme = (target / "README.md").read_text(encoding="utf-8")
+    assert readme.startswith("# All &lt;of&gt; it") and "c0ffee" in readme and "Abacus" in readme
+    assert "![A \\[b\\]](figures/curve.png)" in readme
+    assert all(everything.text(name, "md").split("\n\n")[1] in readme for name in everything.items)
+    assert all((target / link).exists() for link in re.findall(r"\]\((.*?)\)", readme))
+
+
+def test_an_old_reference_is_replaced_whole_or_not_at_all(finished, tmp_path, monkeypatch):
+    target = tmp_path / "reference" / "mine"
+    publish(finished, target)
+    first = contents(target)
+    (target / "stale.txt").touch()
+
+    def full_disk(*_):
+        raise OSError("No space left on device")
+
+    with monkeypatch.context() as patch, pytest.raises(LipbnnError, match="No space left"):
+        patch.setattr(shutil, "copyfile", full_disk)
+        publish(finished, target)
+    assert contents(target) == first | {"stale.txt": b""}
+    publish(finished, target)
+    assert contents(target) == first and list(target.parent.iterdir()) == [target]
+
+
+@pytest.mark.parametrize("name", ["report.html", "claims.csv", "figures/curve.png"])
+def test_an_unfinished_study_is_refused(finished, tmp_path, name):
+    (finished / name).unlink()
+    with pytest.raises(LipbnnError, match=f"not finished: {name} is missing"):
+        publish(finished, tmp_path / "reference")
+    assert not (tmp_path / "reference").exists()
+
+
+def test_a_report_of_earlier_numbers_is_refused(finished, tmp_path):
+    os.utime(finished / "report.html", (0, 0))
+    with pytest.raises(LipbnnError, match=r"report\.html is older"):
+        publish(finished, tmp_path / "reference")
+
+
+def test_only_a_reference_is_ever_replaced(finished, tmp_path):
+    (tmp_path / "thesis").mkdir()
+    (tmp_path / "thesis" / "draft.tex").touch()
+    for target, message in {tmp_path / "thesis": "is no reference", finished: "overlap", tmp_path: "overlap"}.items():
+        with pytest.raises(LipbnnError, match=message):
+            publish(finished, target)

@@ -61,8 +61,9 @@ def _check(found: list[str], trained: set[str]) -> None:
     spellings: dict[str, str] = {}
     for name in found:
         # Single letters are exempt: in a data set of handwriting, 'a' and 'A' are two classes.
-        if len(name) > 1 and (other := spellings.setdefault(name.casefold(), name)) != name:
-            raise LipbnnError(f"the labels '{other}' and '{name}' differ only in case. Spell each class one way.")
+        plain = unicodedata.normalize("NFKC", name).casefold().rstrip(".,;")
+        if len(name) > 1 and (other := spellings.setdefault(plain, name)) != name:
+            raise LipbnnError(f"the labels '{other}' and '{name}' look like one class. Spell each class one way.")
 
 
 def _labels_of(classes: list[str], found: list[str]) -> list[str]:

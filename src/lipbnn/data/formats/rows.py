@@ -17,11 +17,11 @@ from lipbnn.settings.base import respell
 DELIMITERS = "\t;|, "
 """In this order, because a file with semicolons may have a decimal comma in every cell."""
 LABELS = ("label", "labels", "class", "target", "category", "digit", "y")
-ROW_NUMBERS = ("id", "index", "unnamed: 0")
+ROW_NUMBERS = ("id", "index", "#", "unnamed: 0")
 LOOK_AHEAD = 50
 
 Row = tuple[int, list[str]]
-"""A line number, and the line's cells without the empty ones at its end."""
+"""A line number and the line's cells."""
 
 
 @dataclass(frozen=True)
@@ -33,6 +33,8 @@ class Columns:
     width: int
     label: int
     pixels: list[int]
+    unused: tuple[str, ...] = ()
+    """The names of columns that hold something else, such as a file name."""
 
     def name(self, column: int) -> str:
         return f"'{self.header[column].strip()}'" if self.header else str(column + 1)
@@ -40,7 +42,9 @@ class Columns:
 
 def data_rows(path: Path, columns: Columns) -> Iterator[Row]:
     """Files that were joined end to end repeat their header."""
-    return (row for row in _rows(path, columns.delimiter) if row[0] >= columns.first_line and row[1] != columns.header)
+    for line, cells in _rows(path, columns.delimiter):
+        if line >= columns.first_line and cells[: columns.width] != columns.header:
+            yield line, cells
 
 
 def find_columns(path: Path, label_column: str | None) -> Columns:
@@ -49,7 +53,7 @@ def find_columns(path: Path, label_column: str | None) -> Columns:
     filled = [sum(bool(cell.strip()) for cell in cells) for _, cells in rows]
     rows = [row for row, count in zip(rows, filled, strict=True) if count > max(multimode(filled)) / 2]
     for line, cells in rows:
-        names = [cell.strip().removeprefix("#").strip() for cell in cells]
+        names = [cell.strip() for cell in cells]
         if (label := _named_label(names, label_column)) is not None:
             return _with_header(delimiter, line, cells, label)
         # A title with commas in it can be as wide as a narrow table, so only numbers end the search.
@@ -98,7 +102,8 @@ def _named_label(names: list[str], label_column: str | None) -> int | None:
     found = [column for column, name in enumerate(names) if respell(name, [label_column] if label_column else LABELS)]
     if len(found) > 1:
         raise LipbnnError(
-            f"the columns '{names[found[0]]}' and '{names[found[1]]}' could both hold the labels. Remove one."
+            f"the columns '{names[found[0]]}' and '{names[found[1]]}' could both hold the labels. "
+            "Under `data`, set `label_column` to one of them."
         )
     return found[0] if found else None
 
@@ -108,7 +113,16 @@ def _with_header(delimiter: str, line: int, header: list[str], label: int) -> Co
     names = [cell.strip().lower() for cell in header]
     start = next(column for column, name in enumerate(names) if name)
     pixels = [column for column in range(start, len(names)) if column != label and names[column] not in ROW_NUMBERS]
-    return Columns(delimiter, line + 1, header, len(header), label, pixels)
+    numbered = [column for column in pixels if re.search(r"\d", names[column])]
+    unused: tuple[str, ...] = ()
+    if len(numbered) > len(pixels) / 2:
+        unused = tuple(header[column] for column in sorted(set(pixels) - set(numbered)))
+        pixels = numbered
+    # Tools that sort columns by name put pixel10 before pixel2.
+    parts = {column: re.split(r"(\d+)", names[column]) for column in pixels}
+    if len({tuple(part[::2]) for part in parts.values()}) == 1 and len(parts[pixels[0]]) == 3:
+        pixels.sort(key=lambda column: int(parts[column][1]))
+    return Columns(delimiter, line + 1, header, len(header), label, pixels, unused)
 
 
 def _opening(path: Path) -> tuple[str, list[Row]]:
@@ -116,13 +130,17 @@ def _opening(path: Path) -> tuple[str, list[Row]]:
     for delimiter in DELIMITERS:
         # With the wrong delimiter a whole line is one cell, which may be longer than the csv module allows.
         with suppress(_Unsplit):
-            rows = list(islice(_rows(path, delimiter), LOOK_AHEAD))
+            rows = [(line, _trimmed(cells)) for line, cells in islice(_rows(path, delimiter), LOOK_AHEAD)]
             if sum(len(cells) > 2 for _, cells in rows) > len(rows) / 2:
                 return delimiter, rows
     raise LipbnnError(
         "there is no table in it. Give each image a row, with its label and pixels separated by commas, "
         "semicolons or tabs."
     )
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    return cells[: max(column for column, cell in enumerate(cells) if cell.strip()) + 1]
 
 
 class _Unsplit(LipbnnError):
@@ -133,11 +151,10 @@ def _rows(path: Path, delimiter: str) -> Iterator[Row]:
     """All rows but the blank ones."""
     try:
         with io.TextIOWrapper(open_unpacked(path), encoding="utf-8-sig", newline="") as text:
-            reader = csv.reader(text, delimiter=delimiter, skipinitialspace=True)
+            lines = (line.removeprefix("# ") for line in text)  # numpy.savetxt puts this before the header.
+            reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
             for cells in reader:
-                while cells and not cells[-1].strip():
-                    cells.pop()
-                if cells:
+                if any(map(str.strip, cells)):
                     yield reader.line_num, cells
     except UnicodeDecodeError as error:
         raise LipbnnError("the text is not UTF-8. Save it as 'CSV UTF-8'.") from error

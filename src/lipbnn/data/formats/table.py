@@ -1,5 +1,6 @@
 """A CSV with a label column and one column per pixel, or a folder with one for training and one for testing."""
 
+import logging
 import math
 import re
 from collections import Counter
@@ -18,12 +19,14 @@ from lipbnn.errors import LipbnnError
 from lipbnn.settings.data import Reading
 
 NAME = re.compile(r"\.(csv|tsv|txt)(\.gz)?$", re.IGNORECASE)
-GAPS = {"na", "n/a", "#n/a", "null", "none", "?", "-"}
-"""Among labels that are numbers, these mark a gap."""
+GAPS = {"na", "n/a", "null", "none", "?", "-", "inf"}
+"""Among labels that are numbers, these mark a gap, as do a spreadsheet's errors and any word that occurs once."""
 SUMMARIES = {"total", "sum", "mean", "average"}
 
 _MARKED = re.compile(r"\S*[.,]\S*")
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
+
+log = logging.getLogger(__name__)
 
 
 def files(path: Path) -> list[Path]:
@@ -76,10 +79,14 @@ def _named(file: Path, path: Path) -> Iterator[None]:
 
 
 def _read_file(file: Path, columns: Columns) -> Part:
+    if columns.unused:
+        log.warning(
+            "%s: these columns are not named like pixels, and are not used: %s.", file, ", ".join(columns.unused)
+        )
     images, labels = [], {}
     doubt, has_fractions = "", False
     for line, cells in data_rows(file, columns):
-        if len(cells) != columns.width:
+        if len(cells) < columns.width or any(map(str.strip, cells[columns.width :])):
             raise LipbnnError(
                 f"line {line} has {len(cells)} cells, but the table has {columns.width} columns. "
                 "Mend or remove the line; if numbers have decimal commas, separate the cells with semicolons."
@@ -114,10 +121,12 @@ def _numbers(cells: list[str], line: int, columns: Columns) -> np.ndarray:
 def _labels(by_line: dict[int, str]) -> np.ndarray:
     """As numbers if all are, so that 3, 03 and 3,0 are one class."""
     counts = Counter(label.lower() for label in by_line.values())
-    numeric = all(is_number(label) or label in GAPS for label in counts if label)
-    no_class = {"", "nan", *(GAPS if numeric else ()), *(word for word in SUMMARIES if counts[word] == 1)}
+    words = {label for label in counts if not is_number(label)}
+    no_class = {"", "nan", *(word for word in SUMMARIES if counts[word] == 1)}
+    if len(words) < len(counts) / 2:
+        no_class |= GAPS | {word for word in words if counts[word] == 1 or word.startswith("#")}
     for line, label in by_line.items():
         if label.lower() in no_class:
             found = f"'{label}' in place of a label" if label else "no label"
             raise LipbnnError(f"line {line} has {found}. Give it its class, or remove it.")
-    return np.array([float(label.replace(",", ".")) if numeric else label for label in by_line.values()])
+    return np.array([label if words else float(label.replace(",", ".")) for label in by_line.values()])

@@ -1,0 +1,118 @@
+import gzip
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from lipbnn.data import own
+from lipbnn.data.extent import Extent
+from lipbnn.errors import LipbnnError
+from lipbnn.settings.data import Reading
+
+X = np.random.default_rng(0).integers(0, 256, (6, 9), np.uint8)
+X[0, :2] = 0
+Y = np.arange(6) % 2
+PIXELS = pd.DataFrame(X).add_prefix("p")
+TABLE = pd.concat([pd.Series(Y, name="label"), PIXELS], axis=1)
+FLOATS = (PIXELS / 255).assign(label=Y.astype(float))
+CLEAN = TABLE.to_csv(index=False)
+HEADER, *LINES = CLEAN.splitlines(keepends=True)
+
+
+def savetxt(**options):
+    text = io.StringIO()
+    np.savetxt(text, TABLE.to_numpy(), **options)
+    return text.getvalue()
+
+
+def load(folder, content, **reading):
+    """The same table as the training and as the test part, so that no split hides the order of its rows."""
+    for name in ("my_train.csv", "my_test.csv"):
+        (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return own.load(folder, Reading(**reading))
+
+
+SAME = {
+    "clean": (CLEAN, {}),
+    "byte-order mark and CRLF": ("\ufeff" + CLEAN.replace("\n", "\r\n"), {}),
+    "CR": (CLEAN.replace("\n", "\r"), {}),
+    "gzipped": (gzip.compress(CLEAN.encode()), {}),
+    "tabs": (CLEAN.replace(",", "\t"), {}),
+    "spaces after commas": (CLEAN.replace(",", " , "), {}),
+    "semicolons and decimal commas": (FLOATS.to_csv(index=False, sep=";", decimal=","), {}),
+    "quoted decimal commas": (FLOATS.to_csv(index=False, decimal=","), {}),
+    "titles": ("sep=,\nMy digits; class, 2024\nLabel,,,,,,,,,\n\n" + CLEAN, {}),
+    "blank rows": (CLEAN.replace("\n", "\n\n,,,,,,,,,\n  \n"), {}),
+    "margins": ("".join(f",{line},,\n" for line in CLEAN.splitlines()), {}),
+    "joined files": (HEADER + "".join(LINES[:3]) + HEADER + "".join(LINES[3:]), {}),
+    "columns out of order": (TABLE.iloc[:, ::-1].to_csv(index=False), {}),
+    "other columns": (TABLE.assign(file="a.png", notes=[None] * 5 + ["ok"]).to_csv(index=False), {}),
+    "row numbers": (TABLE.to_csv(), {}),
+    "id column": (TABLE.to_csv(index_label="ID"), {}),
+    "numbers for names": (pd.DataFrame(X).assign(Class=Y).to_csv(index=False), {}),
+    "only numbers for names": (TABLE.to_csv(index=False, header=list(range(10))), {"label_column": 0}),
+    "labels from 1": (TABLE.assign(label=Y + 1).to_csv(index=False), {}),
+    "text labels": (TABLE.assign(label=np.array(["NA", "é; a, b"])[Y]).to_csv(index=False), {}),
+    "named label column": (CLEAN.replace("label", "Shape name"), {"label_column": "shape_name"}),
+    "label column by position": (CLEAN.replace("label", "shape"), {"label_column": 1}),
+    "no header": (FLOATS.to_csv(index=False, header=False), {"label_column": -1}),
+    "numpy": (savetxt(header=HEADER.strip().replace(",", " ")), {}),
+    "numpy without header": (savetxt(delimiter=","), {"label_column": 1}),
+}
+
+
+@pytest.mark.parametrize("form", SAME)
+def test_tables_are_the_same_however_they_are_saved(tmp_path, form):
+    content, reading = SAME[form]
+    dataset = load(tmp_path, content, **reading)
+    assert np.array_equal(dataset.x_train, X.reshape(6, 1, 3, 3))
+    assert dataset.y_test.tolist() == Y.tolist()
+    assert own.survey(tmp_path / "my_test.csv", Reading(**reading)) == Extent(5, 1, (1, 3, 3))
+
+
+UNCLEAR = {
+    "line 8 has nothing in column 'p1'": CLEAN + "1,2,,4,5,6,7,8,9,10\n",
+    "line 8 has 'NaN' in column 'p0'": CLEAN + "1,NaN,3,4,5,6,7,8,9,10\n",
+    "line 8 has 'x' in column 'p8'": CLEAN + "1,2,3,4,5,6,7,8,9,x\n",
+    "line 8 has 3 cells, but the table has 10": CLEAN + "1,2,3\n",
+    "line 8 has no label": CLEAN + ",2,3,4,5,6,7,8,9,10\n",
+    "line 8 has 'NA' in place of a label": CLEAN + "NA,2,3,4,5,6,7,8,9,10\n",
+    "line 8 has 'l' in place of a label": CLEAN + "l,2,3,4,5,6,7,8,9,10\n",
+    "line 7 has 'Total' in place of a label": TABLE.assign(label=[*"ababa", "Total"]).to_csv(index=False),
+    "line 8 has 11 cells": CLEAN + "1,2,3,4,5,6,7,8,9,0,5\n",
+    "'1,024' in line 8 has decimals or thousands": CLEAN.replace(",", ";") + "1;1,024;3;4;5;6;7;8;9;10\n",
+    "set `label_column`": "".join(LINES),
+    "runs from 'y' to": "y" + "".join(LINES)[1:],
+    "'label' and 'class' could both hold the labels": TABLE.assign(**{"class": Y}).to_csv(index=False),
+    "10 values, which do not make a grey square": TABLE.assign(p9=3).to_csv(index=False),
+    "not UTF-8": CLEAN.encode("utf-16"),
+    "no rows under the header": HEADER,
+    "no table": "",
+    "cannot be read": gzip.compress(CLEAN.encode())[:-20],
+}
+
+
+@pytest.mark.parametrize("message", UNCLEAR)
+def test_what_is_wrong_or_unclear_is_named(tmp_path, message):
+    with pytest.raises(LipbnnError, match=f"in my_train.csv, .*{message}"):
+        load(tmp_path, UNCLEAR[message])
+
+
+def test_a_number_may_be_a_name_or_a_position(tmp_path):
+    with pytest.raises(LipbnnError, match="name or a position"):
+        load(tmp_path, FLOATS.to_csv(index=False, header=list(range(10))), label_column=9)
+
+
+def test_both_parts_have_their_columns_in_one_order(tmp_path):
+    table = TABLE.set_axis(["label", *"abcdefghi"], axis=1)
+    load(tmp_path, table.to_csv(index=False))
+    table.iloc[:, ::-1].to_csv(tmp_path / "my_test.csv", index=False)
+    with pytest.raises(LipbnnError, match="different orders"):
+        own.load(tmp_path, Reading())
+
+
+def test_too_much_data_is_refused_before_a_number_is_read(tmp_path, monkeypatch):
+    monkeypatch.setattr("lipbnn.data.extent.MAX_VALUES", 40)
+    with pytest.raises(LipbnnError, match="more than the limit of 40"):
+        load(tmp_path, CLEAN.replace(",0,", ",unread,"))

@@ -11,18 +11,28 @@ from lipbnn.workflow import triggers
 from lipbnn.workflow.captions import read_captions
 from lipbnn.workflow.failures import summarize_failures
 from lipbnn.workflow.jobs import plan_jobs, untracked
+from lipbnn.workflow.resources import Requests
 
 
 configfile: Path(workflow.basedir, "config.yaml")
 
 
 jobs = plan_jobs(config, conda=DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method)
+requests = Requests(jobs)
 
 RESULTS = jobs.config.results_dir
 RUN = layout.run_folder(RESULTS, "{run}")
 STUDY = RESULTS / jobs.plan.name
 LOGS = RESULTS / "logs"
 STARTED = time.time()
+
+# The jobs of a group on a cluster take turns. Snakemake does not hand the profile's limit down to the node.
+if workflow.remote_exec:
+    workflow.register_resource("turn", 1)
+
+
+resource_scopes:
+    turn="local",
 
 
 wildcard_constraints:

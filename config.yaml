@@ -16,7 +16,7 @@ device: auto
 # Threads per training or evaluation job. Snakemake runs as many jobs at once as fit in --cores.
 threads: 1
 
-# Seconds of training between checkpoints, which is the most that a killed job loses.
+# Training saves a checkpoint at the end of an epoch, if the last one is at least this many seconds old.
 checkpoint_seconds: 60
 
 # GPUs that each training or evaluation job asks a cluster for. Keep 0 on a cluster that has none.

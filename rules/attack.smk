@@ -10,11 +10,18 @@ rule attack:
         LOGS / "runs" / "{run}" / "{evaluation}.log",
     wildcard_constraints:
         evaluation=r"attack-\w+",
+    group:
+        lambda wildcards: requests.evaluation.group(wildcards) if workflow.non_local_exec else None
     conda:
         "../envs/lipbnn.yaml"
     threads: jobs.config.threads
+    resources:
+        mem_mb=requests.evaluation.mem_mb,
+        runtime=requests.evaluation.runtime,
+        gpu=requests.gpu,
+        turn=1,
     params:
-        fingerprint=lambda wildcards: triggers.evaluation(jobs.evaluation(wildcards)),
+        fingerprint=lambda wildcards: triggers.evaluation(jobs.run(wildcards), jobs.evaluation(wildcards)),
         script=jobs.script("evaluate"),
         settings=untracked(lambda wildcards: jobs.evaluation(wildcards).model_dump_json()),
         data=untracked(jobs.data_file),

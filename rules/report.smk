@@ -18,6 +18,10 @@ rule collect:
         LOGS / jobs.plan.name / "collect.log",
     conda:
         "../envs/lipbnn.yaml"
+    resources:
+        mem_mb=requests.reporting.mem_mb,
+        runtime=requests.reporting.runtime,
+        turn=1,
     params:
         fingerprint=lambda wildcards: triggers.collection(jobs.plan),
         script=jobs.script("collect"),
@@ -41,6 +45,10 @@ rule tables:
         LOGS / jobs.plan.name / "tables.log",
     conda:
         "../envs/lipbnn.yaml"
+    resources:
+        mem_mb=requests.reporting.mem_mb,
+        runtime=requests.reporting.runtime,
+        turn=1,
     params:
         fingerprint=lambda wildcards: triggers.exhibits(jobs.plan, "tables"),
         script=jobs.script("write_tables"),
@@ -65,6 +73,10 @@ rule figures:
         LOGS / jobs.plan.name / "figures.log",
     conda:
         "../envs/lipbnn.yaml"
+    resources:
+        mem_mb=requests.reporting.mem_mb,
+        runtime=requests.reporting.runtime,
+        turn=1,
     params:
         fingerprint=lambda wildcards: triggers.exhibits(jobs.plan, "figures"),
         script=jobs.script("write_figures"),
@@ -87,6 +99,10 @@ rule report:
     conda:
         "../envs/lipbnn.yaml"
     threads: 2
+    resources:
+        mem_mb=requests.reporting.mem_mb,
+        runtime=requests.reporting.runtime,
+        turn=1,
     params:
         fingerprint=lambda wildcards: triggers.report(jobs.plan),
         script=jobs.script("write_report"),

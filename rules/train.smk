@@ -9,9 +9,16 @@ rule train:
         history=RUN / layout.HISTORY,
     log:
         LOGS / "runs" / "{run}" / "train.log",
+    group:
+        lambda wildcards: requests.training.group(wildcards) if workflow.non_local_exec else None
     conda:
         "../envs/lipbnn.yaml"
     threads: jobs.config.threads
+    resources:
+        mem_mb=requests.training.mem_mb,
+        runtime=requests.training.runtime,
+        gpu=requests.gpu,
+        turn=1,
     params:
         fingerprint=lambda wildcards: triggers.training(jobs.run(wildcards)),
         script=jobs.script("train"),

@@ -15,7 +15,7 @@ from lipbnn.workflow.fingerprints import code_fingerprint, content_hash, plugin_
 KINDS = ("attack", "lipschitz", "certificate", "timing")
 
 # These decide no number. The settings count by their values, so that editing a message there retrains nothing.
-_PLUMBING = ("settings", "errors", "files", "layout", "shipped")
+_PLUMBING = ("settings", "errors", "files", "layout", "machine", "shipped")
 
 
 def training(run: RunSettings) -> str:
@@ -29,7 +29,7 @@ def training(run: RunSettings) -> str:
     )
 
 
-def evaluation(job: Evaluation) -> str:
+def evaluation(run: RunSettings, job: Evaluation) -> str:
     unused = [f"evaluation.{kind}" for kind in KINDS if kind != job.kind]
     names = []
     if isinstance(job, AttackEvaluation):
@@ -41,7 +41,7 @@ def evaluation(job: Evaluation) -> str:
     return _describe(
         code=_code(["evaluation.job", f"evaluation.{job.kind}"], unused),
         settings=digest(job.model_dump(mode="json")),
-        plugins=_plugins(names),
+        plugins=_plugins([run.model.name, run.prior.name, *names]),
     )
 
 

@@ -1,0 +1,148 @@
+"""Rough time on one CPU core, and peak memory, of a job, from its settings alone.
+
+The constants are fitted to the CPU time and peak resident memory of short jobs of mlp-small, mlp-1200 and LeNet.
+"""
+
+from dataclasses import dataclass
+from functools import cache
+from itertools import pairwise
+from math import ceil, prod
+
+from lipbnn.data.sources import extent
+from lipbnn.settings.attack import Attack
+from lipbnn.settings.component import plugin_parts
+from lipbnn.settings.evaluation import AttackEvaluation, Evaluation, LipschitzEvaluation, TimingEvaluation
+from lipbnn.settings.run import RunSettings
+
+START_SECONDS = 4.0
+SECONDS_PER_STEP = 4e-3
+SECONDS_PER_PRODUCT = 5e-11
+SECONDS_PER_ACTIVATION = 6e-9
+SECONDS_PER_DRAW = 1.5e-8
+
+START_BYTES = 600e6
+WORKSPACE_BYTES = 500e6
+"""Evaluations work in batches of a bounded size."""
+
+_extent = cache(extent)
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    memory_bytes: float
+
+
+@dataclass(frozen=True)
+class Size:
+    parameters: int
+    products: int
+    """Multiplications in one pass of one image."""
+    activations: int
+
+    def passes(self, count: float) -> float:
+        """Seconds for `count` passes of one image through one sample."""
+        return count * (self.products * SECONDS_PER_PRODUCT + self.activations * SECONDS_PER_ACTIVATION)
+
+    def norms(self, count: float) -> float:
+        """Seconds for the exact spectral norms of `count` samples."""
+        return count * 1.3e-10 * float(self.parameters**1.5)
+
+
+def training_cost(run: RunSettings) -> Cost:
+    size, training = _size(run), run.training
+    steps = training.epochs * ceil(_train_images(run) / training.batch_size)
+    seconds = steps * _step_seconds(run, run.penalty.name if run.sebr_lambda else "")
+    if training.track_norms:
+        seconds += size.norms(10 * training.epochs)
+    return Cost(START_SECONDS + seconds, _resting_bytes(run) + _step_bytes(run))
+
+
+def evaluation_cost(run: RunSettings, job: Evaluation) -> Cost:
+    size, data = _size(run), _extent(run.source)
+    images = job.test_size or run.data.validation_size or data.test
+    workspace = WORKSPACE_BYTES
+    if isinstance(job, AttackEvaluation):
+        seconds = size.passes((images + min(_train_images(run), 5000)) * job.prediction.samples)
+        seconds += sum(len(attack.epsilon) * _attack_seconds(size, images, attack) for attack in job.attacks)
+    elif isinstance(job, LipschitzEvaluation):
+        settings = job.lipschitz
+        samples = settings.samples + max([settings.samples, *settings.prior_samples])
+        seconds = size.passes(images * samples) + size.norms(2 * settings.norm_samples)
+        seconds += 1e-9 * images**2 * prod(data.shape)
+        if settings.bracket:
+            seconds += size.passes(1e5 * settings.bracket_samples) + size.norms(10 * settings.bracket_samples)
+    elif isinstance(job, TimingEvaluation):
+        names = ["", *(penalty.name for penalty in job.timing.penalties)]
+        seconds = (job.timing.steps + 1) * sum(_step_seconds(run, name) for name in names)
+        workspace = _step_bytes(run) + 64 * size.parameters * len(names)
+    else:
+        certified = job.certificate
+        radii = len(certified.epsilon) + (12 if certified.radius else 0)
+        # Bounding one image costs about a pass per neuron, and attacking it some hundreds.
+        seconds = size.passes(radii * min(images, certified.images) * certified.samples * (size.activations + 500))
+    return Cost(START_SECONDS + seconds, _resting_bytes(run) + workspace)
+
+
+@cache
+def network_size(model: str, widths: tuple[int, ...], shape: tuple[int, int, int]) -> Size:
+    """With ten classes. A user's architecture is unknown without torch, and counts as mlp-1200."""
+    channels, height, width = shape
+    blocks: list[tuple[int, int, int, bool]] = []  # Filters, kernel, pixels lost at the border, and whether pooled.
+    if model == "lenet":
+        blocks = [(6, 5, 0, True), (16, 5, 4, True)]
+    elif model == "vgg16":
+        stages = ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))
+        blocks = [(filters, 3, 0, left == 1) for filters, count in stages for left in range(count, 0, -1)]
+    layers = []  # Inputs per output, outputs per position, and positions.
+    for filters, kernel, lost, pooled in blocks:
+        height, width = max(1, height - lost), max(1, width - lost)
+        layers.append((channels * kernel**2, filters, height * width))
+        channels = filters
+        if pooled:
+            height, width = ceil(height / 2), ceil(width / 2)
+    widths = (1200, 1200) if plugin_parts(model) else widths
+    layers += [(inputs, outputs, 1) for inputs, outputs in pairwise([channels * height * width, *widths, 10])]
+    return Size(
+        parameters=sum((inputs + 1) * outputs for inputs, outputs, _ in layers),
+        products=sum(prod(layer) for layer in layers),
+        activations=sum(outputs * positions for _, outputs, positions in layers),
+    )
+
+
+def _step_seconds(run: RunSettings, penalty: str) -> float:
+    size, training = _size(run), run.training
+    local = training.sampling == "local"
+    passes = training.batch_size * training.samples * (6 if local else 3) * (2 if training.adversarial_epsilon else 1)
+    draws = (1 if local else training.samples) + {"": 0, "sebr": 1}.get(penalty, 30)
+    return SECONDS_PER_STEP + size.passes(passes) + draws * size.parameters * SECONDS_PER_DRAW
+
+
+def _attack_seconds(size: Size, images: int, attack: Attack) -> float:
+    per_step = 2 if attack.gradient == "mean_network" else 4 * attack.gradient_samples
+    passes = attack.steps * per_step
+    if attack.method == "adaptive":
+        passes = 2 * attack.restarts * passes + attack.queries * 2 * attack.gradient_samples
+    checks = min(images, 200) * (5 * max(passes, 20 * per_step) + 2000) if attack.masking else 0
+    return size.passes(images * (passes + attack.prediction.samples) + checks)
+
+
+def _step_bytes(run: RunSettings) -> float:
+    size, training = _size(run), run.training
+    drawn = 1 if training.sampling == "local" else training.samples
+    return (64 + 16 * drawn) * size.parameters + 24 * training.batch_size * training.samples * size.activations
+
+
+def _resting_bytes(run: RunSettings) -> float:
+    """The data is held as stored, as selected, and as floats. A user's may be stored as floats."""
+    data = _extent(run.source)
+    values = (data.train + data.test) * prod(data.shape)
+    return START_BYTES + values * (12 if run.source.path else 6) + 16 * _size(run).parameters
+
+
+def _size(run: RunSettings) -> Size:
+    return network_size(run.model.name, run.model.widths, _extent(run.source).shape)
+
+
+def _train_images(run: RunSettings) -> int:
+    return run.data.train_size or _extent(run.source).train

@@ -1,0 +1,68 @@
+"""What each job asks a cluster for, and which jobs are submitted together."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from math import ceil, sqrt
+
+from lipbnn.workflow.costs import Cost, evaluation_cost, training_cost
+from lipbnn.workflow.jobs import Jobs, Wildcards
+
+MEMORY_MARGIN = 1.1
+TIME_MARGIN = 3
+SPARE_MINUTES = 5
+SHORT_SECONDS = 300
+
+# Assumed, not measured.
+GPU_SPEEDUP = 20
+CUDA_HOST_BYTES = 2e9
+
+
+@dataclass(frozen=True)
+class Request:
+    """The functions that a rule gives Snakemake. Every further attempt asks for twice as much."""
+
+    cost: Callable[[Wildcards], Cost]
+
+    def mem_mb(self, wildcards: Wildcards, attempt: int) -> int:
+        return ceil(MEMORY_MARGIN * self.cost(wildcards).memory_bytes / 1e8) * 100 << (attempt - 1)
+
+    def runtime(self, wildcards: Wildcards, attempt: int) -> int:
+        """In minutes."""
+        return (SPARE_MINUTES + ceil(TIME_MARGIN * self.cost(wildcards).seconds / 60)) << (attempt - 1)
+
+    def group(self, wildcards: Wildcards) -> str | None:
+        """Snakemake joins a short training with its short evaluations.
+
+        Runs are never joined: when one job fails, the results of its whole group are deleted.
+        """
+        return "run" if self.cost(wildcards).seconds < SHORT_SECONDS else None
+
+
+@dataclass(frozen=True)
+class Requests:
+    jobs: Jobs
+
+    @property
+    def gpu(self) -> int | None:
+        config = self.jobs.config
+        return config.gpus if config.gpus and config.device != "cpu" else None
+
+    @cached_property
+    def training(self) -> Request:
+        return Request(lambda wildcards: self._on_hardware(training_cost(self.jobs.run(wildcards))))
+
+    @cached_property
+    def evaluation(self) -> Request:
+        jobs = self.jobs
+        return Request(lambda job: self._on_hardware(evaluation_cost(jobs.run(job), jobs.evaluation(job))))
+
+    @cached_property
+    def reporting(self) -> Request:
+        evaluations = len(self.jobs.plan.evaluations)
+        return Request(lambda _: Cost(seconds=60 + 0.2 * evaluations, memory_bytes=1e9 + 2e6 * evaluations))
+
+    def _on_hardware(self, cost: Cost) -> Cost:
+        if self.gpu:
+            return Cost(cost.seconds / GPU_SPEEDUP, cost.memory_bytes + CUDA_HOST_BYTES)
+        return Cost(cost.seconds / sqrt(self.jobs.config.threads), cost.memory_bytes)

@@ -107,15 +107,23 @@ def test_provenance_counts_shared_jobs_once_and_names_no_place(finished, tmp_pat
     assert f'"{socket.gethostname()}"' not in json.dumps(provenance)
 
 
-def test_per_image_may_be_gzipped_or_absent(finished, tmp_path):
+@pytest.mark.parametrize("table", ["per_image", "history"])
+def test_large_tables_may_be_gzipped(finished, tmp_path, table):
     results = collected(finished(), tmp_path)
-    whole, path = results.per_image, results.folder / "per_image.csv"
-    packed = path.with_suffix(".csv.gz")
-    packed.write_bytes(gzip.compress(path.read_bytes()))
+    whole, path = getattr(results, table), results.folder / f"{table}.csv"
+    path.with_suffix(".csv.gz").write_bytes(gzip.compress(path.read_bytes()))
     path.unlink()
-    assert read_results(results.folder).per_image.equals(whole)
-    packed.unlink()
-    assert read_results(results.folder).per_image.query("attack == 'fgsm' and seed == 1").empty
+    assert getattr(read_results(results.folder), table).equals(whole)
+
+
+def test_only_per_image_and_examples_may_be_absent(finished, tmp_path):
+    results = collected(finished(), tmp_path)
+    for name in ("per_image.csv", "examples.json", "history.csv"):
+        (results.folder / name).unlink()
+    assert results.per_image.query("attack == 'fgsm' and seed == 1").empty
+    assert results.examples == []
+    with pytest.raises(LipbnnError, match=r"history\.csv does not exist"):
+        results.history.head()
 
 
 class TestReference:

@@ -3,14 +3,12 @@
 import json
 import os
 import platform
-import re
-import subprocess
 from collections.abc import Sequence
 from importlib import metadata
-from pathlib import Path, PurePath
+from pathlib import PurePath
 from typing import Any
 
-from lipbnn import shipped
+from lipbnn.machine import checkout, processor
 from lipbnn.results.stored import Job
 from lipbnn.study.plan import Plan
 
@@ -25,7 +23,7 @@ def provenance(
     evaluations: Sequence[Job],
 ) -> dict[str, Any]:
     """Commit, versions and hardware are this process's. Runs outlive commits, so `environments` has the jobs' own."""
-    commit, dirty = _checkout()
+    commit, dirty = checkout()
     return {
         "commit": commit,
         "dirty": dirty,
@@ -53,24 +51,6 @@ def _environments(jobs: dict[str, Sequence[Job]]) -> list[dict[str, Any]]:
     return [{**entry, "seconds": round(entry["seconds"], 3)} for entry in found.values()]
 
 
-def _checkout() -> tuple[str | None, bool | None]:
-    """The commit of the code and whether tracked files differ from it, as far as either is known."""
-
-    def git(*arguments: str) -> str:
-        command = ["git", "--no-optional-locks", *arguments]
-        return subprocess.run(command, cwd=shipped.ROOT, capture_output=True, text=True, check=True).stdout.strip()
-
-    try:
-        # Without this test, an installation inside a user's repository would report that repository's commit.
-        if (shipped.ROOT / ".git").exists():
-            changes = git("status", "--porcelain", "--untracked-files=no", "--", ".", ":!results")
-            return git("rev-parse", "HEAD"), bool(changes)
-        origin = json.loads(metadata.distribution("lipbnn").read_text("direct_url.json") or "{}")
-        return origin["vcs_info"]["commit_id"], False
-    except (OSError, subprocess.CalledProcessError, metadata.PackageNotFoundError, KeyError):
-        return None, None
-
-
 def _version(package: str) -> str | None:
     try:
         return metadata.version(package)
@@ -79,12 +59,10 @@ def _version(package: str) -> str | None:
 
 
 def _hardware() -> dict[str, Any]:
-    cpuinfo = Path("/proc/cpuinfo")
-    named = re.search(r"model name\s*: (.+)", cpuinfo.read_text()) if cpuinfo.exists() else None
     return {
         "system": platform.system(),
         "machine": platform.machine(),
-        "cpu": named[1] if named else platform.processor(),
+        "cpu": processor(),
         "cores": len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count(),
         "memory_gb": round(os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES") / 2**30, 1),
     }

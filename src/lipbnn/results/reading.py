@@ -37,9 +37,8 @@ class Results:
     @cached_property
     def per_image(self) -> pd.DataFrame:
         """Has no rows if the folder is a reference that leaves this large file out."""
-        for name in ("per_image.csv", "per_image.csv.gz"):
-            if (self.folder / name).exists():
-                return self._table(name, PER_IMAGE)
+        if self._path("per_image.csv").exists():
+            return self._table("per_image.csv", PER_IMAGE)
         axes = [columns.axis_column(axis, PER_IMAGE) for axis in self.coordinates]
         return pd.DataFrame(columns=["experiment", *axes, *PER_IMAGE])
 
@@ -57,14 +56,21 @@ class Results:
 
     @cached_property
     def examples(self) -> list[dict[str, Any]]:
-        return list(read_json(self.folder / "examples.json")["examples"])
+        """Empty if the folder is a reference that keeps only their figure."""
+        path = self.folder / "examples.json"
+        return list(read_json(path)["examples"]) if path.exists() else []
 
     @cached_property
     def provenance(self) -> dict[str, Any]:
         return read_json(self.folder / "provenance.json")
 
+    def _path(self, name: str) -> Path:
+        """A reference may keep a large table gzipped."""
+        plain, packed = self.folder / name, self.folder / f"{name}.gz"
+        return packed if packed.exists() and not plain.exists() else plain
+
     def _table(self, name: str, required: tuple[str, ...]) -> pd.DataFrame:
-        path = self.folder / name
+        path = self._path(name)
         header = read_csv(path, required=required, rows=0).columns
         axes = [axis for axis, kind in self.study["coordinates"].items() if kind == "text"]
         labels = [f"{axis}_axis" if f"{axis}_axis" in header else axis for axis in axes]

@@ -68,9 +68,8 @@ def _add_products(record: Record, subject: Subject, settings: LipschitzSettings)
 def _add_bracket(record: Record, subject: Subject, samples: int) -> None:
     ensemble, images = subject.posterior.draw(samples, subject.generator("fixed samples")), subject.x_test
     # In float64, or rounding could lift a quotient above the upper bound of a network that is all but constant.
-    exact = Ensemble(ensemble.network, ensemble.weights.double())
-    (pairs,) = pairwise_lipschitz(images, [mean_logits(exact, images.double())], 2, RESOLUTION)
-    del exact
+    logits = [mean_logits(Ensemble(ensemble.network, w.double()), images.double()) for w in ensemble.weights.split(1)]
+    (pairs,) = pairwise_lipschitz(images, [torch.stack(logits).mean(0)], 2, RESOLUTION)
     lower = max(pairs, lower_bound(ensemble, images, subject.generator("lipschitz", "ascent")))
     upper = upper_bound(ensemble)
     record.add("bracket_pairs", pairs, samples=samples, images=len(images))

@@ -13,10 +13,12 @@ from lipbnn.model.seeding import normal_like
 
 STARTS = 16
 STEPS = 30
-STAGES = ((0.5, 0.2), (0.25, 0.1), (0.12, 0.05), (0.06, 0.02), (0.03, 0.01))
+STAGES = ((1, 0.1), (0.7, 0.1), (0.5, 0.05), (0.3, 0.03), (0.15, 0.02), (0.07, 0.01))
 """The blur of the slopes, as a share of each layer's typical input, and the step per pixel."""
 MOMENTUM = 0.8
 SEPARATION = 1e-6
+ROUNDING = 1e-13
+"""This share of the logits is taken off their difference, so that rounding cannot lift a quotient."""
 
 
 @torch.no_grad()
@@ -47,17 +49,19 @@ class _Search:
         self.layers = layers
         self.directions = normal_like(layers[-1].weight[0, :, 0], generator, len(points))
         self.velocity = torch.zeros_like(points)
+        # Under one strong blur, all starts would run to the same place.
+        self.shares = torch.linspace(0.05, 1.5, len(points)).to(points)
 
     @torch.enable_grad()
     def step(self, points: Tensor, iteration: int) -> Tensor:
         points, directions = points.detach().requires_grad_(), _unit(self.directions).requires_grad_()
-        steepness = _pull_back(self.layers, points, directions, self.blur).norm(dim=1).sum()
+        steepness = _pull_back(self.layers, points, directions, self.blur * self.shares).norm(dim=1).sum()
         gradient, self.directions = torch.autograd.grad(steepness, (points, directions), materialize_grads=True)
         self.velocity.mul_(MOMENTUM).add_(_unit(gradient))
         return self.velocity.sign() * self.length
 
 
-def _pull_back(layers: Sequence[Layer], points: Tensor, directions: Tensor, blur: float) -> Tensor:
+def _pull_back(layers: Sequence[Layer], points: Tensor, directions: Tensor, blur: Tensor) -> Tensor:
     """uᵀJ(x) of the summed logits, with each slope replaced by a chord around its input."""
     values, slopes = points.T, []
     for weight, bias, activation in layers[:-1]:
@@ -86,7 +90,8 @@ def _steepest_quotient(ensemble: Ensemble, points: Tensor) -> float:
     neighbours = points + SEPARATION * torch.linalg.svd(jacobians.double(), full_matrices=False).Vh[:, 0]
     both = torch.cat([points, neighbours])
     here, there = torch.stack([summed_logits(both, w.double()) for w in ensemble.weights.split(1)]).mean(0).chunk(2)
-    return ((here - there).norm(dim=1) / (points - neighbours).norm(dim=1)).max().item()
+    changes = ((here - there).norm(dim=1) - ROUNDING * here.norm(dim=1)).clamp(min=0)
+    return (changes / (points - neighbours).norm(dim=1)).max().item()
 
 
 def _unit(rows: Tensor) -> Tensor:

@@ -12,11 +12,13 @@ from lipbnn.model.predictive import batches
 
 SLACK = 1e-4
 """A certified margin exceeds this share of the image's largest logit, to outlast a float32 forward pass."""
-PRECISION = 1.025
-"""Bisection ends when its ends are within this factor."""
+PRECISION = 1.06
+"""The bisection of a certificate stops when its ends are within this factor."""
 SMALLEST = 1e-5
 ROUNDS = 10
 STEPS = 12
+CLEARANCE = 1.025
+"""An attack that failed may succeed from a better start, so its bisection's ends stay this factor apart."""
 
 
 def margins(logits: Tensor, labels: Tensor) -> Tensor:
@@ -76,8 +78,7 @@ def _nearest(ensemble: Ensemble, images: Tensor, labels: Tensor, floors: Tensor,
 
     current = images + 1e-3 * torch.empty_like(images).uniform_(-1, 1, generator=generator)
     for _ in range(ROUNDS):
-        # An attack that failed may succeed from a better start, so the lower end stays clear of the upper one.
-        radii = (low.minimum(nearest / PRECISION) * nearest.clamp(max=1)).sqrt()
+        radii = (low.minimum(nearest / CLEARANCE) * nearest.clamp(max=1)).sqrt()
         reach = radii.to(images).view(-1, 1, 1, 1)
         box = (images - reach).clamp_(min=0), (images + reach).clamp_(max=1)
         before = nearest.clone()

@@ -1,0 +1,111 @@
+import json
+from dataclasses import asdict
+
+import pytest
+import torch
+
+from lipbnn.errors import LipbnnError
+from lipbnn.evaluation import certificate, lipschitz
+from lipbnn.evaluation.record import Subject
+from lipbnn.lipschitz.radius import margins
+from lipbnn.model.build import build_network
+from lipbnn.model.posterior import Posterior
+from lipbnn.settings.evaluation import CertificateEvaluation, LipschitzEvaluation
+from lipbnn.settings.run import RunSettings
+
+TINY = {"name": "mlp", "widths": [8, 8]}
+
+
+def make_subject(model=TINY, shape=(1, 2, 2), std=0.05, images=30, **settings):
+    """A random posterior, with images of which it misclassifies the first."""
+    run = RunSettings(source={"name": "random", "digest": "0"}, model=model, **settings)
+    network, generator = build_network(run.model, shape, 3), torch.Generator().manual_seed(4)
+    posterior = Posterior(network, torch.randn(network.size, generator=generator), torch.full((network.size,), std))
+    x = torch.rand(images, *shape, generator=generator)
+    y = posterior.mean_logits(x).argmax(1)
+    y[0] = (y[0] + 1) % 3
+    return Subject(run, posterior, x, y, x, y)
+
+
+def constants(subject, **settings):
+    record = lipschitz.evaluate(subject, LipschitzEvaluation(lipschitz=settings))
+    json.dumps(asdict(record), allow_nan=False)
+    return {row["metric"]: row["value"] for row in record.metrics}, record.metrics
+
+
+def test_constants_of_a_linear_posterior():
+    subject = make_subject({"name": "mlp", "widths": []}, std=0.0)
+    found, _ = constants(subject, samples=3)
+    (weight,), images = subject.posterior.network.matrices(subject.posterior.mean), subject.x_test.flatten(1)
+    for name, norm in (("l2", 2), ("linf", torch.inf)):
+        truth = (torch.pdist(images @ weight.T, norm) / torch.pdist(images, norm)).max().item()
+        assert found[f"posterior_lipschitz_{name}"] == pytest.approx(truth, rel=1e-4)
+    assert found["product_bound"] == pytest.approx(torch.linalg.matrix_norm(weight, 2).item())
+    assert found["frobenius_bound"] == pytest.approx(weight.norm().item())
+
+
+def test_frobenius_bounds_count_the_variances():
+    subject = make_subject({"name": "mlp", "widths": []}, std=2.0, prior_variance=3)
+    found, _ = constants(subject, samples=1)
+    (weight,) = subject.posterior.network.matrices(subject.posterior.mean)
+    assert found["frobenius_bound"] ** 2 == pytest.approx(weight.square().sum().item() + 12 * 4)
+    assert found["prior_frobenius_bound"] ** 2 == pytest.approx(12 * 3)
+
+
+def test_the_priors_constant_is_sampling_noise():
+    alone, _ = constants(make_subject())
+    found, rows = constants(make_subject(), prior_samples=[10, 2000])
+    by_samples = {row["samples"]: row["value"] for row in rows if row["metric"] == "prior_lipschitz_l2_by_samples"}
+    assert by_samples[100] == found["prior_lipschitz_l2"] == alone["prior_lipschitz_l2"]
+    assert by_samples[2000] < by_samples[10] / 5
+
+
+def test_the_bracket_is_in_order():
+    found, _ = constants(make_subject(), bracket=True, bracket_samples=3)
+    assert 0 < found["bracket_pairs"] < found["bracket_lower"] < found["bracket_upper"] < found["bracket_product"]
+    assert found["bracket_width"] == found["bracket_upper"] / found["bracket_lower"]
+    assert found["posterior_lipschitz_l2"] < found["product_bound"] < found["frobenius_bound"]
+
+
+def test_overflow_and_convolutions_leave_rows_out(caplog):
+    found, _ = constants(make_subject("lenet", (1, 12, 12), images=3, prior_variance=1e30), samples=2)
+    assert set(found) == {"posterior_lipschitz_l2", "posterior_lipschitz_linf"}
+    assert "prior_lipschitz_l2 is left out" in caplog.text
+
+
+@pytest.mark.parametrize("radius", [True, False])
+def test_accuracy_is_bounded_from_both_sides(radius):
+    subject = make_subject()
+    settings = {"epsilon": [0.3, 0, 0.05], "samples": 2, "images": 20, "radius": radius}
+    record = certificate.evaluate(subject, CertificateEvaluation(certificate=settings))
+    json.dumps(asdict(record), allow_nan=False)
+    found = {(row["metric"], row.get("epsilon")): row["value"] for row in record.metrics}
+    certified, attacked = ([found[f"{side}_accuracy", e] for e in (0, 0.05, 0.3)] for side in ("certified", "attacked"))
+    assert certified[0] == attacked[0] == found["certificate_clean_accuracy", None] < 1
+    assert certified[2] < attacked[2] < attacked[1]
+    assert certified[2] < certified[1] <= attacked[1]
+
+    ensemble = subject.posterior.draw(2, subject.generator("fixed samples"))
+    offsets = torch.cartesian_prod(*[torch.linspace(-0.3, 0.3, 5)] * 4).view(-1, 1, 2, 2)
+    survives = [
+        bool(margins(ensemble.mean_logits((image + offsets).clamp(0, 1)), label.expand(len(offsets))).min() > 0)
+        for image, label in zip(subject.x_test[:20], subject.y_test[:20], strict=True)
+    ]
+    assert attacked[2] == pytest.approx(sum(survives) / 20, abs=0.051)
+
+    columns = record.per_image[0]["columns"]
+    assert columns["logit_margin"][0] < 0
+    assert ("radius_lower" in columns) == radius
+    if radius:
+        assert columns["radius_lower"][0] == columns["radius_upper"][0] == 0
+        assert all(low <= high for low, high in zip(columns["radius_lower"], columns["radius_upper"], strict=True))
+
+
+def test_unfit_models_are_refused():
+    convolutional = make_subject("lenet", (1, 12, 12), images=1)
+    with pytest.raises(LipbnnError, match=r"fully connected.*lenet.*`lipschitz.bracket: false`"):
+        constants(convolutional, bracket=True)
+    with pytest.raises(LipbnnError, match=r"fully connected.*lenet.*`certificate: false`"):
+        certificate.evaluate(convolutional, CertificateEvaluation())
+    with pytest.raises(LipbnnError, match=r"too large.*certificate.samples to 4 or less"):
+        certificate.evaluate(make_subject("mlp-1200", (1, 28, 28), images=1), CertificateEvaluation())

@@ -36,7 +36,7 @@ class Metric:
         size = abs((value if like is None else like) * self.scale)
         if math.isinf(value):
             text = f"{value:{sign}}".replace("inf", "∞")
-        elif max(size, abs(value)) >= 1e6:
+        elif value and max(size, abs(value)) >= 1e6:
             text = f"{value * self.scale:{sign}.2e}".replace("e+0", "e").replace("e+", "e")
         else:
             text = f"{value * self.scale:{sign}.{_decimals(size) if self.decimals is None else self.decimals}f}"

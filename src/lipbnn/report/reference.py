@@ -14,7 +14,9 @@ from lipbnn.results import columns
 from lipbnn.results.reading import Results, read_results
 
 FORMATS = {"tables": ("md", "csv", "tex"), "figures": ("pdf", "png")}
-COMPRESSED = ("per_image.csv",)
+COMPRESSED = ("per_image.csv", "history.csv")
+LEFT_OUT = ("examples.json",)
+"""The images are bulky, and a figure shows them."""
 SHOWN = ("metrics", "attacks", "published", "timing", "bracket", "certificate")
 """The kinds of table that the README shows open. The others are folded."""
 COPYING_SECONDS = 2
@@ -87,7 +89,7 @@ def _assemble(results: Results, target: Path) -> None:
         write_json(target / part / "index.json", read_json(folder / part / "index.json") | {"items": items[part]})
         for name in _files(part, items[part]):
             shutil.copyfile(folder / name, target / name)
-    for name in columns.FILES:
+    for name in set(columns.FILES) - set(LEFT_OUT):
         content = (folder / name).read_bytes()
         if name == "reference.csv":
             content = content.partition(b"\n")[0] + b"\n"

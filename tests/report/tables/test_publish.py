@@ -33,7 +33,7 @@ def test_a_reference_is_readable_and_shows_its_origin_tables_and_figures(everyth
     publish(finished, target)
     assert not [name for name in contents(target) if name.endswith((".html", "timestamp"))]
     ours, theirs = read_results(finished), read_results(target)
-    assert theirs.metrics.equals(ours.metrics) and list(theirs.per_image) == list(ours.per_image)
+    assert theirs.metrics.equals(ours.metrics) and theirs.history.equals(ours.history)
 
     readme = (target / "README.md").read_text(encoding="utf-8")
     assert readme.startswith("# All &lt;of&gt; it") and "c0ffee" in readme and "Abacus" in readme

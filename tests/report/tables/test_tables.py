@@ -28,7 +28,7 @@ def test_a_caption_says_the_scale_and_the_threat(everything):
     assert "mean probabilities of 100 samples" in caption and "are clipped" in caption
     caption = everything.items["mlp-attacks"]["caption"]
     assert "mean logits of 5 samples" in caption and "not clipped" in caption and "maximum deviation" in caption
-    assert "3 or 30 epochs" in everything.items["audit-metrics"]["caption"]
+    assert "3 (short) or 30 (long) epochs" in everything.items["audit-metrics"]["caption"]
     assert all("training images" in item["caption"] for item in everything.items.values() if item["section"])
 
 

@@ -10,6 +10,7 @@ from lipbnn.report.tables.describing import (
     radius,
     select,
     tabulate,
+    titled,
 )
 from lipbnn.report.tables.measurements import Experiment, Measurement
 from lipbnn.report.tables.table import Column, Entry, Table
@@ -33,7 +34,7 @@ def lipschitz_tables(experiments: list[Experiment], section: str) -> Iterator[Ta
     if pairs := [one for one in found if one.metric.endswith("_l2")]:
         yield from tabulate(
             "bounds",
-            f"{section}: Lipschitz estimates and bounds",
+            titled(section, "Lipschitz estimates and bounds"),
             found,
             ((row(one), _BOUNDS[one.metric], one.cell()) for one in found),
             f"L₂ Lipschitz constant of the mean logits. Pairs of test images give an estimate from below, with "
@@ -46,7 +47,7 @@ def lipschitz_tables(experiments: list[Experiment], section: str) -> Iterator[Ta
     row = condition_labels(found)
     yield from tabulate(
         "prior_samples",
-        f"{section}: the prior's constant against the number of samples",
+        titled(section, "the prior's constant against the number of samples"),
         found,
         ((row(one), Column(f"T = {one.tags['samples']:,.0f}"), one.cell()) for one in found),
         "L₂ Lipschitz estimate of the prior's mean logits over T samples that all images share.",
@@ -55,7 +56,7 @@ def lipschitz_tables(experiments: list[Experiment], section: str) -> Iterator[Ta
     if found := select(experiments, *_BRACKET):
         yield from by_condition(
             "bracket",
-            f"{section}: the Lipschitz constant from both sides",
+            titled(section, "the Lipschitz constant from both sides"),
             found,
             f"The true L₂ constant of the mean logits of {_samples(found)}, drawn once from the posterior, lies "
             "between the larger lower bound and the upper bound. The width is their ratio: 1 would be exact.",
@@ -71,7 +72,7 @@ def certificate_tables(experiments: list[Experiment], section: str) -> Iterator[
 
         yield from tabulate(
             "certificate",
-            f"{section}: certified and attacked accuracy",
+            titled(section, "certified and attacked accuracy"),
             found,
             map(entry, sorted(found, key=lambda one: one.tags["epsilon"])),
             "The true accuracy under any L∞ perturbation up to ε lies between the certificate, by linear bound "
@@ -82,7 +83,7 @@ def certificate_tables(experiments: list[Experiment], section: str) -> Iterator[
     if any(one.metric != "certificate_clean_accuracy" for one in found):
         yield from by_condition(
             "radius",
-            f"{section}: robustness radius and margin",
+            titled(section, "robustness radius and margin"),
             found,
             "Means over the images. The radius is the largest L∞ distance within which the prediction stays "
             "correct, or 0 if it is wrong: certified from below and attacked from above. The margin is the label's "

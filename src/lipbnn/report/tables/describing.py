@@ -19,6 +19,13 @@ def select(experiments: Iterable[Experiment], *metrics: str) -> list[Measurement
     return [one for experiment in experiments for one in experiment.select(*metrics)]
 
 
+def titled(subject: str, topic: str) -> str:
+    """`Prior variance: every attack`, or after a question, `Is it robust? Every attack`."""
+    if subject.endswith(("?", "!", ".", ":")):
+        return f"{subject} {topic[0].upper() if topic[0].isascii() else topic[0]}{topic[1:]}"
+    return f"{subject}{',' if ': ' in subject or '? ' in subject else ':'} {topic}"
+
+
 def heading(axis: str) -> str:
     return labels.SYMBOLS.get(axis) or labels.axis_label(axis)
 
@@ -120,17 +127,27 @@ def scale(found: Measurements, spread: bool, coordinates: bool = True) -> str:
     sizes = [size for one in conditions for size in _sizes(one)]
     held_out = listed("validation" if size["validation"] else "test" for size in sizes)
     tested = {one.tags["images"] for one in found if one.metric not in ("train_accuracy", "negative_elbo")} - {None}
-    training = [one.run["training"] for one in conditions]
     parts = [
         counted((size["train"] for size in sizes), "training image"),
         counted(tested or (size["test"] for size in sizes), f"{held_out} image"),
-        counted((settings["epochs"] for settings in training), "epoch"),
-        counted((settings["samples"] for settings in training), "sample") + " per step",
+        _training(conditions, "epochs", "epoch"),
+        _training(conditions, "samples", "sample") + " per step",
         counted((len(experiment.seeds) for experiment in experiments), "seed"),
     ]
     spreads = [_SPREADS[experiment.report["spread"]] for experiment in experiments if len(experiment.seeds) > 1]
     averaged = f" (mean ± {listed(spreads)})" if spread and spreads else ""
     return f"Scale: {'; '.join(filter(None, [', '.join(fixed), ', '.join(parts)]))}{averaged}."
+
+
+def _training(conditions: Measurements, setting: str, noun: str) -> str:
+    """A training setting, with the model or other axis that each value belongs to if there are several."""
+    users = grouped(conditions, lambda one: one.run["training"][setting])
+    for axis in ["model", "dataset", *conditions[0].experiment.axes] if len(users) > 1 else []:
+        names = {value: dict.fromkeys(one.at[axis] for one in using) for value, using in users.items()}
+        if sum(map(len, names.values())) == len({one.at[axis] for one in conditions}):
+            owners = {value: ", ".join(labels.value_label(axis, name) for name in names[value]) for value in names}
+            return f"{listed(f'{value:,} ({owner})' for value, owner in owners.items())} {noun}s"
+    return counted(users, noun)
 
 
 def _sizes(one: Measurement) -> list[dict[str, Any]]:

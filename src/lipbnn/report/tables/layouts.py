@@ -13,6 +13,7 @@ from lipbnn.report.tables.describing import (
     listed,
     radius,
     tabulate,
+    titled,
 )
 from lipbnn.report.tables.measurements import Experiment, Measurement, grouped
 from lipbnn.report.tables.published import RULE, counterparts, marked
@@ -48,6 +49,8 @@ def metrics_tables(experiment: Experiment) -> Iterator[Table]:
             "compares with the prediction on the clean image, not with the label."
             if radii
             else "",
+            "The adaptive attack leaves an image once it is broken, so its loss is not the largest possible."
+            * any(attack["method"] == "adaptive" for attack in experiment.settings["attacks"]),
         )
         yield from tabulate("metrics", title, part, ((row(one), column(one), one.cell()) for one in part), *sentences)
 
@@ -67,7 +70,7 @@ def _parts(experiment: Experiment, found: Measurements) -> Iterator[tuple[str, M
         place = ", ".join(map(labels.coordinate_label, apart, values))
         groups = grouped(part, lambda one: column(one).group).values()
         ordered = [one for group in groups for one in group]
-        yield f"{experiment.title}: {place}" if place else experiment.title, ordered, column
+        yield titled(experiment.title, place) if place else experiment.title, ordered, column
 
 
 def _metric_labels(found: Measurements) -> Labels:
@@ -190,4 +193,4 @@ def published_tables(experiment: Experiment) -> Iterator[Table]:
         if part:
             sources = listed((published[one].source for one in part), "and")
             sentences = (f"{unit}The paper's numbers are from {sources}.", RULE, f"Misses: {misses} of {len(part)}.")
-            yield from tabulate("published", f"{title}, beside the paper", part, entries, *sentences)
+            yield from tabulate("published", titled(title, "beside the paper"), part, entries, *sentences)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from lipbnn.report import labels
+from lipbnn.report.tables.describing import titled
 from lipbnn.report.tables.measurements import Experiment, grouped
 from lipbnn.report.tables.table import Cell, Column, Table
 from lipbnn.settings.data import Reading
@@ -34,7 +35,7 @@ def settings_tables(experiments: list[Experiment], section: str) -> list[Table]:
     return [
         Table(
             "settings",
-            f"{section}: settings",
+            titled(section, "settings"),
             f"As the runs used them, with defaults filled in. {_ORIGINS * has_origins}".strip(),
             tuple(head.values()),
             tuple(tuple(Cell(row[index]) for index in head) for row in rows),

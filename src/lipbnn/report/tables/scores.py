@@ -11,6 +11,7 @@ from lipbnn.report.tables.describing import (
     radius,
     select,
     tabulate,
+    titled,
 )
 from lipbnn.report.tables.measurements import Experiment, Measurement, grouped
 from lipbnn.report.tables.table import Cell, Column, Entry, Table
@@ -52,7 +53,7 @@ def methods_tables(experiments: list[Experiment], section: str) -> list[Table]:
 
     return tabulate(
         "methods",
-        f"{section}: every attack",
+        titled(section, "every attack"),
         found,
         sorted(map(entry, found), key=lambda entry: entry[1].title == "Strongest"),
         "Accuracy (%) under each attack. The strongest is chosen run by run, among attacks with the same ε, clipping "
@@ -73,7 +74,7 @@ def masking_tables(experiments: list[Experiment], section: str) -> list[Table]:
 
     return tabulate(
         "masking",
-        f"{section}: checks for masked gradients",
+        titled(section, "checks for masked gradients"),
         found,
         map(entry, found),
         "Each check, with the number of seeds in which it passed or was flagged. A flag means that the attack's "
@@ -88,7 +89,7 @@ def calibration_tables(experiments: list[Experiment], section: str) -> Iterator[
     if any(one.metric != "clean_accuracy" for one in found):
         yield from by_condition(
             "calibration",
-            f"{section}: calibration, ELBO and margin",
+            titled(section, "calibration, ELBO and margin"),
             found,
             "On clean images. Lower is better for the negative log-likelihood, Brier score, calibration error and "
             "negative ELBO, which is taken on the training images. A margin is the largest output less the second "
@@ -119,7 +120,7 @@ def uncertainty_tables(experiments: list[Experiment], section: str) -> list[Tabl
 
     return tabulate(
         "uncertainty",
-        f"{section}: uncertainty",
+        titled(section, "uncertainty"),
         found,
         map(entry, found),
         f"Mean entropy of the predictions{'' if attacked else ' on clean images'}, split into its aleatoric and "

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from lipbnn.report import labels
-from lipbnn.report.tables.describing import condition_labels, counted, listed, select, tabulate
+from lipbnn.report.tables.describing import condition_labels, counted, listed, select, tabulate, titled
 from lipbnn.report.tables.measurements import Experiment, Measurement
 from lipbnn.report.tables.published import FACTOR, RULE, Published, beyond_factor, counterparts, marked
 from lipbnn.report.tables.table import Cell, Column, Entry, Table
@@ -38,7 +38,7 @@ def timing_tables(experiments: list[Experiment], section: str) -> list[Table]:
             entries.append((row(one), Column("Speed-up over direct", ours), cell))
     return tabulate(
         "timing",
-        f"{section}: training time",
+        titled(section, "training time"),
         found,
         entries + theirs,
         f"Median of {counted((one.tags['steps'] for one in found), 'timed step')}; the time per epoch is that times "
@@ -72,7 +72,7 @@ def norms_tables(experiments: list[Experiment], section: str) -> list[Table]:
             entries.append((row, Column(moment), cell))
     return tabulate(
         "norms",
-        f"{section}: spectral norm of each layer",
+        titled(section, "spectral norm of each layer"),
         found,
         entries,
         "E‖W‖₂ by Monte Carlo and the bound of Zhang et al., Theorem 2, with c = 1: before training, at their "

@@ -47,8 +47,10 @@ def certified_radii(
             holds[chosen] = margin_floor(ensemble, images[chosen], labels[chosen], radii[chosen]) > slack[chosen]
             low[holds], high[chosen & ~holds] = radii[holds], radii[chosen & ~holds]
 
-    for epsilon in epsilons:
-        attempt(high > epsilon, torch.full_like(low, epsilon))
+    # A proof covers all smaller radii, so starting in the middle saves passes.
+    half = len(epsilons) // 2
+    for epsilon in (*epsilons[half:], *reversed(epsilons[:half])):
+        attempt((low < epsilon) & (epsilon < high), torch.full_like(low, epsilon))
     while bisect and (undecided := (low < 1) & (high > SMALLEST) & (high > PRECISION * low)).any():
         outwards = (2 * low).clamp(0.01, 1)
         attempt(undecided, torch.where(high.isinf(), outwards, torch.where(low > 0, (low * high).sqrt(), high / 2)))

@@ -1,14 +1,17 @@
 import json
+import re
+from pathlib import Path
 
 import pytest
 import yaml
 from jsonschema import Draft202012Validator
 
 from lipbnn.study.listing import list_studies
+from lipbnn.study.planning import make_plan
 from lipbnn.study.reading import STUDIES
 from lipbnn.study.reference import generated_files
 from lipbnn.study.schema import schema_text
-from lipbnn.study.starter import TEMPLATES
+from lipbnn.study.starter import TEMPLATES, create
 
 
 @pytest.fixture(scope="module")
@@ -55,3 +58,13 @@ def test_the_schema_agrees_with_the_reader(editor, plan, refusal, keys, valid):
     text = f"experiments: {{e: {{{keys}}}}}"
     assert editor.is_valid(yaml.safe_load(text)) == valid
     assert plan(text) if valid else refusal(text)
+
+
+def test_the_tutorials_studies_are_valid(write, editor):
+    examples = re.findall(r"```yaml\n(.*?)```", (STUDIES.parent / "docs/own-study.md").read_text("utf-8"), re.DOTALL)
+    starter = make_plan(create(Path("my-study")))
+    plans = [make_plan(write("my-study/example.yaml", text)) for text in examples if "experiments:" in text]
+    assert [len(plan.runs) for plan in plans] == [36, 11, 18]
+    assert plans[1].runs == starter.runs
+    for text in examples[1:]:
+        editor.validate(yaml.safe_load(text))

@@ -18,9 +18,11 @@ Loss = Callable[[Tensor, Tensor], Tensor]
 """From class scores [N, K] and their rows to each image's loss."""
 
 LOGIT_SPREAD = 4.0
+"""Logits are rescaled to this standard deviation over the classes, wherever that leaves the prediction as it is."""
 TARGETS = 9
-SCOUTING_STEPS = 4
+SCOUTING_STEPS = 5
 HOPE = 0.5
+"""The most that a whole run is expected to add to an image's gain in loss. Beyond that reach, the run gives it up."""
 
 
 @torch.no_grad()
@@ -30,18 +32,22 @@ def adaptive(
     """Each image's worst case over all phases. Every phase takes only the images that are not yet broken."""
     if epsilon == 0 or not len(images):
         return images
-    if isinstance(sampler, Posterior) and not sampler.std.any():
-        sampler = Ensemble(sampler.network, sampler.mean[None])
     phases = _Phases(sampler, images, labels, epsilon, settings, generator)
     phases.mean_network()
-    phases.log_odds(resume=True)
     targets = phases.scout()
     for restart in range(settings.restarts):
-        if restart:
-            phases.log_odds(resume=False)
         phases.targeted(targets[:, restart % targets.shape[1]])
+        phases.untargeted(resume=restart == 0)
     square_search(phases.worst, images, epsilon, settings, generator)
     return phases.worst.images
+
+
+def log_odds_gradient(
+    sampler: Sampler, images: Tensor, labels: Tensor, settings: Attack, generator: torch.Generator
+) -> Tensor:
+    """The gradient that the untargeted runs follow."""
+    phases = _Phases(sampler, images, labels, 0, settings, generator)
+    return phases.objective(phases.log_odds)(images, phases.rows)[1]
 
 
 class _Phases:
@@ -56,58 +62,68 @@ class _Phases:
         settings: Attack,
         generator: torch.Generator,
     ) -> None:
+        if isinstance(sampler, Posterior) and not sampler.std.any():
+            sampler = Ensemble(sampler.network, sampler.mean[None])
         self.sampler, self.images, self.labels = sampler, images, labels
         self.epsilon, self.settings, self.generator = epsilon, settings, generator
+        self.rows = torch.arange(len(images), device=images.device)
         self.worst = WorstCase(sampler, images, labels, settings.prediction, generator)
-        spread = self.worst.clean_logits.std(-1, keepdim=True) / LOGIT_SPREAD
+        spread = self.worst.clean_logits.mean(0).std(-1, keepdim=True) / LOGIT_SPREAD
         self.temperature = spread.where(spread > 0, 1)
 
     def mean_network(self) -> None:
+        """Untargeted, without noise. It costs a fraction of a run on the predictor, and breaks most of the images."""
         rows = self.worst.left()
-        objective = self._objective(self._log_odds, of_mean=True)
-        steps = max(1, self.settings.steps // 2)
-        climb = apgd(objective, rows, self._start(rows), self._ball(rows), 2 * self.epsilon, steps, noisy=False)
-        self.worst.offer(rows, climb.best)
-
-    def log_odds(self, resume: bool) -> None:
-        rows = self.worst.left()
-        self._run(self._log_odds, rows, self.worst.images[rows] if resume else self._start(rows))
+        climb = self._on_mean(self.log_odds, rows, self._start(rows), 2 * self.epsilon, (self.settings.steps + 1) // 2)
+        self.worst.offer(climb.rows, climb.best)
 
     def scout(self) -> Tensor:
         """Each image's wrong classes [N, ≤ TARGETS], by how near a few steps on the mean network bring them."""
-        logits = self.worst.clean_logits
+        logits = self.worst.clean_logits.mean(0)
         targets = rivals(logits, self.labels).topk(min(TARGETS, logits.shape[1] - 1)).indices
-        rows = self.worst.left()
-        if targets.shape[1] == 1 or not len(rows):
+        if targets.shape[1] == 1:
             return targets
-        bounds = self._ball(rows)
-        objectives = (self._objective(self._margin(target), of_mean=True) for target in targets.T)
-        peaks = [
-            apgd(objective, rows, self.images[rows], bounds, self.epsilon, SCOUTING_STEPS, noisy=False).peak
-            for objective in objectives
-        ]
-        targets[rows] = targets[rows].gather(1, torch.stack(peaks, 1).argsort(dim=1, descending=True, stable=True))
-        return targets
+        peaks = logits.new_zeros(targets.shape)
+        for index, target in enumerate(targets.T):
+            rows = self.worst.left()
+            climb = self._on_mean(self._margin(target), rows, self.images[rows], self.epsilon, SCOUTING_STEPS)
+            peaks[climb.rows, index] = climb.peak
+        return targets.gather(1, peaks.argsort(dim=1, descending=True, stable=True))
 
     def targeted(self, targets: Tensor) -> None:
         rows = self.worst.left()
-        self._run(self._margin(targets), rows, self._start(rows))
+        self._on_predictor(self._margin(targets), rows, self._start(rows))
 
-    def _run(self, loss: Loss, rows: Tensor, start: Tensor) -> None:
-        worst = self.worst
-        clean = loss(self.worst.clean_logits / self.temperature, torch.arange(len(self.images), device=rows.device))
+    def untargeted(self, resume: bool) -> None:
+        rows = self.worst.left()
+        self._on_predictor(self.log_odds, rows, self.worst.images[rows] if resume else self._start(rows))
+
+    def _on_mean(self, loss: Loss, rows: Tensor, start: Tensor, length: float, steps: int) -> Climb:
+        def review(climb: Climb, remaining: float) -> Tensor:
+            return self._unbroken(climb, climb.peak > 0)
+
+        # Judging a random predictor would cost more than the remaining steps.
+        wanted = None if self.worst.is_random else review
+        return apgd(self.objective(loss, of_mean=True), rows, start, self._ball(rows), length, steps, False, wanted)
+
+    def _on_predictor(self, loss: Loss, rows: Tensor, start: Tensor) -> None:
+        noisy = self.worst.is_random
+        clean = loss(self._average(self.worst.clean_logits, self.rows), self.rows)
 
         def review(climb: Climb, remaining: float) -> Tensor:
             hopeful = climb.peak + HOPE * remaining * (climb.peak - clean[climb.rows]) > 0
-            looks_broken = (climb.trough if worst.is_random else climb.peak) > 0
-            shown = (hopeful if remaining == 0 else looks_broken).nonzero().squeeze(1)
-            worst.offer(climb.rows[shown], climb.best[shown])
-            return hopeful & ~worst.broken[climb.rows]
+            looks_broken = (climb.trough if noisy else climb.peak) > 0
+            return hopeful & self._unbroken(climb, looks_broken if remaining else climb.peak.isfinite())
 
         length = self.settings.step_size or 2 * self.epsilon
-        apgd(self._objective(loss), rows, start, self._ball(rows), length, self.settings.steps, worst.is_random, review)
+        apgd(self.objective(loss), rows, start, self._ball(rows), length, self.settings.steps, noisy, review)
 
-    def _objective(self, loss: Loss, of_mean: bool = False) -> Objective:
+    def _unbroken(self, climb: Climb, worth_judging: Tensor) -> Tensor:
+        shown = worth_judging.nonzero().squeeze(1)
+        self.worst.offer(climb.rows[shown], climb.best[shown])
+        return ~self.worst.broken[climb.rows]
+
+    def objective(self, loss: Loss, of_mean: bool = False) -> Objective:
         samples = 1 if of_mean else self.settings.gradient_samples
 
         @torch.enable_grad()
@@ -126,11 +142,15 @@ class _Phases:
         if of_mean:
             return self.sampler.mean_logits(images) / self.temperature[rows]
         logits = self.sampler.logits(images, self.settings.gradient_samples, self.generator, local=True)
+        return self._average(logits, rows)
+
+    def _average(self, logits: Tensor, rows: Tensor) -> Tensor:
+        """The predictor's scores. Only a mean of several probabilities depends on the scale of the logits."""
         if self.settings.prediction.average == "logits" or (len(logits) == 1 and not self.worst.is_random):
             return logits.mean(0) / self.temperature[rows]
         return log_predictive(logits)
 
-    def _log_odds(self, scores: Tensor, rows: Tensor) -> Tensor:
+    def log_odds(self, scores: Tensor, rows: Tensor) -> Tensor:
         return log_odds(scores, self.labels[rows])
 
     def _margin(self, targets: Tensor) -> Loss:

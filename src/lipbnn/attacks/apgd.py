@@ -87,7 +87,7 @@ def apgd(
         climb.current = ascend(climb.current, (climb.lower, climb.upper), step, last - first)
         stalled = ((climb.rises < RISING_SHARE * (last - first)) | (climb.peak <= before)).view(-1, 1, 1, 1)
         climb.length = torch.where(stalled, climb.length / 2, climb.length)
-        if noisy or steps == 1:
+        if noisy or steps == 1:  # A single step's end is never evaluated.
             climb.best = climb.current
         else:
             climb.current = climb.best.where(stalled, climb.current)

@@ -8,12 +8,14 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import one_hot
 
+from lipbnn.attacks.adaptive import log_odds_gradient
 from lipbnn.attacks.catalogue import run_attack
 from lipbnn.attacks.gradients import loss_gradient
 from lipbnn.attacks.search import square_search
 from lipbnn.attacks.worst_case import WorstCase
-from lipbnn.model.posterior import Sampler
+from lipbnn.model.posterior import Ensemble, Sampler
 from lipbnn.model.predictive import log_predictive, sample_logits
 from lipbnn.settings.attack import Attack
 
@@ -21,7 +23,7 @@ IMAGES = 200
 TOLERANCE = 0.02
 STANDARD_ERRORS = 2.0
 SCORING_SAMPLES = 50
-ITERATED_STEPS = 20
+ITERATED = {"steps": 20, "step_size": None}
 SEARCH = {"queries": 200, "gradient_samples": 4}
 HUGE_EPSILON = 1.0
 
@@ -36,50 +38,74 @@ class Check(NamedTuple):
 def check_masking(
     sampler: Sampler, images: Tensor, labels: Tensor, epsilon: float, settings: Attack, generator: torch.Generator
 ) -> list[Check]:
-    """Five checks of the attack in `settings`, on the first `IMAGES` images."""
+    """Five checks of the attack in `settings`, on the first `IMAGES` images. Their gaps are:
+
+    - `one_step`: accuracy under the attack, less that under a single signed step.
+    - `more_steps`: accuracy under the attack, less that with twice the steps.
+    - `gradient_free`: accuracy under the attack, less that under a random search.
+    - `zero_gradients`: the share of images that are classified correctly and have no gradient.
+    - `huge_epsilon`: accuracy under the attack when the ball holds every image.
+
+    The last two count only hits beyond guessing, which no attack can take from a constant or random predictor.
+    The first two, and the last, replace a one-step attack by its iterated form.
+    """
     images, labels = images[:IMAGES], labels[:IMAGES]
-    if settings.method == "adaptive":
+    is_adaptive = settings.method == "adaptive"
+    if is_adaptive:
         settings = settings.model_copy(update={"queries": 0})  # Its own search would hide what the gradients miss.
 
-    def attacked(radius: float = epsilon, **changes: Any) -> Tensor:
-        return run_attack(sampler, images, labels, radius, settings.model_copy(update=changes), generator)
+    def attacked(attack: Attack, radius: float = epsilon, **changes: Any) -> Tensor:
+        return run_attack(sampler, images, labels, radius, attack.model_copy(update=changes), generator)
 
-    iterated = {"steps": ITERATED_STEPS, "step_size": None} if settings.steps == 1 else {}
-    single = {"method": "fgsm", "steps": 1, "step_size": epsilon, "random_start": False}
-    found = attacked()
-    many = attacked(**iterated) if iterated else found
-    one = found if iterated else attacked(**single)
-    doubled = attacked(**{**iterated, "steps": 2 * (ITERATED_STEPS if iterated else settings.steps)})
+    iterated = settings.model_copy(update=ITERATED) if settings.steps == 1 else settings
+    found = attacked(settings)
+    many = found if iterated is settings else attacked(iterated)
+    one = attacked(settings, method="fgsm", steps=1, step_size=epsilon, random_start=False)
+    doubled = attacked(iterated, steps=2 * iterated.steps)
     searched = WorstCase(sampler, images, labels, settings.prediction, generator)
     square_search(searched, images, epsilon, settings.model_copy(update=SEARCH), generator)
-    huge = attacked(max(epsilon, HUGE_EPSILON), **{**iterated, "step_size": None})
+    radius = max(epsilon, HUGE_EPSILON)
+    huge = attacked(iterated, radius, step_size=iterated.step_size and iterated.step_size * radius / (epsilon or 1))
 
-    versions = torch.stack([images, found, many, one, doubled, searched.images, huge])
-    clean, found, many, one, doubled, free, huge = _chance_correct(sampler, versions, labels, settings, generator)
-    is_flat = ~(loss_gradient(sampler, images, labels, settings, generator).flatten(1).abs() > 0).any(1)
+    predictions = _predict(
+        sampler, torch.stack([images, found, many, one, doubled, searched.images, huge]), settings, generator
+    )
+    clean, found, many, one, doubled, free, huge = (predictions == labels).float().mean(0)
+    guessed = _guessing_rate(predictions[:, 0], labels, sampler.network.classes)
+    gradient = (log_odds_gradient if is_adaptive else loss_gradient)(sampler, images, labels, settings, generator)
+    is_flat = ~(gradient.flatten(1).abs() > 0).any(1)
     return [
         _check("one_step", many - one),
         _check("more_steps", many - doubled),
-        _check("gradient_free", many - free),
-        _check("zero_gradients", is_flat * clean),
-        _check("huge_epsilon", huge),
+        _check("gradient_free", found - free),
+        _check("zero_gradients", is_flat * (clean - guessed)),
+        _check("huge_epsilon", huge - guessed),
     ]
 
 
 def _check(name: str, evidence: Tensor) -> Check:
     """Flagged if the mean over the images exceeds both `TOLERANCE` and what their sampling noise explains."""
-    gap = evidence.mean().item()
+    gap = evidence.double().mean().item()
     error = evidence.std(correction=0).item() / sqrt(len(evidence))
     return Check(name, gap, gap > max(TOLERANCE, STANDARD_ERRORS * error))
 
 
-def _chance_correct(
-    sampler: Sampler, versions: Tensor, labels: Tensor, settings: Attack, generator: torch.Generator
-) -> Tensor:
-    """How often fresh predictions get each version [V, N, ...] of each image right. All versions share the samples."""
+def _predict(sampler: Sampler, versions: Tensor, settings: Attack, generator: torch.Generator) -> Tensor:
+    """Classes [R, V, N] from R fresh predictions for V versions of N images, which all share their samples.
+
+    A predictor with few samples is noisy, and is repeated.
+    """
     samples, average = settings.prediction.samples, settings.prediction.average
-    hits = [
+    repeats = 1 if isinstance(sampler, Ensemble) else max(1, SCORING_SAMPLES // samples)
+    classes = [
         log_predictive(sample_logits(sampler, versions.flatten(0, 1), samples, generator), average).argmax(-1)
-        for _ in range(max(1, SCORING_SAMPLES // samples))
+        for _ in range(repeats)
     ]
-    return (torch.stack(hits).unflatten(1, versions.shape[:2]) == labels).float().mean(0)
+    return torch.stack(classes).unflatten(1, versions.shape[:2])
+
+
+def _guessing_rate(predictions: Tensor, labels: Tensor, classes: int) -> Tensor:
+    """For each image, how often `predictions` [R, N] give its label to the images of other classes."""
+    others = 1 - one_hot(labels, classes).float()
+    given = one_hot(predictions, classes).float().mean(0)
+    return ((given * others).sum(0) / others.sum(0).clamp(min=1))[labels]

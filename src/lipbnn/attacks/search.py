@@ -20,7 +20,8 @@ def square_search(
 ) -> None:
     """From each unbroken image's worst case, push random squares to the ball's edge, and keep what raises the margin.
 
-    An image is given up once its pace, even if doubled, would not reach the boundary in the rounds that remain.
+    An image is given up once its pace, even if doubled, would not reach the boundary in the rounds that remain,
+    or once its gain holds only for the search's own samples.
     """
     rows = worst.left()
     if not settings.queries or not len(rows):
@@ -46,8 +47,10 @@ def square_search(
         gain = loss - initial[rows]
         goes_on = (gain > 0) & (loss + 2 * gain * (settings.queries - last) / last > 0) & (last < settings.queries)
         shown = (gain > 0) & (~goes_on | (loss > 0))
+        lead = worst.lead[rows]
         worst.offer(rows[shown], current[shown])
-        kept = (goes_on & ~worst.broken[rows]).nonzero().squeeze(1)
+        overfits = shown & (worst.lead[rows] <= lead)
+        kept = (goes_on & ~overfits & ~worst.broken[rows]).nonzero().squeeze(1)
         if not len(kept):
             break
         rows, current, loss = rows[kept], current[kept], loss[kept]

@@ -12,7 +12,8 @@ from lipbnn.settings.attack import PredictionSettings
 
 SAMPLES = 32
 RESAMPLES = 64
-CONFIDENCE = 4.0
+CONFIDENCE = 3.5
+"""The lead at which a fresh prediction is right again about once in 4,000 times."""
 
 
 class WorstCase:
@@ -32,12 +33,10 @@ class WorstCase:
     ) -> None:
         self.sampler, self.labels, self.prediction = sampler, labels, prediction
         self.is_random = not isinstance(sampler, Ensemble)
-        # A seed stands for the samples: those of a large network would not fit in memory.
-        self._seed = int(torch.randint(2**62, (), generator=generator, device=images.device))
+        self._ensemble, self._generator = sampler.draw(SAMPLES, generator), generator
         self._resampling = torch.randn(RESAMPLES, SAMPLES, generator=generator, device=images.device)
-        logits = self._logits(images)
-        self.clean_logits = logits.mean(0)
-        self.images, self.lead = images.clone(), self._lead(logits, labels)
+        self.clean_logits = self._logits(images)
+        self.images, self.lead = images.clone(), self._lead(self.clean_logits, labels)
 
     @property
     def broken(self) -> Tensor:
@@ -48,6 +47,7 @@ class WorstCase:
         return (~self.broken).nonzero().squeeze(1)
 
     def offer(self, rows: Tensor, candidates: Tensor) -> None:
+        """Keep the candidates that are at least as bad as the worst cases of these rows."""
         if not len(rows):
             return
         lead = self._lead(self._logits(candidates), self.labels[rows])
@@ -56,7 +56,7 @@ class WorstCase:
         self.images[rows] = candidates.where(is_worse.view(-1, 1, 1, 1), self.images[rows])
 
     def _logits(self, images: Tensor) -> Tensor:
-        return sample_logits(self.sampler, images, SAMPLES, torch.Generator(images.device).manual_seed(self._seed))
+        return sample_logits(self._ensemble, images, SAMPLES, self._generator)
 
     def _lead(self, logits: Tensor, labels: Tensor) -> Tensor:
         if not self.is_random:

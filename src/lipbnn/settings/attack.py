@@ -45,7 +45,7 @@ METHODS: dict[str, dict[str, Any]] = {
     "pgd_mean": {"gradient": "mean_network"},
     "fgsm": {**_RELEASED, "steps": 1, "step_size": 1e5, "random_start": False},
     "pgd_released": {**_RELEASED, "steps": 15, "step_size": 1e5},
-    "adaptive": {"gradient": "predictive", "steps": 50, "gradient_samples": 10, "restarts": 2, "queries": 100},
+    "adaptive": {"gradient": "predictive", "steps": 30, "gradient_samples": 8, "restarts": 2, "queries": 100},
 }
 
 

@@ -25,7 +25,7 @@ def empty_folder(tmp_path, monkeypatch):
         (["run", "--configfile", "absent.yaml"], "absent.yaml"),
         (["run", "--profile", "absent"], "absent"),
         (["run", "--directory", __file__], Path(__file__).name),
-        (["publish", "demo"], "no finished study"),
+        (["publish", "demo"], "not finished"),
     ],
 )
 def test_a_mistake_gets_a_short_message_and_starts_nothing(words, message, capsys):

@@ -152,7 +152,7 @@ class Folder:
         os.killpg(process.pid, signal.SIGINT)
         output = self.finish(process, 130)
         assert "Interrupted" in output
-        assert "Failed" not in output
+        assert "Error" not in output
         return output
 
     def kill(self, process):
@@ -238,7 +238,7 @@ def diverge(folder):
     (folder.path / "diverge").unlink()
     folder.steps()
     run = folder.penalised_run()
-    assert output.count(f"Failed: training {run.name}") == 1
+    assert output.count(f"Error: training {run.name}") == 1
     assert f"Log: results/logs/runs/{run.name}/train.log" in output
     assert len(output.splitlines()) < 15
     assert len(list(folder.path.glob("results/runs/*/evaluations/attack-*.json"))) == 1, "the other run finishes"

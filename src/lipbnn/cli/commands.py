@@ -94,7 +94,5 @@ def _publish(arguments: argparse.Namespace) -> None:
     study = Path(arguments.study)
     name = study.stem if study.suffix in (".yaml", ".yml") else study.name
     folder, target = arguments.results / name, arguments.results / "reference" / name
-    if not (folder / "report.html").exists():
-        raise LipbnnError(f"{folder} holds no finished study. First run: lipbnn run {shlex.quote(arguments.study)}")
     publish(folder, target)
     print(f"Refreshed {target}")

@@ -5,7 +5,7 @@ A kernel imports this, so it needs neither pandas nor matplotlib.
 
 import base64
 import csv
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from lipbnn.files import read_json
 Item = dict[str, Any]
 """An entry of `tables/index.json` or `figures/index.json`."""
 _PIXELS_PER_INCH = 118
+_MOST_TABLES = 4
 
 
 class Html(str):
@@ -46,7 +47,8 @@ class Chapter:
         self.experiments = grouped[self.section] if self.section else {}
         self._index = {part: read_json(self.folder / part / "index.json")["items"] for part in ("tables", "figures")}
         self._left = {
-            part: [item for item in items if item["section"] == self.section] for part, items in self._index.items()
+            part: [item for item in items if self.section == ("" if item["kind"] == "settings" else item["section"])]
+            for part, items in self._index.items()
         }
         self.kinds = {item["kind"] for items in self._left.values() for item in items}
 
@@ -55,24 +57,18 @@ class Chapter:
         parts = [f"<h2>{escape(self.section)}</h2>"]
         for name, experiment in self.experiments.items():
             title, description = experiment["settings"]["title"] or name, experiment["settings"]["description"]
-            lead = "" if title == self.section else f"<strong>{escape(title.rstrip('.'))}.</strong> "
+            lead = "" if title == self.section else f"<strong>{_sentence(title)}</strong> "
             parts.append(paragraphs(description, lead))
         return Html("".join(parts))
 
     def tables(self, *kinds: str, folded: bool = False) -> Html:
-        """The tables of these kinds."""
+        """The tables of these kinds. Of a long series, all but the first two are folded away."""
         items = self._take("tables", kinds)
-        return Html("".join(fold(item["title"], self._table(item)) if folded else self._table(item) for item in items))
+        return _series(items, self._table, 0 if folded else len(items) if len(items) <= _MOST_TABLES else 2)
 
     def figures(self, *kinds: str, folded: bool = False) -> Html:
         """The first figure of each kind, with those of the other experiments folded away below it."""
-        parts = []
-        for kind in kinds:
-            items = self._take("figures", [kind])
-            if items and not folded:
-                parts.append(self._figure(items.pop(0)))
-            parts += [fold(item["title"], self._figure(item)) for item in items]
-        return Html("".join(parts))
+        return Html("".join(_series(self._take("figures", [kind]), self._figure, 0 if folded else 1) for kind in kinds))
 
     def rest(self) -> Html:
         """Folded, whatever the chapter has not shown yet."""
@@ -83,10 +79,6 @@ class Chapter:
         """The table of claims, or the first main table of a study that declares none."""
         main = [item for item in self._index["tables"] if item["kind"] in ("metrics", "attacks")]
         return self.tables("claims") or Html("".join(map(self._table, main[:1])))
-
-    def settings(self) -> Html:
-        """The tables of settings, folded if there are many."""
-        return self.tables("settings", folded=sum(item["kind"] == "settings" for item in self._left["tables"]) > 1)
 
     def agreement(self) -> Html:
         """Whether this run came out as the reference did."""
@@ -107,21 +99,33 @@ class Chapter:
 
     def _table(self, item: Item) -> str:
         table = (self.folder / "tables" / f"{item['name']}.html").read_text(encoding="utf-8")
-        return f'<figure>{_caption("Table", item)}<div class="scroll" tabindex="0">{table}</div></figure>'
+        return (
+            f'<figure class="{item["kind"]}"><figcaption>{_title("Table", item)}</figcaption>'
+            f'<div class="scroll" tabindex="0">{table}</div><p class="notes">{escape(item["caption"])}</p></figure>'
+        )
 
     def _figure(self, item: Item) -> str:
         png = base64.b64encode((self.folder / "figures" / f"{item['name']}.png").read_bytes()).decode()
         width, height = (round(_PIXELS_PER_INCH * side) for side in item["inches"])
-        image = (
-            f'<img alt="{escape(item["title"])}" width="{width}" height="{height}" src="data:image/png;base64,{png}">'
+        return (
+            f'<figure><img alt="{escape(item["title"])}" width="{width}" height="{height}" '
+            f'src="data:image/png;base64,{png}">'
+            f"<figcaption>{_title('Figure', item)} {escape(item['caption'])}</figcaption></figure>"
         )
-        return f'<figure><div class="scroll">{image}</div>{_caption("Figure", item)}</figure>'
 
 
-def _caption(word: str, item: Item) -> str:
+def _series(items: list[Item], show: Callable[[Item], str], unfolded: int) -> Html:
+    folds = (fold(item["title"], show(item)) for item in items[unfolded:])
+    return Html("".join([*map(show, items[:unfolded]), *folds]))
+
+
+def _title(word: str, item: Item) -> str:
     """The page gives the number, because only it knows what comes before."""
-    title = escape(item["title"].rstrip(".")) + ("" if item["title"].endswith("?") else ".")
-    return f'<figcaption><b class="number">{word}</b> <b>{title}</b> {escape(item["caption"])}</figcaption>'
+    return f'<b class="number">{word}</b> <b>{_sentence(item["title"])}</b>'
+
+
+def _sentence(title: str) -> str:
+    return escape(title if title.endswith((".", "?", "!")) else f"{title}.")
 
 
 def fold(summary: str, content: str) -> str:

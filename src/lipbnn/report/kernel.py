@@ -23,8 +23,7 @@ class _ThisInterpreter(KernelSpecManager):
     """Whatever kernels are registered, and whatever `python` means on the PATH."""
 
     def get_kernel_spec(self, kernel_name: str) -> KernelSpec:
-        # -P: a user's `random.py` beside their notebook must not break the kernel's start.
-        command = [sys.executable, "-P", "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+        command = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
         return KernelSpec(argv=command, language="python")
 
 

@@ -5,8 +5,8 @@ import seaborn as sns
 from matplotlib.axes import Axes
 
 from lipbnn.report import labels
-from lipbnn.report.figures.axis import Axis
-from lipbnn.report.figures.panels import RANGE, Drawing, Panel, curves, grid, heading, legend, wrap
+from lipbnn.report.figures.axis import Axis, wrap
+from lipbnn.report.figures.panels import Drawing, Panel, curves, grid, heading, legend
 from lipbnn.report.figures.sweep import Sweep, spaced, threat_label
 
 RADIUS = Axis("epsilon", labels.axis_label("epsilon"))
@@ -40,7 +40,7 @@ def epsilon(sweep: Sweep) -> Drawing | None:
         for (attack, clip), own in group.groupby(["~attack", "clip"], sort=False)
     ]
     return Drawing(
-        curves(panels, len(panels) // len(groups), RADIUS, sweep.main),
+        curves(panels, sweep.across(len(panels) // len(groups), after=1), RADIUS, sweep.main),
         "Accuracy against the attack's radius",
         [
             "A more robust network keeps its accuracy further to the right. An unclipped attack may leave the range "
@@ -60,7 +60,7 @@ def rivals(sweep: Sweep) -> Drawing | None:
     rows = rows[rows["epsilon"].isin(radii) & (count > 1)]
     groups = sweep.groups(rows, after=1)
     panels = [
-        Panel(heading(name, threat_label(radius, clip)), _ACCURACY, own)
+        Panel(heading(name, threat_label(radius, clip)), "", own)
         for name, group in groups
         for (clip, radius), own in group.groupby(["clip", "epsilon"])
     ]
@@ -69,27 +69,31 @@ def rivals(sweep: Sweep) -> Drawing | None:
         names = list(panel.rows["~attack"].unique())
         sns.barplot(
             panel.rows,
-            x="~attack",
-            y="value",
+            x="value",
+            y="~attack",
             order=names,
             hue=sweep.main.column,
             hue_order=list(sweep.main.names),
             palette=dict(sweep.main.colours),
             saturation=1,
-            errorbar=RANGE,
+            errorbar=("pi", 100),
             err_kws={"linewidth": 0.9},
+            linewidth=0.3,
             legend=False,
             ax=plot,
         )
-        Axis("~attack", "Attack", {f"#{name}": wrap(name, 18) for name in names}).mark(plot)
+        plot.set_yticks(range(len(names)), [wrap(name, 14) for name in names])
+        plot.set(xlabel=_ACCURACY, ylabel="", xlim=(0, max(1.05 * rows["value"].max(), 1)))
+        plot.grid(False, axis="y")
 
-    figure = grid(panels, len(panels) // len(groups), draw, height=2.5)
+    height = 0.6 + count.max() * max(0.075 * min(len(sweep.main.names), 9), 0.28)
+    figure = grid(panels, sweep.across(len(panels) // len(groups), after=1), draw, height)
     legend(figure, sweep.main)
     return Drawing(
         figure,
         "Accuracy under each attack",
         [
-            "Every attack gives an upper bound on robust accuracy, so the lowest bars of a panel count. A gap between "
+            "Every attack bounds robust accuracy from above, so the shortest bars of a panel count. A gap between "
             "colours that closes under a stronger attack was a weakness of the attack, and no gain in robustness.",
             sweep.spread("Bars", "whiskers"),
         ],

@@ -1,5 +1,6 @@
 """A column of the results as a figure shows it: its values in order, with their names, colours and positions."""
 
+import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -64,17 +65,33 @@ class Axis:
             return ""
         return "The horizontal axis is logarithmic" + (", with 0 added at its left." if "0" in self.names else ".")
 
-    def mark(self, plot: Axes) -> None:
-        """Label the horizontal axis of `plot`."""
+    def mark(self, plot: Axes, room: int, offset: float = 0) -> None:
+        """Label the horizontal axis of `plot`, which has room for about so many characters."""
         plot.set_xlabel(self.title)
         if not self.names:
             return
-        crowded = len(self.names) * max(map(len, self.names.values())) > 22
-        slant: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
         shown = list(self.names)[:: -(-len(self.names) // 12)]
-        plot.set_xticks([self.positions[value] for value in shown], [self.names[value] for value in shown], **slant)
+        each = max(room // len(shown) - 1, 1)
+        names = [self.names[value] for value in shown]
+        slant: dict[str, Any] = {}
+        if all(len(word) <= each for name in names for word in name.split()):
+            names = [wrap(name, each) for name in names]
+        else:
+            names, slant = (
+                [wrap(name, 14) for name in names],
+                {"rotation": 40, "ha": "right", "rotation_mode": "anchor"},
+            )
+        plot.set_xticks([self.positions[value] + offset for value in shown], names, **slant)
         if self.numbers is None:
-            plot.set_xlim(-0.5, len(self.names) - 0.5)
+            plot.set_xlim(offset - 0.5, offset + len(self.names) - 0.5)
+
+    def evenly(self) -> "Axis":
+        """The same labels at the positions 0, 1, 2 and so on."""
+        return Axis(self.column, self.title, {f"#{value}": name for value, name in self.names.items()})
+
+
+def wrap(text: str, width: int) -> str:
+    return "\n".join(textwrap.fill(line, width, break_on_hyphens=False) for line in text.splitlines())
 
 
 def level(value: object) -> str:

@@ -21,7 +21,7 @@ def certificate(sweep: Sweep) -> Drawing | None:
         return None
     panels = [Panel(name, "Robust accuracy (%)", group) for name, group in sweep.groups(rows, after=1)]
     return Drawing(
-        curves(panels, 1, RADIUS, sweep.main, _SIDES),
+        curves(panels, sweep.across(1, after=1), RADIUS, sweep.main, _SIDES),
         "Robust accuracy from both sides",
         [
             f"Measured on {rows['images'].max():,.0f} of the test images." if rows["images"].notna().any() else "",
@@ -50,7 +50,9 @@ def margin(sweep: Sweep) -> Drawing | None:
     quantities = {label: rows for label, part in quantities.items() if len(rows := part.dropna(subset="value"))}
     everything = pd.concat([rows.assign(**{"~label": label}) for label, rows in quantities.items()], ignore_index=True)
     panels = [
-        Panel(name, label, own.dropna(axis="columns", how="all"), logarithmic=True, per_image=label == radius)
+        Panel(
+            name, label, own.dropna(axis="columns", how="all"), logarithmic=label != radius, per_image=label == radius
+        )
         for name, group in sweep.groups(everything, after=2)
         for label, own in group.groupby("~label", sort=False)
     ]

@@ -7,8 +7,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from lipbnn.report import labels
-from lipbnn.report.figures.axis import BLUE, GREY, RED
-from lipbnn.report.figures.panels import WIDTH, Drawing, wrap
+from lipbnn.report.figures.axis import BLUE, GREY, RED, wrap
+from lipbnn.report.figures.panels import WIDTH, Drawing
 
 _VERDICTS = {"holds": (BLUE, "o"), "fails": (RED, "X"), "inconclusive": (GREY, "s")}
 _LINE = 0.125

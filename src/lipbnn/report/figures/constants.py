@@ -83,7 +83,7 @@ def prior_samples(sweep: Sweep) -> Drawing | None:
     rows[x.column] = rows["samples"].astype(float).map(level)
     label = labels.metric("prior_lipschitz_l2").label
     panels = [Panel(name, label, group, logarithmic=True) for name, group in sweep.groups(rows, after=1)]
-    figure = curves(panels, 1, x, sweep.main)
+    figure = curves(panels, sweep.across(1, after=1), x, sweep.main)
     for plot, panel in zip(figure.axes, panels, strict=False):
         for _, line in panel.rows.groupby(sweep.main.column):
             means = line.groupby("samples")["value"].mean()
@@ -112,7 +112,7 @@ def bracket(sweep: Sweep) -> Drawing | None:
         Panel(name, "Lipschitz constant, L₂", group, logarithmic=True) for name, group in sweep.groups(rows, after=1)
     ]
     return Drawing(
-        curves(panels, 1, sweep.main, bounds),
+        curves(panels, sweep.across(1, after=1), sweep.main, bounds),
         "The Lipschitz constant from both sides",
         [
             "All four bounds are for the mean logits of the same fixed samples. The true constant lies between the "

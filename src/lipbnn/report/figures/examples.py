@@ -4,11 +4,12 @@ import base64
 from typing import Any
 
 import numpy as np
-from matplotlib.figure import Figure, SubFigure
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from lipbnn.report import labels
-from lipbnn.report.figures.axis import RED, level
-from lipbnn.report.figures.panels import WIDTH, Drawing, wrap
+from lipbnn.report.figures.axis import RED, level, wrap
+from lipbnn.report.figures.panels import WIDTH, Drawing
 from lipbnn.report.figures.sweep import Sweep, threat_label
 
 Example = dict[str, Any]
@@ -26,11 +27,12 @@ def examples(sweep: Sweep) -> Drawing | None:
     line = [cell for value in sweep.main.names if (cell := (value, *others)) in cells]
     ends = list(dict.fromkeys([line[0], line[-1]]))
     count = 1 + min(max(len(cells[cell]) for cell in ends), _MOST_ATTACKS)
-    figure = Figure((WIDTH if len(ends) > 1 else 0.62 * WIDTH, 0.35 + 0.55 * count), layout="constrained")
+    figure = Figure((WIDTH if len(ends) > 1 else WIDTH / 2, 0.4 + 0.54 * count))
     for part, cell in zip(figure.subfigures(1, len(ends), squeeze=False).flat, ends, strict=True):
         names = [labels.coordinate_label(axis.setting, value) for axis, value in zip(sweep.axes, cell, strict=True)]
-        part.suptitle(wrap(", ".join(names), 55), fontsize="medium")
-        _sheet(part, cells[cell][:_MOST_ATTACKS])
+        plot = part.add_axes((0.28, 0, 0.71, 1 - 0.4 / figure.get_figheight()))
+        plot.set_title(wrap(", ".join(names), 42))
+        _sheet(plot, cells[cell][:_MOST_ATTACKS])
     return Drawing(
         figure,
         "Adversarial examples",
@@ -42,7 +44,7 @@ def examples(sweep: Sweep) -> Drawing | None:
     )
 
 
-def _sheet(part: SubFigure, attacked: list[Example]) -> None:
+def _sheet(plot: Axes, attacked: list[Example]) -> None:
     """One row of images for the clean ones, and one per attack."""
     first = attacked[0]
     rows = [("Clean", _decode(first, "clean"), first["clean_prediction"], first["label"])]
@@ -51,7 +53,6 @@ def _sheet(part: SubFigure, attacked: list[Example]) -> None:
             f"{wrap(labels.attack_label(example['attack']), 20)}\n{threat_label(example['epsilon'], example['clip'])}"
         )
         rows.append((name, _decode(example, "adversarial"), example["prediction"], example["label"]))
-    plot = part.add_subplot()
     for y, (_, images, predictions, truths) in enumerate(rows):
         for x, (image, predicted, truth) in enumerate(zip(images, predictions, truths, strict=True)):
             box = (x + 0.04, x + 0.96, 1.3 * y + 0.92, 1.3 * y)

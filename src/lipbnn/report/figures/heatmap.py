@@ -5,7 +5,8 @@ import seaborn as sns
 from matplotlib.axes import Axes
 
 from lipbnn.report import labels
-from lipbnn.report.figures.panels import Drawing, Panel, grid, heading, wrap
+from lipbnn.report.figures.axis import wrap
+from lipbnn.report.figures.panels import Drawing, Panel, grid, heading, room
 from lipbnn.report.figures.sweep import Sweep
 
 _RAMPS = {"clean_accuracy": "Blues", "adversarial_accuracy": "Greens", "posterior_lipschitz_l2": "Oranges"}
@@ -47,17 +48,16 @@ def heatmap(sweep: Sweep) -> Drawing | None:
         roomy = len(x.names) <= _MOST_COLUMNS
         options = {"annot": texts, "fmt": "", "annot_kws": {"size": 6}} if roomy else {}
         sns.heatmap(means, cmap=_RAMPS[name], cbar=not roomy, xticklabels=False, yticklabels=False, ax=plot, **options)
-        slanted = len(x.names) * max(map(len, x.names.values())) > 20
-        plot.set_xticks([i + 0.5 for i in range(len(x.names))], x.names.values(), rotation=90 * slanted)
+        x.evenly().mark(plot, room(plot) - 5, offset=0.5)
         plot.set_yticks([i + 0.5 for i in range(len(y.names))], [wrap(name, 12) for name in y.names.values()])
-        plot.set(xlabel=x.title, ylabel=y.title)
+        plot.set_ylabel(y.title)
         plot.grid(False)
 
     spread = (
         f"Cells give the mean and standard deviation of {rows['seed'].nunique()} seeds." if several else "One seed."
     )
     return Drawing(
-        grid(panels, rows["metric"].nunique(), draw, height=0.9 + 0.33 * min(len(y.names), 20)),
+        grid(panels, rows["metric"].nunique(), draw, height=0.75 + 0.36 * min(len(y.names), 20)),
         "Heat maps of the grid",
         [
             "Darker is higher, within each map. See whether the two settings can stand in for each other, or add up.",

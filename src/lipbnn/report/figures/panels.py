@@ -1,7 +1,6 @@
 """What all figures share: the style, a grid of panels, lines with their spread, and one legend."""
 
 import math
-import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import cycle
@@ -13,9 +12,9 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullLocator
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from lipbnn.report.figures.axis import GREY, Axis
+from lipbnn.report.figures.axis import GREY, Axis, wrap
 
 STYLE = {
     **sns.axes_style("ticks"),
@@ -37,8 +36,6 @@ STYLE = {
 WIDTH = 7.0
 """Inches: the text width of a two-column paper."""
 MOST_PANELS = 18
-RANGE = ("pi", 100)
-"""Seaborn's name for the interval from the least to the greatest value. Unlike a bootstrap, it needs no draws."""
 _DASHES = ("", (4, 1.5), (1, 1.2), (5, 1.2, 1, 1.2), (7, 3), (3, 1, 1, 1, 1, 1))
 _MARKERS = "os^DvP"
 
@@ -63,20 +60,20 @@ class Panel:
     """The rows are images, not seeds: show their median and quartiles."""
 
 
-def grid(panels: Sequence[Panel], across: int, draw: Callable[[Axes, Panel], None], height: float = 2.1) -> Figure:
+def grid(panels: Sequence[Panel], across: int, draw: Callable[[Axes, Panel], None], height: float = 2.0) -> Figure:
     """Draw each panel. `across` of them belong side by side."""
     shown = panels[:MOST_PANELS]
     columns = across if 2 <= across <= 4 else 2 if len(shown) == 4 else min(len(shown), 3)
     lines = math.ceil(len(shown) / columns)
-    size = (WIDTH, height * lines + 0.5) if columns > 1 else (0.62 * WIDTH, height + 1)
-    figure = Figure(size, layout="constrained")
+    figure = Figure((WIDTH if columns > 1 else 0.6 * WIDTH, height * lines + 0.6), layout="constrained")
     first: dict[str, Axes] = {}
-    for number, panel in enumerate(shown, start=1):
-        plot = figure.add_subplot(lines, columns, number)
+    for index, panel in enumerate(shown):
+        plot = figure.add_subplot(lines, columns, index + 1)
         draw(plot, panel)
-        plot.set_title(wrap(panel.title, 96 // max(columns, 2)))
+        plot.set_title(wrap(panel.title, 88 // max(columns, 2)), y=1)  # With `y` given, matplotlib searches for none.
         if panel.label:
-            plot.set_ylabel(wrap(panel.label, 28))
+            repeated = index % columns and shown[index - 1].label == panel.label
+            plot.set_ylabel("" if repeated else wrap(panel.label, 26))
             if panel.logarithmic:
                 log_scale(plot, "y", pd.concat([other.rows["value"] for other in shown if other.label == panel.label]))
             if first.setdefault(panel.label, plot) is not plot:
@@ -84,35 +81,55 @@ def grid(panels: Sequence[Panel], across: int, draw: Callable[[Axes, Panel], Non
     for plot in first.values():
         plot.autoscale(axis="y")
     if len(panels) > len(shown):
-        figure.suptitle(f"The first {len(shown)} of {len(panels)} panels", fontsize="medium")
+        figure.text(1, 0, f"The first {len(shown)} of {len(panels)} panels", ha="right", va="bottom", size="small")
     return figure
+
+
+def room(plot: Axes) -> int:
+    """About how many characters of tick labels fit under a panel."""
+    return round(14 * plot.bbox.width / plot.figure.dpi)
 
 
 def curves(panels: Sequence[Panel], across: int, x: Axis, hue: Axis | None, style: Axis | None = None) -> Figure:
     """Lines against `x` with bands, or points with bars where `x` is no number."""
     nominal = bool(x.names) and (x.numbers is None or len(x.names) == 1)
+    marked = nominal or max(panel.rows[x.column].nunique() for panel in panels) <= 12
 
     def draw(plot: Axes, panel: Panel) -> None:
-        rows = panel.rows
-        position = rows[x.column].map(x.positions) if x.names else rows[x.column]
-        options = encoding(rows, hue, style)
+        series = [axis.column for axis in (hue, style) if axis and axis.column in panel.rows]
+        points = _summary(panel, [*series, x.column])
+        points["x"] = points[x.column].map(x.positions) if x.names else points[x.column]
+        number = points.groupby(series, sort=False).ngroup() if series else pd.Series(0, points.index)
+        options = encoding(points, hue, style)
         if nominal:
-            position = position + _dodge(rows, [options.get("hue"), options.get("style")])
-            options |= {"err_style": "bars", "linestyle": "", "dashes": False}
-        else:
-            options["err_kws"] = {"linewidth": 0, "alpha": 0.18}
-        if position.nunique() > 20 and not nominal:
+            points["x"] += (number - number.max() / 2) * 0.6 / (number.max() + 1)
+            options |= {"linestyle": "", "dashes": False}
+        if not marked:
             options |= {"markers": False, "marker": None}
-        summary = {"estimator": "median", "errorbar": ("pi", 50)} if panel.per_image else {"errorbar": RANGE}
-        sns.lineplot(rows, x=position.astype(float), y="value", ax=plot, **summary, **options)
-        x.mark(plot)
+        sns.lineplot(points, x="x", y="middle", estimator=None, ax=plot, **options)
+        for _, line in points.sort_values("x").groupby(number):
+            colour = hue.colours[line[hue.column].iloc[0]] if hue else GREY
+            if nominal or len(line) == 1:
+                plot.vlines(line["x"], line["low"], line["high"], colour, linewidth=1)
+            elif (line["high"] > line["low"]).any():
+                plot.fill_between(line["x"], line["low"], line["high"], color=colour, alpha=0.18, linewidth=0)
+        x.mark(plot, room(plot))
         if not x.names:
-            plot.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=position.max() > 1))
+            plot.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=points["x"].max() > 1))
 
     figure = grid(panels, across, draw)
-    marked = nominal or panels[0].rows[x.column].nunique() <= 20
     legend(figure, hue, style, lines=not nominal, markers=marked)
     return figure
+
+
+def _summary(panel: Panel, keys: list[str]) -> pd.DataFrame:
+    """Each point and the ends of its spread. Seaborn would find them too, in a Python loop over the points."""
+    values = panel.rows.groupby(keys, sort=False)["value"]
+    if panel.per_image:
+        parts = {"middle": values.median(), "low": values.quantile(0.25), "high": values.quantile(0.75)}
+    else:
+        parts = {"middle": values.mean(), "low": values.min(), "high": values.max()}
+    return pd.DataFrame(parts).reset_index()
 
 
 def encoding(rows: pd.DataFrame, hue: Axis | None, style: Axis | None) -> dict[str, Any]:
@@ -125,24 +142,17 @@ def encoding(rows: pd.DataFrame, hue: Axis | None, style: Axis | None) -> dict[s
     return options | {"marker": "o"}
 
 
-def _dodge(rows: pd.DataFrame, columns: list[str | None]) -> pd.Series | float:
-    """Offsets that keep points at the same position apart."""
-    keys = [column for column in columns if column]
-    if not keys:
-        return 0.0
-    series = rows.groupby(keys, sort=False).ngroup()
-    return (series - series.max() / 2) * 0.6 / (series.max() + 1)
-
-
 def log_scale(plot: Axes, side: str, values: pd.Series) -> None:
     """Make a side logarithmic if `values` call for it. Zeros, and values as good as zero, get a linear stretch."""
     finite = values[np.isfinite(values)]
     if not (finite > 0).any() or finite.max() < 20 * finite.min():
         return
-    sizeable = finite[finite > 1e-4 * finite[finite > 0].quantile(0.6, interpolation="higher")]
+    sizeable = finite[finite > 1e-3 * min(finite[finite > 0].median(), 1)]
     axis, set_scale = (plot.xaxis, plot.set_xscale) if side == "x" else (plot.yaxis, plot.set_yscale)
     if len(sizeable) == len(finite):
         set_scale("log")
+        if finite.max() < 300 * finite.min():
+            axis.set_major_locator(LogLocator(subs=(1, 3)))
     elif sizeable.max() >= 20 * sizeable.min():
         set_scale("symlog", linthresh=10 ** math.floor(math.log10(sizeable.min())), linscale=0.6)
     else:
@@ -182,11 +192,7 @@ def _key(figure: Figure, axis: Axis, handles: list[Line2D], side: str) -> None:
     # Set afterwards, because matplotlib before 3.10 drops a label that starts with an underscore.
     for text, name in zip(key.get_texts(), names, strict=True):
         text.set_text(name)
-    figure.set_figheight(figure.get_figheight() + 0.16 * (lines - 1))
-
-
-def wrap(text: str, width: int) -> str:
-    return "\n".join(textwrap.fill(line, width, break_on_hyphens=False) for line in text.splitlines())
+    figure.set_figheight(figure.get_figheight() + 0.15 * (lines - 1 + bool(axis.title)))
 
 
 def heading(*parts: str) -> str:

@@ -64,7 +64,7 @@ class Sweep:
     def groups(self, rows: pd.DataFrame, after: int) -> list[tuple[str, pd.DataFrame]]:
         """Split by the axes that are left when the first `after` are drawn, so that no two cells are averaged."""
         groups: list[tuple[list[str], pd.DataFrame]] = [([], rows)]
-        for axis in self.axes[after:]:
+        for axis in reversed(self.axes[after:]):
             groups = [
                 ([*names, labels.coordinate_label(axis.setting, value)], part)
                 for names, group in groups
@@ -72,6 +72,10 @@ class Sweep:
                 if len(part := group[group[axis.column] == value])
             ]
         return [(", ".join(names), group) for names, group in groups if len(group)]
+
+    def across(self, each: int, after: int) -> int:
+        """How many panels belong side by side, if each of `groups` has so many."""
+        return len(self.axes[after].names) if each == 1 and len(self.axes) > after else each
 
     def spread(self, middle: str = "Lines", marks: str = "bands") -> str:
         seeds = self.metrics["seed"].nunique()

@@ -37,7 +37,8 @@ KINDS: dict[str, Callable[[Sweep], Drawing | None]] = {
     "training": training.training,
     "examples": examples,
 }
-_ONCE_PER_SECTION = ("training", "examples")
+_SPARING = ("training", "examples")
+"""Drawn at most once per section, and not for runs that have had theirs."""
 
 
 def write_figures(folder: Path) -> None:
@@ -47,17 +48,17 @@ def write_figures(folder: Path) -> None:
     # The default style comes first, so that a user's matplotlibrc changes nothing.
     with matplotlib.style.context(["default", STYLE]):
         for kind, sweep, drawing in drawings(read_results(folder)):
-            name = stem = f"{slug(sweep.name).lower()}-{kind}" if sweep else kind
+            name = f"{slug(sweep.name).lower()}-{kind}" if sweep else kind
             while name in items:
-                name = f"{stem}-{len(items)}" if name == stem else f"{name}-2"
+                name += "-2"
             _save(drawing.figure, target, name)
             items[name] = {
                 "name": name,
                 "kind": kind,
                 "section": sweep.section if sweep else "",
                 "experiments": [sweep.name] if sweep else [],
-                "title": f"{sweep.title}: {drawing.title}" if sweep else drawing.title,
-                "caption": " ".join(filter(None, [*drawing.sentences, sweep.scale if sweep else ""])),
+                "title": f"{sweep.title}: {drawing.title}" if sweep and sweep.title != sweep.section else drawing.title,
+                "caption": _caption(drawing, sweep),
                 "inches": [round(float(side), 2) for side in drawing.figure.get_size_inches()],
             }
     for file in [*target.glob("*.png"), *target.glob("*.pdf")]:
@@ -70,14 +71,24 @@ def drawings(results: Results) -> Iterator[tuple[str, Sweep | None, Drawing]]:
     """Every figure that has data, with its kind and its experiment."""
     if drawing := claims(results.claims):
         yield "claims", None, drawing
-    drawn = set()
+    sections: set[tuple[str, str]] = set()
+    runs: dict[str, set[str]] = {kind: set() for kind in _SPARING}
     for sweep in read_sweeps(results):
+        own = set(sweep.metrics["run"])
         for kind, draw in KINDS.items():
-            if kind in _ONCE_PER_SECTION and (kind, sweep.section) in drawn:
+            if kind in _SPARING and ((kind, sweep.section) in sections or own <= runs[kind]):
                 continue
             if drawing := draw(sweep):
-                drawn.add((kind, sweep.section))
+                sections.add((kind, sweep.section))
+                runs.get(kind, set()).update(own)
                 yield kind, sweep, drawing
+
+
+def _caption(drawing: Drawing, sweep: Sweep | None) -> str:
+    sentences = list(drawing.sentences)
+    if any("symlog" in (plot.get_xscale(), plot.get_yscale()) for plot in drawing.figure.axes):
+        sentences.append("A logarithmic scale of measured values is linear next to 0.")
+    return " ".join(filter(None, [*sentences, sweep and sweep.scale]))
 
 
 def _save(figure: Figure, target: Path, name: str) -> None:
@@ -88,7 +99,7 @@ def _save(figure: Figure, target: Path, name: str) -> None:
     pixels = Image.frombuffer("RGBA", canvas.get_width_height(), bytes(canvas.buffer_rgba())).convert("RGB")
     png, pdf = io.BytesIO(), io.BytesIO()
     pixels.quantize(256, Image.Quantize.MAXCOVERAGE).save(png, "png", dpi=(DPI, DPI))
-    figure.set_layout_engine("none")  # Finding the layout is most of the cost, and once is enough.
+    figure.set_layout_engine(None)  # Finding the layout is most of the cost, and once is enough.
     figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
     write_bytes(target / f"{name}.png", png.getvalue())
     write_bytes(target / f"{name}.pdf", pdf.getvalue())

@@ -47,6 +47,8 @@ def _chapter(cells: Cells, file: Path | None, number: int, counts: Counter[str])
     title = escape(file.stem if file else "")
     if heading := re.search(r"<h2>(.*?)</h2>", body, re.DOTALL):
         title, body = heading[1], body.replace(heading[0], "", 1)
+    if not file:
+        body = re.sub(r"<h3>[^<]*</h3>\s*(?=<h3>|\Z)", "", body)  # Subsections that had nothing to show.
     parts: list[str] = []
 
     def subsection(match: re.Match[str]) -> str:

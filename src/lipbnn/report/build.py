@@ -24,13 +24,17 @@ def write_report(folder: Path, threads: int = 1) -> None:
     own = [(Path(path), _read(Path(path))) for path in results.study["chapters"]]
     # Starting a kernel costs more than running a chapter, so the shipped ones share one.
     parts = list(_shipped_chapters(results))
-    with ThreadPoolExecutor(threads) as pool:
+    pool = ThreadPoolExecutor(threads)
+    try:
         joined = new_notebook(cells=[cell for part in parts for cell in part])
         common = pool.submit(execute, joined, str(shipped.ROOT / "notebooks"), folder)
         users = [pool.submit(execute, book, str(path), path.parent, {"results": str(folder)}) for path, book in own]
         cells = iter(common.result().cells)
         findings, *questions, settings = ([next(cells) for _ in part] for part in parts)
         added = [(user.result().cells, path) for user, (path, _) in zip(users, own, strict=True)]
+    finally:
+        # After a failure or Ctrl-C, wait for no slow chapter: its kernel ends with this process.
+        pool.shutdown(wait=False, cancel_futures=True)
     chapters = [*((part, None) for part in [findings, *questions]), *added, (settings, None)]
     write_text(folder / "report.html", render_page(results.study, chapters))
 

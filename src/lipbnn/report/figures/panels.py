@@ -167,16 +167,21 @@ def legend(
     """The key to the colours above the panels, and that to the dashes and markers below them."""
     if hue and len(hue.names) > 1:
         look: dict[str, Any] = {"linewidth": 2.5} if lines else {"linestyle": "", "marker": "o", "markersize": 6}
-        _key(figure, hue, [Line2D([], [], color=hue.colours[value], **look) for value in hue.names], "upper")
+        _key(
+            figure,
+            hue,
+            [Line2D([], [], color=hue.colours[value], **look) for value in hue.names],
+            "outside upper center",
+        )
     if style and len(style.names) > 1:
         handles = [
             Line2D([], [], color=GREY, marker=marker if markers else "", dashes=dashes, linewidth=1.2 * lines)
             for _, marker, dashes in zip(style.names, cycle(_MARKERS), cycle(_DASHES))
         ]
-        _key(figure, style, handles, "lower")
+        _key(figure, style, handles, "outside lower center")
 
 
-def _key(figure: Figure, axis: Axis, handles: list[Line2D], side: str) -> None:
+def _key(figure: Figure, axis: Axis, handles: list[Line2D], place: Any) -> None:
     names = [wrap(name, 40) for name in axis.names.values()]
     entry = 0.5 + 0.06 * min(max(map(len, names)), 40)
     lines = math.ceil(len(names) / max(int(figure.get_figwidth() / entry), 1))
@@ -184,7 +189,7 @@ def _key(figure: Figure, axis: Axis, handles: list[Line2D], side: str) -> None:
         handles,
         ["-"] * len(names),
         title=axis.title or None,
-        loc=f"outside {side} center",
+        loc=place,
         ncols=math.ceil(len(names) / lines),
         columnspacing=1.2,
         borderpad=0,

@@ -88,7 +88,7 @@ def _caption(drawing: Drawing, sweep: Sweep | None) -> str:
     sentences = list(drawing.sentences)
     if any("symlog" in (plot.get_xscale(), plot.get_yscale()) for plot in drawing.figure.axes):
         sentences.append("A logarithmic scale of measured values is linear next to 0.")
-    return " ".join(filter(None, [*sentences, sweep and sweep.scale]))
+    return " ".join(filter(None, [*sentences, sweep.scale if sweep else ""]))
 
 
 def _save(figure: Figure, target: Path, name: str) -> None:

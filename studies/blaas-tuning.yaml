@@ -2,7 +2,8 @@
 title: Choosing the recipe for Blaas & Roberts
 description: >
   The optimiser settings that the paper omits, tried on MNIST validation images with a seed that no other study uses.
-  The recipe that misses the fewest of the paper's accuracy and posterior Lipschitz cells is the one in blaas.yaml.
+  The recipe in blaas.yaml misses the fewest of the paper's accuracy and posterior Lipschitz cells and, among those that
+  tie, lies nearest to its clean accuracies.
 cost: 10 min on two cores
 experiments:
   recipes:
@@ -24,4 +25,6 @@ experiments:
         h: {training: {learning_rate: 0.03, momentum: 0.9, initial_mean_scale: 0.02, initial_std: 0.02}}
         i: {training: {learning_rate: 0.1, momentum: 0.9, initial_mean_scale: 0.01, initial_std: 0.05}}
         j: {training: {learning_rate: 0.06, momentum: 0.9, initial_mean_scale: 0.01, initial_std: 0.02}}
+        k: {training: {learning_rate: 0.3, initial_mean_scale: 0.04, initial_std: 0.05}}
+        l: {training: {learning_rate: 0.3, initial_mean_scale: 0.05, initial_std: 0.05}}
     report: {published: blaas}

@@ -9,7 +9,7 @@ experiments:
     title: What does the penalty add to the prior?
     extends: blaas.blaas
     grid:
-      sebr_lambda: [0, 0.005, 0.02]
+      sebr_lambda: [0, 0.002, 0.02]
     origins: {sebr_lambda: assumed, penalty: stated}
 claims:
   - id: sebr-constant

@@ -34,7 +34,7 @@ experiments:
       - {method: fgsm, epsilon: [0.04, 0.16, 0.3]}
       - {method: pgd_released, epsilon: [0.04, 0.16, 0.22]}
     lipschitz: {samples: 5}
-    report: {section: Does SEBR make a network robust?, layout: attacks, spread: max_deviation, published: sebr}
+    report: {section: "Does SEBR make a network robust?", layout: attacks, spread: max_deviation, published: sebr}
     origins:
       dataset: stated
       model: code

@@ -12,7 +12,7 @@ experiments:
     extends: mlp-mnist
     training: {adversarial_epsilon: 0.1, adversarial_clip: false, track_norms: false}
     lipschitz: false
-    report: {section: Does it add to adversarial training?, published: sebr-adversarial}
+    report: {section: "Does it add to adversarial training?", published: sebr-adversarial}
     origins: &adversarial {training.adversarial_epsilon: assumed, training.adversarial_clip: assumed}
   lenet-adversarial:
     title: LeNet with adversarial training
@@ -20,7 +20,7 @@ experiments:
     training: {adversarial_epsilon: 0.1, adversarial_clip: false}
     attacks:
       - {method: [fgsm, pgd_released], epsilon: [0.04, 0.2, 0.44]}
-    report: {section: Does it add to adversarial training?, published: sebr-adversarial}
+    report: {section: "Does it add to adversarial training?", published: sebr-adversarial}
     origins: *adversarial
   lambdas:
     title: How does robustness depend on λ?
@@ -34,7 +34,7 @@ experiments:
       - method: pgd_released
         epsilon: [0, 0.02, 0.04, 0.06, 0.08, 0.1, 0.12, 0.14, 0.16, 0.18, 0.2]
     lipschitz: false
-    report: {section: How does robustness depend on λ?, published: sebr-lambda}
+    report: {section: "How does robustness depend on λ?", published: sebr-lambda}
   norms:
     title: Does the bound follow the norm?
     description: Figures 1 and 2 of the paper.
@@ -43,7 +43,7 @@ experiments:
       sebr_lambda: [0, 0.01]
     attacks: []
     lipschitz: false
-    report: {section: Does the bound follow the norm?, published: sebr-norms}
+    report: {section: "Does the bound follow the norm?", published: sebr-norms}
   uncertainty:
     title: Does SEBR lower the uncertainty?
     description: Figure 4 of the paper.
@@ -51,7 +51,7 @@ experiments:
     attacks:
       - {method: fgsm, epsilon: 0.1, per_image: true}
     lipschitz: false
-    report: {section: Does SEBR lower the uncertainty?}
+    report: {section: "Does SEBR lower the uncertainty?"}
   timing:
     title: What does the penalty cost?
     description: >
@@ -62,4 +62,4 @@ experiments:
     attacks: []
     lipschitz: false
     timing: {steps: 20}
-    report: {section: What does the penalty cost?, published: sebr-timing}
+    report: {section: "What does the penalty cost?", published: sebr-timing}

@@ -1,1 +1,148 @@
-[]
+# The claims of Zhang et al. `paper` tests them with the authors' attacks. `audit` keeps their threat model and their
+# predictor (no clipping, mean logits of five samples) and changes the attack alone, unless a note says otherwise.
+- id: sebr-large-gain
+  words: On MNIST's MLP, SEBR gains 20 points or more at ε = 0.16.
+  source: Zhang et al., Table 2
+  tests:
+    - {protocol: paper, experiment: mlp-mnist, metric: adversarial_accuracy, where: {attack: fgsm, epsilon: 0.16},
+       along: sebr_lambda, above: 0.2, note: Under FGSM}
+    - {protocol: audit, experiment: audit-mlp-mnist, metric: adversarial_accuracy,
+       where: {attack: adaptive, clip: false, epsilon: 0.16},
+       treatment: {defence: sebr}, control: {defence: none}, above: 0.2, note: Under the adaptive attack}
+
+- id: sebr-mlp-mnist
+  words: SEBR makes MNIST's MLP more robust at the medium ε.
+  source: Zhang et al., Table 2
+  tests:
+    - {protocol: paper, experiment: mlp-mnist, metric: adversarial_accuracy, along: sebr_lambda, each: attack,
+       where: {attack: [fgsm, pgd_released], epsilon: 0.16}, above: 0, note: Under FGSM and under PGD}
+    - {protocol: audit, experiment: audit-mlp-mnist, metric: adversarial_accuracy, each: clip,
+       where: {attack: adaptive, epsilon: 0.16}, treatment: {defence: sebr}, control: {defence: none}, above: 0,
+       note: &both "Under the adaptive attack, both unclipped and clipped against T = 100"}
+
+- id: sebr-mlp-fashion
+  words: SEBR makes Fashion-MNIST's MLP more robust at the medium ε.
+  source: Zhang et al., Table 2
+  tests:
+    - {protocol: paper, experiment: mlp-fashion, metric: adversarial_accuracy, along: sebr_lambda, each: attack,
+       where: {attack: [fgsm, pgd_released], epsilon: 0.1}, above: 0, note: Under FGSM and under PGD}
+    - {protocol: audit, experiment: audit-mlp-fashion, metric: adversarial_accuracy, each: clip,
+       where: {attack: adaptive, epsilon: 0.1}, treatment: {defence: sebr}, control: {defence: none}, above: 0,
+       note: *both}
+
+- id: sebr-lenet
+  words: SEBR makes MNIST's LeNet more robust at the medium ε.
+  source: Zhang et al., Table 2
+  tests:
+    - {protocol: paper, experiment: lenet-mnist, metric: adversarial_accuracy, along: sebr_lambda, each: attack,
+       where: {attack: [fgsm, pgd_released], epsilon: 0.08}, above: 0, note: Under FGSM and under PGD}
+    - {protocol: audit, experiment: audit-lenet-mnist, metric: adversarial_accuracy, each: clip,
+       where: {attack: adaptive, epsilon: 0.08}, along: sebr_lambda, above: 0, note: *both}
+
+- id: sebr-everywhere
+  words: SEBR is more robust for every network and data set, against small, medium and large noise.
+  source: Zhang et al., Section 6.2
+  tests:
+    - {protocol: paper, experiment: [mlp-mnist, mlp-fashion, lenet-mnist, lenet-fashion],
+       metric: adversarial_accuracy, where: {attack: [fgsm, pgd_released]}, along: sebr_lambda,
+       each: [experiment, attack, epsilon], above: 0, note: All 24 attacked cells of Table 2}
+    - {protocol: audit, experiment: [audit-mlp-mnist, audit-mlp-fashion], metric: adversarial_accuracy,
+       where: {attack: adaptive, clip: false}, treatment: {defence: sebr}, control: {defence: none},
+       each: [experiment, epsilon], above: 0, note: The MLPs at the small and the medium ε}
+    - {protocol: audit, experiment: audit-lenet-mnist, metric: adversarial_accuracy,
+       where: {attack: adaptive, clip: false}, along: sebr_lambda, each: epsilon, above: 0,
+       note: LeNet at the small and the medium ε}
+
+- id: sebr-clean
+  words: On MNIST, SEBR costs less than one point of clean accuracy.
+  source: Zhang et al., Section 6.2
+  tests:
+    - {protocol: paper, experiment: [mlp-mnist, lenet-mnist], metric: clean_accuracy, along: sebr_lambda,
+       each: experiment, above: -0.01, note: Mean logits of five samples}
+    - {protocol: audit, experiment: audit-mlp-mnist, metric: clean_accuracy,
+       treatment: {defence: sebr}, control: {defence: none}, above: -0.01, note: The MLP's predictive at T = 100}
+    - {protocol: audit, experiment: audit-lenet-mnist, metric: clean_accuracy, along: sebr_lambda, above: -0.01,
+       note: LeNet's predictive at T = 100}
+
+- id: sebr-adversarial
+  words: After adversarial training, SEBR still adds robustness against larger noise.
+  source: Zhang et al., Table 3
+  tests:
+    - {protocol: paper, experiment: mlp-adversarial, metric: adversarial_accuracy, along: sebr_lambda,
+       where: {attack: [fgsm, pgd_released], epsilon: [0.22, 0.3]}, each: [attack, epsilon], above: 0,
+       note: The MLP at the large ε}
+    - {protocol: audit, experiment: audit-mlp-adversarial, metric: adversarial_accuracy, along: sebr_lambda,
+       where: {attack: adaptive, epsilon: 0.22}, above: 0, note: The MLP at ε = 0.22 under the adaptive attack}
+
+- id: sebr-lambda
+  words: Robustness rises with λ up to 0.02, and falls beyond it.
+  source: Zhang et al., Figure 3
+  tests:
+    - {protocol: paper, experiment: lambdas, metric: adversarial_accuracy, where: {attack: fgsm, epsilon: 0.1},
+       treatment: {sebr_lambda: 0.02}, control: {sebr_lambda: 0.005}, above: 0, note: λ = 0.02 against 0.005}
+    - {protocol: paper, experiment: lambdas, metric: adversarial_accuracy, where: {attack: fgsm, epsilon: 0.1},
+       treatment: {sebr_lambda: 0.02}, control: {sebr_lambda: 0.1}, above: 0, note: λ = 0.02 against 0.1}
+
+- id: sebr-constant
+  words: SEBR lowers the expected spectral norms, and with them the Lipschitz constant.
+  source: Zhang et al., Theorem 1 and Figure 2
+  tests:
+    - {protocol: paper, experiment: mlp-mnist, metric: product_bound, along: sebr_lambda, effect: ratio, below: 1,
+       note: The product of the layers' expected norms}
+    - {protocol: audit, experiment: [audit-mlp-mnist, audit-mlp-fashion], metric: bracket_lower, each: experiment,
+       treatment: {defence: sebr}, control: {defence: none}, effect: ratio, below: 1,
+       note: The lower bound by gradient ascent}
+
+- id: sebr-spectral
+  words: The gain comes from the spectral bound, not merely from smaller weights.
+  source: Implied by Zhang et al., who run no such control
+  tests:
+    - {protocol: audit, experiment: audit-mlp-mnist, metric: adversarial_accuracy, above: 0,
+       where: {attack: adaptive, clip: false, epsilon: 0.16}, treatment: {defence: sebr},
+       control: {defence: tight prior}, note: &control Against a tighter prior at matched clean accuracy}
+    - {protocol: audit, experiment: audit-mlp-fashion, metric: adversarial_accuracy, above: 0,
+       where: {attack: adaptive, clip: false, epsilon: 0.1}, treatment: {defence: sebr},
+       control: {defence: tight prior}, note: *control}
+
+- id: sebr-epistemic
+  words: SEBR lowers the epistemic uncertainty.
+  source: Zhang et al., Theorem 3 and Figure 4
+  tests:
+    - {protocol: paper, experiment: uncertainty, metric: adversarial_epistemic_uncertainty, where: {attack: fgsm},
+       along: sebr_lambda, below: 0, note: Under FGSM at ε = 0.1}
+    - {protocol: audit, experiment: [audit-mlp-mnist, audit-mlp-fashion], metric: epistemic_uncertainty,
+       each: experiment, treatment: {defence: sebr}, control: {defence: none}, below: 0,
+       note: On clean images at T = 100}
+
+- id: sebr-aleatoric
+  words: SEBR lowers the aleatoric uncertainty.
+  source: Zhang et al., Section 5 and Figure 4
+  tests:
+    - {protocol: paper, experiment: uncertainty, metric: adversarial_aleatoric_uncertainty, where: {attack: fgsm},
+       along: sebr_lambda, below: 0, note: Under FGSM at ε = 0.1}
+    - {protocol: audit, experiment: [audit-mlp-mnist, audit-mlp-fashion], metric: aleatoric_uncertainty,
+       each: experiment, treatment: {defence: sebr}, control: {defence: none}, below: 0,
+       note: On clean images at T = 100}
+
+- id: sebr-confidence
+  words: SEBR makes the predictions more confident, and that is an improvement.
+  source: Zhang et al., Section 6.3
+  tests:
+    - {protocol: paper, experiment: uncertainty, metric: adversarial_total_uncertainty, where: {attack: fgsm},
+       along: sebr_lambda, below: 0, note: Total uncertainty under FGSM at ε = 0.1}
+    - {protocol: audit, experiment: [audit-mlp-mnist, audit-mlp-fashion], metric: brier, each: experiment,
+       treatment: {defence: sebr}, control: {defence: none}, below: 0, note: The Brier score on clean images}
+
+- id: sebr-faster
+  words: Training with the bound is faster than regularising the expected norm directly.
+  source: Zhang et al., Table 1
+  tests:
+    - {protocol: paper, experiment: timing, metric: seconds_per_step, treatment: {variant: direct},
+       control: {variant: sebr_literal}, effect: ratio, above: 1, note: Direct over the literal estimator}
+
+- id: sebr-cifar
+  words: SEBR makes VGG16 more robust on CIFAR.
+  source: Zhang et al., Section 6.2
+  tests:
+    - {protocol: paper, experiment: vgg16, metric: adversarial_accuracy, where: {attack: pgd_sign},
+       along: sebr_lambda, each: [dataset, epsilon], above: 0, note: Under PGD at each ε}

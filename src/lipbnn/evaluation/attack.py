@@ -9,13 +9,14 @@ import torch
 from torch import Tensor
 
 from lipbnn.attacks.catalogue import run_attack
-from lipbnn.attacks.masking import check_masking
+from lipbnn.attacks.masking import IMAGES, check_masking
 from lipbnn.evaluation.record import Record, Subject
 from lipbnn.evaluation.scores import Scored, margin
 from lipbnn.model.predictive import log_softmax, sample_logits
 from lipbnn.model.priors import make_prior
 from lipbnn.settings.attack import Attack, PredictionSettings
 from lipbnn.settings.evaluation import AttackEvaluation
+from lipbnn.settings.run import short_name
 
 TRAIN_IMAGES = 5000
 """Training accuracy and the ELBO are estimated on at most this many training images."""
@@ -78,27 +79,29 @@ def _add_clean(record: Record, subject: Subject, test: Scored, prediction: Predi
 
 def _add_attack(record: Record, subject: Subject, clean: Scored, attack: Attack, epsilon: float) -> list[Row]:
     """Run one attack at one radius, and return the rows of its scores."""
+    name = short_name(attack.method)
     target = (subject.posterior, subject.x_test, subject.y_test, epsilon, attack)
-    images = run_attack(*target, subject.generator("attack", attack.method, epsilon))
+    images = run_attack(*target, subject.generator("attack", name, epsilon))
     scored = _score(subject, images, subject.y_test, attack.prediction)
-    threat = {"attack": attack.method, "epsilon": epsilon, "clip": attack.clip}
-    tags = {**threat, "gradient": attack.gradient, "steps": attack.steps, **attack.prediction.model_dump()}
+    threat = {"attack": name, "epsilon": epsilon, "clip": attack.clip}
+    tags: Row = {**threat, "gradient": attack.gradient, "steps": attack.steps, **attack.prediction.model_dump()}
     scores = {
         "adversarial_accuracy": scored.agreement(scored.labels),
         "net_adversarial_accuracy": scored.agreement(clean.prediction),
         "adversarial_loss": scored.loss(),
-        **{f"adversarial_{name}": value for name, value in scored.confidence().items()},
+        **{f"adversarial_{key}": value for key, value in scored.confidence().items()},
     }
     for metric, value in scores.items():
         record.add(metric, value, images=len(images), **tags)
     rows = record.metrics[-len(scores) :]
 
     if attack.per_image:
-        record.add_images(scored.columns(), attack.method, epsilon, attack.clip)
+        record.add_images(scored.columns(), name, epsilon, attack.clip)
     if epsilon == max(attack.epsilon):
         record.examples.append({**threat, **_examples(subject.x_test, images, clean, scored)})
     if attack.masking and epsilon:
-        for check in check_masking(*target, subject.generator("masking", attack.method, epsilon)):
+        tags["images"] = min(IMAGES, len(images))
+        for check in check_masking(*target, subject.generator("masking", name, epsilon)):
             record.add("masking_gap", check.gap, variant=check.name, **tags)
             record.add("masking_flagged", check.flagged, variant=check.name, **tags)
     return rows

@@ -1,0 +1,136 @@
+"""The CUDA path against the CPU. Skipped without a GPU."""
+
+import pytest
+import torch
+
+from lipbnn.attacks.catalogue import run_attack
+from lipbnn.data.prepared import Dataset, write_dataset
+from lipbnn.evaluation.job import evaluate_run
+from lipbnn.files import read_json
+from lipbnn.layout import POSTERIOR
+from lipbnn.model.device import prepare_device
+from lipbnn.model.posterior import Posterior
+from lipbnn.settings.attack import METHODS, AttackSettings
+from lipbnn.settings.evaluation import AttackEvaluation, CertificateEvaluation, LipschitzEvaluation, TimingEvaluation
+from lipbnn.settings.run import RunSettings
+from lipbnn.training import job
+from lipbnn.training.replay import fastest_step
+
+pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+SHAPE = (3, 16, 16)
+VARIANTS = [
+    {"training": {"optimizer": "sgd", "momentum": 0.9, "samples": 3}},
+    {"sebr_lambda": 0.02, "training": {"optimizer": "sgd", "samples": 3, "sampling": "local"}},
+    {"sebr_lambda": 0.02, "penalty": "sebr_literal", "prior": "laplace"},
+    {"sebr_lambda": 0.02, "penalty": "direct", "prior": "scale_mixture"},
+    {"sebr_lambda": 0.02, "model": "lenet", "training": {"adversarial_epsilon": 0.1, "sampling": "local"}},
+    {"sebr_lambda": 0.1, "model": "vgg16", "training": {"augment": True, "initial_mean": "fan_in"}},
+]
+
+
+@pytest.fixture(autouse=True)
+def gpu():
+    return prepare_device("cuda", 1)
+
+
+@pytest.fixture
+def data(blobs, tmp_path):
+    images, labels = (part.numpy() for part in blobs(300, SHAPE))
+    run = RunSettings(
+        source={"name": "blobs", "digest": "0"},
+        sebr_lambda=0.02,
+        training={"epochs": 4, "batch_size": 32, "learning_rate": 0.01, "track_norms": True},
+    )
+    write_dataset(tmp_path / "data", Dataset(images[:200], labels[:200], images[200:], labels[200:], "abc"), run.source)
+    return run, tmp_path / "data"
+
+
+@pytest.mark.parametrize("model", ["mlp-small", "mlp-1200", "lenet"])
+def test_the_objective_and_its_gradient_equal_the_cpus_when_there_is_no_noise(new_trainer, model):
+    def gradients(device):
+        trainer = new_trainer(SHAPE, device=device, model=model, sebr_lambda=0.02, training={"initial_std": 1e-7})
+        terms = trainer.objective(trainer.images, trainer.labels)
+        return torch.stack(terms).cpu(), torch.autograd.grad(terms[0], trainer.mean)[0].cpu()
+
+    (terms, gradient), (expected_terms, expected) = gradients("cuda"), gradients("cpu")
+    torch.testing.assert_close(terms, expected_terms, rtol=1e-3, atol=1e-4)
+    assert (gradient - expected).norm() < 5e-3 * expected.norm()
+
+
+def test_the_penalty_and_its_gradient_in_the_stds_equal_the_cpus(new_trainer):
+    def penalty(device):
+        trainer = new_trainer(
+            SHAPE, device=device, model="mlp-1200", sebr_lambda=1, training={"initial_std": [0.05, 0.13]}
+        )
+        value = trainer.penalty(trainer.posterior())
+        return value.item(), torch.autograd.grad(value, trainer.std_parameter)[0].cpu()
+
+    (value, gradient), (expected_value, expected) = penalty("cuda"), penalty("cpu")
+    assert value == pytest.approx(expected_value, rel=1e-4)
+    assert (gradient - expected).norm() < 1e-3 * expected.norm()
+
+
+@pytest.mark.parametrize("variant", VARIANTS)
+def test_a_graph_does_what_the_steps_do_and_neither_waits_for_the_device(new_trainer, variant):
+    plain, recorded = (new_trainer(SHAPE, device="cuda", **variant) for _ in range(2))
+    batches = torch.arange(60, device="cuda").split(20)
+    for trainer, step in ((plain, plain.step), (recorded, fastest_step(recorded))):
+        torch.cuda.set_sync_debug_mode("error")
+        try:
+            for epoch in (1, 2):
+                trainer.reseed(epoch)
+                trainer.optimizer.rate.fill_(1e-3 / epoch)
+                for indices in batches:
+                    step(indices)
+        finally:
+            torch.cuda.set_sync_debug_mode("default")
+    torch.testing.assert_close(recorded.state(), plain.state(), rtol=0, atol=0)
+
+
+def test_a_resumed_run_has_the_same_bytes(data, tmp_path, monkeypatch):
+    job.train_run(*data, tmp_path / "whole", "cuda")
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(job, "save", lambda *arguments: 1 / 0)
+        job.train_run(*data, tmp_path / "cut", "cuda", checkpoint_seconds=0)
+    job.train_run(*data, tmp_path / "cut", "cuda")
+    assert (tmp_path / "cut" / POSTERIOR).read_bytes() == (tmp_path / "whole" / POSTERIOR).read_bytes()
+
+
+def test_a_deterministic_attack_finds_the_cpus_images(random_posterior, blobs):
+    posterior, (images, labels) = random_posterior(), blobs()
+    (settings,) = AttackSettings(method="pgd_mean", random_start=False).resolve()
+    expected = run_attack(posterior, images, labels, 0.1, settings, torch.Generator())
+    moved = Posterior(posterior.network.cuda(), posterior.mean.cuda(), posterior.std.cuda())
+    found = run_attack(moved, images.cuda(), labels.cuda(), 0.1, settings, torch.Generator("cuda"))
+    assert ((found.cpu() - expected).abs() < 1e-6).float().mean() > 0.98
+
+
+@pytest.mark.parametrize(
+    "evaluation",
+    [
+        AttackEvaluation(
+            attacks=AttackSettings(method=list(METHODS), epsilon=0.1, masking=True).resolve({"samples": 100})
+        ),
+        LipschitzEvaluation(lipschitz={"bracket": True, "bracket_samples": 100}),
+        CertificateEvaluation(certificate={"epsilon": [0.02, 0.1], "samples": 50, "images": 50}),
+    ],
+    ids=lambda evaluation: evaluation.kind,
+)
+def test_an_evaluation_agrees_with_the_cpus_within_sampling_noise(data, tmp_path, evaluation):
+    job.train_run(*data, tmp_path, "cuda")
+    rows = {}
+    for device in ("cpu", "cuda"):
+        evaluate_run(evaluation, tmp_path, data[1], tmp_path / "out.json", device)
+        rows[device] = {
+            (row["metric"], row.get("attack"), row.get("epsilon"), row.get("clip")): row["value"]
+            for row in read_json(tmp_path / "out.json")["metrics"]
+            if row["metric"].endswith("accuracy") or row["metric"].startswith(("posterior", "bracket", "radius"))
+        }
+    assert rows["cpu"] and rows["cuda"] == pytest.approx(rows["cpu"], rel=0.15, abs=0.1)
+
+
+def test_auto_takes_the_gpu(data, tmp_path):
+    job.train_run(*data, tmp_path)
+    evaluate_run(TimingEvaluation(timing={"steps": 1}), tmp_path, data[1], tmp_path / "out.json")
+    assert read_json(tmp_path / "out.json")["environment"]["device"] == torch.cuda.get_device_name()

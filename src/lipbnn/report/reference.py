@@ -142,8 +142,8 @@ def _origin(results: Results) -> Iterator[str]:
     rows = [["Commit", "Device", "Processor", "Threads", "Python", "torch", "Runs", "Evaluations", "Minutes"]]
     rows.append(["---"] * len(rows[0]))
     for jobs in provenance["environments"]:
-        shown = jobs | {"commit": (jobs["commit"] or "unknown")[:12]}
-        rows.append([*(escape_markdown(str(shown[key])) for key in keys), f"{jobs['seconds'] / 60:.1f}"])
+        shown = jobs | {"commit": (jobs.get("commit") or "unknown")[:12]}
+        rows.append([*(escape_markdown(str(shown.get(key, "unknown"))) for key in keys), f"{jobs['seconds'] / 60:.1f}"])
     yield "\n".join(f"| {' | '.join(row)} |" for row in rows)
     yield (
         "Every number is in [metrics.csv](metrics.csv), and versions and data hashes are in "

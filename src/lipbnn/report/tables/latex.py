@@ -37,6 +37,7 @@ _ACCENTS = dict(
 
 def escape_latex(text: str) -> str:
     escaped = "".join(map(_character, re.findall(r"-(?=-)-*|.", unicodedata.normalize("NFC", one_line(text)))))
+    escaped = re.sub(r" (=|\$\{[<>]\}\$) ", r"~\1~", escaped)  # No line ends inside `λ = 0.02`.
     return escaped.replace(r"L${\infty}$", r"L$_\infty$")
 
 

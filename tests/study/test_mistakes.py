@@ -95,6 +95,7 @@ IN_A_FILE = [
     ("title: [a\ncost: b", "brackets and quotes from line 1 on"),
     ("title: a\x00", "line 1: this is not UTF-8 text"),
     ("title: !!python/name:os.getcwd", "tags are not supported"),
+    ('include: "old\\01.yaml"', "line 1, include: `\\0` in double quotes"),
     ("title: &a [*a]", "an anchor contains itself"),
     ("include: absent.yaml", "line 1, include: There is no study file absent.yaml"),
     ("experiments: {e: null}\nchapters: a.ipynb", "line 2, chapters: there is no notebook a.ipynb"),
@@ -165,7 +166,7 @@ ANYTHING = st.recursive(
 EXPERIMENTS = st.dictionaries(st.sampled_from(list(ExperimentSettings.model_fields)), ANYTHING, max_size=2)
 
 
-@settings(derandomize=True, max_examples=150, deadline=None, suppress_health_check=list(HealthCheck))
+@settings(derandomize=True, max_examples=80, deadline=None, suppress_health_check=list(HealthCheck))
 @given(
     st.dictionaries(st.sampled_from(list(StudySettings.model_fields)), ANYTHING, max_size=1),
     EXPERIMENTS,

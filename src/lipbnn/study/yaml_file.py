@@ -75,6 +75,8 @@ def _convert(node: yaml.Node, outer: Place, prose: bool = False) -> Any:
         return [_convert(item, place) for item in node.value]
     if node.tag == f"{_TAG}null":
         return None
+    if "\0" in node.value:
+        raise place.error(f"`\\0` in double quotes is the null character. {_ADVICE['escape']}")
     if prose or getattr(node, "style", None):
         return place.word(node.value)
     if node.tag == f"{_TAG}bool":

@@ -111,8 +111,12 @@ def _predictor(found: Measurements) -> str:
     if len(users) < 2:
         return "".join(f"Predictor: {name}." for name in users)
 
+    mixed = len({one.tags["clip"] for one in found} - {None}) > 1
+
     def user(one: Measurement) -> str:
-        return labels.attack_label(one.tags["attack"]) if one.tags["attack"] else "clean images"
+        if one.tags["attack"] is None:
+            return "clean images"
+        return f"{labels.clip_label(one.tags['clip'])} " * mixed + labels.attack_label(one.tags["attack"])
 
     parts = (f"{name} for {listed(map(user, using), 'and')}" for name, using in users.items())
     return f"Predictor: {'; '.join(parts)}."

@@ -60,9 +60,7 @@ rule all:
 rule evaluations:
     """All training and evaluation, and nothing after it."""
     input:
-        jobs.data_files,
-        jobs.training_records,
-        jobs.evaluation_files,
+        jobs.results,
 
 
 onerror:

@@ -1,9 +1,7 @@
 rule collect:
     """Gather every evaluation of the study, and decide its claims."""
     input:
-        jobs.data_files,
-        jobs.training_records,
-        jobs.evaluation_files,
+        jobs.results,
     output:
         report(STUDY / "metrics.csv", caption="captions/metrics.rst", category="Results"),
         report(STUDY / "claims.csv", caption="captions/claims.rst", category="Results"),
@@ -50,7 +48,7 @@ rule tables:
         runtime=requests.reporting.runtime,
         turn=1,
     params:
-        fingerprint=lambda wildcards: triggers.exhibits(jobs.plan, "tables"),
+        fingerprint=lambda wildcards: triggers.tables(jobs.plan),
         script=jobs.script("write_tables"),
         folder=untracked(STUDY),
         captions=untracked(lambda wildcards: read_captions(STUDY / "tables")),
@@ -78,7 +76,7 @@ rule figures:
         runtime=requests.reporting.runtime,
         turn=1,
     params:
-        fingerprint=lambda wildcards: triggers.exhibits(jobs.plan, "figures"),
+        fingerprint=lambda wildcards: triggers.figures(),
         script=jobs.script("write_figures"),
         folder=untracked(STUDY),
         captions=untracked(lambda wildcards: read_captions(STUDY / "figures")),

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from inspect import signature
 from typing import Any, TypeVar
 
 from lipbnn import layout
@@ -25,10 +26,17 @@ def untracked(value: Any) -> Callable[..., Any]:
 
     Snakemake keeps no record of a parameter whose function takes `output`.
     """
-    return lambda wildcards, output: value(wildcards) if callable(value) else value
+
+    def parameter(wildcards: Wildcards, output: Any) -> Any:
+        return value(wildcards) if callable(value) else value
+
+    # Snakemake asks for the signature three times per job.
+    parameter.__dict__["__signature__"] = signature(parameter)
+    return parameter
 
 
-@dataclass(frozen=True)
+# Snakemake takes the repr of an input function, which would spell out the whole plan.
+@dataclass(frozen=True, repr=False)
 class Jobs:
     config: Config
     plan: Plan
@@ -52,18 +60,16 @@ class Jobs:
     def data_marker(self, wildcards: Wildcards) -> str:
         return str(self.config.results_dir / ".prepared" / layout.data_name(self.run(wildcards).source))
 
-    @cached_property
-    def data_files(self) -> list[str]:
-        return [str(layout.data_file(self.config.results_dir, source)) for source in self._sources.values()]
-
-    @cached_property
-    def evaluation_files(self) -> list[str]:
-        return [str(layout.evaluation_file(self.config.results_dir, *names)) for names in self.plan.evaluations]
-
-    @cached_property
-    def training_records(self) -> list[str]:
-        folders = [layout.run_folder(self.config.results_dir, run) for run in self.plan.runs]
-        return [str(folder / name) for folder in folders for name in (layout.SETTINGS, layout.HISTORY)]
+    def results(self, wildcards: Wildcards) -> list[str]:
+        """Every file that `collect` reads."""
+        root = self.config.results_dir
+        folders = [layout.run_folder(root, run) for run in self.plan.runs]
+        files = [
+            *(layout.data_file(root, source) for source in self._sources.values()),
+            *(folder / name for folder in folders for name in (layout.SETTINGS, layout.HISTORY)),
+            *(layout.evaluation_file(root, *names) for names in self.plan.evaluations),
+        ]
+        return [str(file) for file in files]
 
     @cached_property
     def _sources(self) -> dict[str, Source]:

@@ -58,9 +58,12 @@ def collection(plan: Plan) -> str:
     )
 
 
-def exhibits(plan: Plan, package: str) -> str:
-    """The tables or the figures."""
-    return _describe(code=_code([f"report.{package}"]), published=_published(plan))
+def tables(plan: Plan) -> str:
+    return _describe(code=_code(["report.tables"]), published=_published(plan))
+
+
+def figures() -> str:
+    return _describe(code=_code(["report.figures"]))
 
 
 def report(plan: Plan) -> str:

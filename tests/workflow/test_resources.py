@@ -1,0 +1,76 @@
+from types import SimpleNamespace
+
+import pytest
+
+from lipbnn.model.build import build_network
+from lipbnn.settings.model import ModelSettings
+from lipbnn.workflow.costs import network_size
+from lipbnn.workflow.jobs import plan_jobs
+from lipbnn.workflow.resources import Requests
+
+
+@pytest.fixture
+def planned(tmp_path):
+    """The requests of a study with one run, and the wildcards of its training and of each evaluation."""
+
+    def plan(experiment, **config):
+        study = tmp_path / "study.yaml"
+        study.write_text(f"experiments: {{only: {{dataset: mnist, {experiment}}}}}")
+        jobs = plan_jobs({"study": str(study), **config})
+        wildcards = [SimpleNamespace(run=run, evaluation=name) for run, name in jobs.plan.evaluations]
+        return Requests(jobs), {job.evaluation.split("-")[0]: job for job in wildcards}
+
+    return plan
+
+
+@pytest.mark.parametrize(
+    ("model", "shape"),
+    [("mlp-small", (1, 28, 28)), ("mlp-1200", (1, 28, 28)), ("lenet", (3, 32, 32)), ("vgg16", (3, 32, 32))],
+)
+def test_parameters_are_counted_as_torch_counts_them(model, shape):
+    settings = ModelSettings(name=model)
+    built = build_network(settings, shape, 10).size
+    assert network_size(model, settings.widths, shape).parameters == pytest.approx(built, rel=1e-3)
+
+
+@pytest.mark.parametrize("model", ["mlp-small", "mlp-1200", "lenet"])
+def test_no_job_of_an_mlp_or_lenet_asks_for_over_2_gb(planned, model):
+    requests, jobs = planned(f"model: {model}, training: {{samples: 15, sampling: local}}, timing: true")
+    asked = [requests.training.mem_mb(jobs["attack"], 1), *(requests.evaluation.mem_mb(j, 1) for j in jobs.values())]
+    assert all(600 < megabytes <= 2000 for megabytes in asked)
+
+
+def test_time_grows_with_the_work(planned):
+    def minutes(epochs=20, samples=1, images=20_000, steps=20):
+        requests, jobs = planned(
+            f"model: mlp-1200, data: {{train_size: {images}}}, training: {{epochs: {epochs}, samples: {samples}}}, "
+            f"attacks: [{{method: pgd_sign, steps: {steps}}}]"
+        )
+        return requests.training.runtime(jobs["attack"], 1), requests.evaluation.runtime(jobs["attack"], 1)
+
+    training, attack = minutes()
+    for more in ({"epochs": 60}, {"samples": 3}, {"images": 60_000}):
+        assert 2 * training < minutes(**more)[0] <= 3 * training
+    assert minutes(steps=60)[0] == training
+    assert 2 * attack < minutes(steps=60)[1] <= 3 * attack
+
+
+def test_each_attempt_doubles_the_request(planned):
+    requests, jobs = planned("timing: true")
+    for resource in (requests.evaluation.mem_mb, requests.evaluation.runtime, requests.reporting.mem_mb):
+        first, second, third = (resource(jobs["timing"], attempt) for attempt in (1, 2, 3))
+        assert (second, third) == (2 * first, 4 * first)
+
+
+@pytest.mark.parametrize(
+    ("config", "gpu"),
+    [({}, None), ({"device": "cuda"}, None), ({"gpus": "1"}, 1), ({"gpus": 1, "device": "cpu"}, None)],
+)
+def test_gpus_are_asked_for_only_if_configured_and_used(planned, config, gpu):
+    assert planned("seed: 0", **config)[0].gpu == gpu
+
+
+def test_only_short_jobs_are_grouped(planned):
+    requests, jobs = planned("model: mlp-1200, data: {test_size: 100}")
+    assert requests.training.group(jobs["attack"]) is None
+    assert requests.evaluation.group(jobs["lipschitz"]) == "run"

@@ -1,0 +1,237 @@
+"""The real workflow on a tiny study: it finishes, and then reruns what a change affects and nothing else.
+
+The workflow runs from a private copy of the project, so that the tests can edit its code. Every test gets the finished
+study and that copy at a new path, which shows in passing that moving either reruns nothing.
+"""
+
+import csv
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from lipbnn.shipped import ROOT
+
+STUDY = """\
+title: Tiny
+experiments:
+  plain:
+    dataset: "d'été {1}.npz"
+    model: {name: mlp, widths: [4]}
+    training: {epochs: 1}
+    prediction: {samples: 2}
+    attacks: [{method: pgd_sign, steps: 2}]
+    lipschitz: {samples: 2}
+    report: {published: paper.csv}
+    grid: {seed: [1]}
+  own:
+    dataset: other.npz
+    model: {name: mlp, widths: [4]}
+    penalty: method.py:decay
+    sebr_lambda: 0.1
+    training: {epochs: 1, adversarial_epsilon: 0.1}
+    prediction: {samples: 2}
+    attacks: [{method: "mischief.py:stay"}]
+    lipschitz: false
+    grid: {seed: [1]}
+"""
+PENALTY = "def decay(layers, generator):\n    return sum(layer.mean.square().sum() for layer in layers)\n"
+ATTACK = "def stay(sampler, images, labels, epsilon, settings, generator):\n    return images\n"
+PROJECT = ("src", "rules", "scripts", "notebooks", "studies", "profiles", "envs", "Snakefile", "config.yaml")
+REPORTING = {"collect": 1, "tables": 1, "figures": 1, "report": 1}
+
+
+@dataclass
+class Site:
+    root: Path
+
+    @property
+    def project(self):
+        return self.root / "the project"
+
+    @property
+    def work(self):
+        return self.root / "l'étude à faire"
+
+    def snakemake(self, *options, config=(), succeeds=True):
+        command = [sys.executable, "-m", "snakemake", *options, "--cores", "1", "-s", self.project / "Snakefile"]
+        finished = subprocess.run(
+            [*command, "--config", "study=tiny.yaml", *config],
+            cwd=self.work,
+            env={**os.environ, "PYTHONPATH": str(self.project / "src"), "XDG_CACHE_HOME": str(self.root / "cache")},
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            timeout=900,
+        )
+        assert (finished.returncode == 0) == succeeds, finished.stdout
+        return finished.stdout
+
+    def pending(self, config=()):
+        """How many jobs of each rule a dry run lists, and the runs that it would train."""
+        output = self.snakemake("--dry-run", config=config)
+        jobs = Counter(re.findall(r"^(?:local)?rule (?!all)(\w+):", output, re.MULTILINE))
+        return jobs, re.findall(r"output: results/runs/(\S+)/posterior", output)
+
+    def edit_code(self, *modules, addition="EDITED = True"):
+        for module in modules:
+            append(self.project / "src/lipbnn" / module, addition)
+
+    def edit_study(self, old, new):
+        study = self.work / "tiny.yaml"
+        assert old in study.read_text()
+        study.write_text(study.read_text().replace(old, new))
+
+    def project_files(self):
+        return {path for path in self.project.rglob("*") if "__pycache__" not in path.parts}
+
+
+def append(path, line):
+    path.write_text(f"{path.read_text()}\n{line}\n")
+
+
+def save_images(path, seed):
+    images = np.random.default_rng(seed).integers(0, 256, (30, 6, 6), dtype=np.uint8)
+    labels = np.arange(30) % 2
+    np.savez(path, x_train=images[:20], y_train=labels[:20], x_test=images[20:], y_test=labels[20:])
+
+
+@pytest.fixture(scope="session")
+def finished(tmp_path_factory):
+    site = Site(tmp_path_factory.mktemp("workflow"))
+    site.project.mkdir()
+    for name in PROJECT:
+        (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, site.project / name)
+    site.work.mkdir()
+    (site.work / "tiny.yaml").write_text(STUDY)
+    (site.work / "method.py").write_text(PENALTY)
+    (site.work / "mischief.py").write_text(ATTACK)
+    (site.work / "paper.csv").write_text("source,metric,value,spread\nTable 1,clean_accuracy,0.5,\n")
+    save_images(site.work / "d'été {1}.npz", seed=0)
+    save_images(site.work / "other.npz", seed=1)
+    before = site.project_files()
+    site.snakemake()
+    assert site.project_files() == before, "The workflow wrote into its installation."
+    return site
+
+
+@pytest.fixture
+def site(finished, tmp_path):
+    shutil.copytree(finished.root, tmp_path / "moved")
+    return Site(tmp_path / "moved")
+
+
+def test_the_study_reaches_its_report(finished):
+    folder = finished.work / "results/tiny"
+    with (folder / "metrics.csv").open(encoding="utf-8-sig") as file:
+        rows = list(csv.DictReader(file))
+    values = {(row["experiment"], row["attack"], row["metric"]): float(row["value"]) for row in rows}
+    assert values["plain", "", "posterior_lipschitz_l2"] > 0
+    assert 0 <= values["plain", "pgd_sign", "adversarial_accuracy"] <= 1
+    assert values["own", "strongest", "adversarial_accuracy"] == values["own", "", "clean_accuracy"]
+    assert {row["run"] for row in rows} == {run.name for run in (finished.work / "results/runs").iterdir()}
+    assert "Tiny" in (folder / "report.html").read_text()
+
+
+def test_snakemakes_own_report_has_the_captions(site):
+    site.snakemake("--report", "report.zip")
+    with zipfile.ZipFile(site.work / "report.zip") as archive:
+        page = archive.read("report/report.html").decode()
+    for kind in ("tables", "figures"):
+        item = json.loads((site.work / "results/tiny" / kind / "index.json").read_text())["items"][0]
+        assert max(re.findall(r"[A-Za-z ]+", item["caption"]), key=len).strip() in page
+
+
+def test_nothing_reruns_for_what_changes_no_result(site):
+    site.edit_code("training/job.py", addition='# A comment.\n"""A docstring."""')
+    site.edit_code("settings/training.py", "errors.py")
+    for file in [*site.project.rglob("*"), *site.work.glob("*.*")]:
+        os.utime(file)
+    shutil.rmtree(site.work / "results/data")
+    output = site.snakemake(config=["threads=2", "device=cpu", "data_dir=elsewhere", "checkpoint_seconds=5", "gpus=1"])
+    assert "Nothing to be done" in output
+
+
+def test_a_new_seed_trains_only_its_own_runs_even_if_the_data_must_be_made_again(site):
+    shutil.rmtree(site.work / "results/data")
+    jobs, trained = site.pending(config=["seeds=[1,2]"])
+    assert jobs == {"data": 2, "train": 2, "attack": 2, "lipschitz": 1, **REPORTING}
+    assert all("_seed2_" in run for run in trained)
+
+
+def test_a_changed_attack_retrains_nothing(site):
+    site.edit_study("steps: 2", "steps: 3")
+    append(site.work / "mischief.py", "# Edited.")
+    assert site.pending()[0] == {"attack": 2, **REPORTING}
+
+
+def test_changed_attack_code_retrains_only_adversarial_training(site):
+    site.edit_code("attacks/projected.py")
+    jobs, trained = site.pending()
+    assert jobs == {"train": 1, "attack": 2, **REPORTING}
+    assert trained[0].startswith("other_")
+
+
+def test_a_changed_figure_reruns_only_figures_and_report(site):
+    site.edit_code("report/figures/__init__.py")
+    assert site.pending()[0] == {"figures": 1, "report": 1}
+
+
+def test_a_changed_published_table_collects_nothing(site):
+    append(site.work / "paper.csv", "Table 1,train_accuracy,0.5,")
+    assert site.pending()[0] == {"tables": 1, "report": 1}
+
+
+def test_an_edited_notebook_reruns_only_the_report(site):
+    append(site.project / "notebooks/findings.ipynb", "")
+    assert site.pending()[0] == {"report": 1}
+
+
+def test_a_new_title_trains_and_evaluates_nothing(site):
+    site.edit_study("title: Tiny", "title: Small")
+    assert site.pending()[0] == REPORTING
+
+
+def test_changed_training_code_retrains_unless_the_runs_are_kept(site):
+    site.edit_code("training/job.py")
+    assert site.pending()[0] == {"train": 2, "attack": 2, "lipschitz": 1, **REPORTING}
+    site.snakemake("--touch", "--until", "train")
+    assert "train" not in site.pending()[0]
+
+
+def test_edited_data_reruns_what_depends_on_it(site):
+    save_images(site.work / "other.npz", seed=2)
+    jobs, trained = site.pending()
+    assert jobs == {"data": 1, "train": 1, "attack": 1, **REPORTING}
+    assert trained[0].startswith("other_")
+
+
+def test_an_edited_plugin_reruns_its_run_and_its_fault_is_named(site):
+    (site.work / "method.py").write_text("def decay(layers, generator):\n    return 1 / 0\n")
+    output = site.snakemake(succeeds=False)
+    [run] = set(re.findall(r"output: results/runs/(\S+)/posterior", output))
+    assert run.startswith("other_")
+    message = (
+        f"Error: training {run}: ZeroDivisionError in {site.work / 'method.py'}, line 2: division by zero\n"
+        f"  Log: results/logs/runs/{run}/train.log\n"
+    )
+    assert message in output.partition("Exiting because")[2]
+    assert "Traceback" not in output
+    assert "Traceback" in (site.work / f"results/logs/runs/{run}/train.log").read_text()
+
+
+def test_a_bad_study_gives_one_message(site):
+    site.edit_study("epochs: 1}", "epoch: 1}")
+    output = site.snakemake(succeeds=False)
+    assert output.count("Did you mean 'epochs'?") == 1
+    assert "Traceback" not in output
+    assert "Snakefile" not in output

@@ -142,7 +142,7 @@ def test_heat_map_puts_each_cell_in_its_place(drawn):
 
 def test_guide_falls_with_the_root_of_the_samples(drawn):
     guides = [line for line in drawn["sweep", "prior-samples"].figure.axes[0].lines if line.get_linestyle() == ":"]
-    assert [line.get_ydata()[0] / line.get_ydata()[1] for line in guides] == pytest.approx([10] * 4)
+    assert [line.get_ydata()[0] / line.get_ydata()[-1] for line in guides] == pytest.approx([10] * 4)
 
 
 def test_margin_is_divided_by_the_constant_of_its_own_run(drawn):
@@ -170,6 +170,14 @@ def test_a_seed_without_a_number_removes_its_mean(made_up, tmp_path):
     write_csv(folder / "metrics.csv", metrics)
     (sweep,) = read_sweeps(read_results(folder))
     assert list(sweep.rows("clean_accuracy")["prior_variance"]) == [1, 1]
+
+
+def test_settings_that_follow_from_a_labelled_axis_are_no_axes(made_up, tmp_path):
+    defences = {"none": {}, "penalty": {"sebr_lambda": 0.02}, "tight": {"prior_variance": 0.1}}
+    grid = {"dataset": ["mnist", "fashion-mnist"], "defence": defences}
+    (sweep,) = read_sweeps(read_results(made_up(tmp_path, {"experiments": {"e": {"grid": grid, "attacks": []}}})))
+    assert [axis.setting for axis in sweep.axes] == ["defence", "dataset"]
+    assert list(sweep.main.names) == list(defences)
 
 
 @pytest.mark.filterwarnings("error::UserWarning")
@@ -209,7 +217,8 @@ def test_positions_keep_the_order_of_the_values(values):
         ([0, 0], "linear"),
         ([0.01, 1, 1e4], "log"),
         ([0, 1, 100], "symlog"),
-        ([1e-9, 3, 30], "linear"),
+        ([5e-4, 5e-3, 1, 9], "log"),
+        ([1e-9, 3, 9], "linear"),
     ],
 )
 def test_log_scale_never_hides_a_zero(values, scale):

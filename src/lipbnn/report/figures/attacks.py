@@ -77,7 +77,7 @@ def rivals(sweep: Sweep) -> Drawing | None:
             palette=dict(sweep.main.colours),
             saturation=1,
             errorbar=("pi", 100),
-            err_kws={"linewidth": 0.9},
+            err_kws={"linewidth": 0.9, "color": "#999999"},
             linewidth=0.3,
             legend=False,
             ax=plot,

@@ -37,11 +37,11 @@ def margin(sweep: Sweep) -> Drawing | None:
     margins, constants = sweep.rows("logit_margin"), sweep.rows("posterior_lipschitz_linf")
     if margins.empty or constants.empty or not sweep.varies:
         return None
-    positive = constants[constants["value"] > 0].groupby("run")["value"].first()
+    paired = sweep.beside(margins, constants[constants["value"] > 0])
     quantities = {
         "Mean logit margin": margins,
         labels.metric("posterior_lipschitz_linf").label: constants,
-        "Margin / constant": margins.assign(value=margins["value"] / margins["run"].map(positive)),
+        "Margin / constant": paired.assign(value=paired["value"] / paired["~other"]),
     }
     radius = "Robustness radius, L∞"
     if set(_RADII.names) <= set(sweep.per_image):

@@ -40,13 +40,13 @@ def constant(sweep: Sweep) -> Drawing | None:
 
 def tradeoff(sweep: Sweep) -> Drawing | None:
     """Accuracy and loss against the constant, one point per run."""
-    constants = sweep.rows("posterior_lipschitz_l2").groupby("run")["value"].first()
+    constants = sweep.rows("posterior_lipschitz_l2")
     if constants.empty or not sweep.varies:
         return None
     outcomes = {"clean_accuracy": sweep.rows("clean_accuracy")}
     for name in ("adversarial_accuracy", "adversarial_loss"):
         outcomes[name], threat = sweep.strongest(name)
-    rows = pd.concat([part for part in outcomes.values() if len(part)])
+    rows = sweep.beside(pd.concat([part for part in outcomes.values() if len(part)]), constants)
     panels = [
         Panel(name, labels.metric(metric).label, own)
         for name, group in sweep.groups(rows, after=2)
@@ -56,8 +56,8 @@ def tradeoff(sweep: Sweep) -> Drawing | None:
     def draw(plot: Axes, panel: Panel) -> None:
         options = encoding(panel.rows, sweep.main, sweep.second)
         options.pop("dashes", None)
-        sns.scatterplot(panel.rows, x=panel.rows["run"].map(constants), y="value", s=20, ax=plot, **options)
-        log_scale(plot, "x", constants)
+        sns.scatterplot(panel.rows, x="~other", y="value", s=20, ax=plot, **options)
+        log_scale(plot, "x", constants["value"])
         plot.autoscale(axis="x")
         plot.set_xlabel(labels.metric("posterior_lipschitz_l2").label)
 
@@ -87,9 +87,9 @@ def prior_samples(sweep: Sweep) -> Drawing | None:
     for plot, panel in zip(figure.axes, panels, strict=False):
         for _, line in panel.rows.groupby(sweep.main.column):
             means = line.groupby("samples")["value"].mean()
-            counts = means.index.to_numpy(float)
+            counts = np.geomspace(means.index[0], means.index[-1], 20)
             guide = means.iloc[0] * np.sqrt(counts[0] / counts)
-            plot.plot([x.positions[level(count)] for count in counts], guide, ":", color=GREY, linewidth=1)
+            plot.plot(np.log10(counts) if x.logarithmic else counts, guide, ":", color=GREY, linewidth=1)
     return Drawing(
         figure,
         "The prior's constant against the number of samples",

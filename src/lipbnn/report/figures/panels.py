@@ -36,6 +36,7 @@ STYLE = {
 WIDTH = 7.0
 """Inches: the text width of a two-column paper."""
 MOST_PANELS = 18
+_LOG_SPAN = 8
 _DASHES = ("", (4, 1.5), (1, 1.2), (5, 1.2, 1, 1.2), (7, 3), (3, 1, 1, 1, 1, 1))
 _MARKERS = "os^DvP"
 
@@ -55,7 +56,7 @@ class Panel:
     """Of the quantity in the column `value`. Panels with the same label have the same scale."""
     rows: pd.DataFrame
     logarithmic: bool = False
-    """Use a logarithmic scale if the values span more than a decade."""
+    """Use a logarithmic scale if the values span about a decade or more."""
     per_image: bool = False
     """The rows are images, not seeds: show their median and quartiles."""
 
@@ -63,7 +64,7 @@ class Panel:
 def grid(panels: Sequence[Panel], across: int, draw: Callable[[Axes, Panel], None], height: float = 2.0) -> Figure:
     """Draw each panel. `across` of them belong side by side."""
     shown = panels[:MOST_PANELS]
-    columns = across if 2 <= across <= 4 else 2 if len(shown) == 4 else min(len(shown), 3)
+    columns = min(across, len(shown)) if 2 <= across <= 4 else 2 if len(shown) == 4 else min(len(shown), 3)
     lines = math.ceil(len(shown) / columns)
     figure = Figure((WIDTH if columns > 1 else 0.6 * WIDTH, height * lines + 0.6), layout="constrained")
     first: dict[str, Axes] = {}
@@ -73,7 +74,7 @@ def grid(panels: Sequence[Panel], across: int, draw: Callable[[Axes, Panel], Non
         plot.set_title(wrap(panel.title, 88 // max(columns, 2)), y=1)  # With `y` given, matplotlib searches for none.
         if panel.label:
             repeated = index % columns and shown[index - 1].label == panel.label
-            plot.set_ylabel("" if repeated else wrap(panel.label, 26))
+            plot.set_ylabel("" if repeated else wrap(panel.label, 24))
             if panel.logarithmic:
                 log_scale(plot, "y", pd.concat([other.rows["value"] for other in shown if other.label == panel.label]))
             if first.setdefault(panel.label, plot) is not plot:
@@ -115,6 +116,8 @@ def curves(panels: Sequence[Panel], across: int, x: Axis, hue: Axis | None, styl
                 plot.fill_between(line["x"], line["low"], line["high"], color=colour, alpha=0.18, linewidth=0)
         x.mark(plot, room(plot))
         if not x.names:
+            plot.update_datalim([(0, 0)], updatey=False)
+            plot.autoscale(axis="x")
             plot.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=points["x"].max() > 1))
 
     figure = grid(panels, across, draw)
@@ -145,15 +148,16 @@ def encoding(rows: pd.DataFrame, hue: Axis | None, style: Axis | None) -> dict[s
 def log_scale(plot: Axes, side: str, values: pd.Series) -> None:
     """Make a side logarithmic if `values` call for it. Zeros, and values as good as zero, get a linear stretch."""
     finite = values[np.isfinite(values)]
-    if not (finite > 0).any() or finite.max() < 20 * finite.min():
+    if not (finite > 0).any() or finite.max() < _LOG_SPAN * finite.min():
         return
     sizeable = finite[finite > 1e-3 * min(finite[finite > 0].median(), 1)]
     axis, set_scale = (plot.xaxis, plot.set_xscale) if side == "x" else (plot.yaxis, plot.set_yscale)
-    if len(sizeable) == len(finite):
+    # Small values are as good as zero only if a wide gap parts them from the others.
+    if finite.min() > 0 and not 100 * finite[finite < sizeable.min()].max() < sizeable.min():
         set_scale("log")
         if finite.max() < 300 * finite.min():
             axis.set_major_locator(LogLocator(subs=(1, 3)))
-    elif sizeable.max() >= 20 * sizeable.min():
+    elif sizeable.max() >= _LOG_SPAN * sizeable.min():
         set_scale("symlog", linthresh=10 ** math.floor(math.log10(sizeable.min())), linscale=0.6)
     else:
         return
@@ -183,7 +187,7 @@ def legend(
 
 def _key(figure: Figure, axis: Axis, handles: list[Line2D], place: Any) -> None:
     names = [wrap(name, 40) for name in axis.names.values()]
-    entry = 0.5 + 0.06 * min(max(map(len, names)), 40)
+    entry = 0.45 + 0.054 * min(max(map(len, names)), 40)
     lines = math.ceil(len(names) / max(int(figure.get_figwidth() / entry), 1))
     key = figure.legend(
         handles,

@@ -45,10 +45,17 @@ class Sweep:
         rows = self.metrics[self.metrics["metric"].isin(metrics)]
         return rows.assign(value=rows["value"] * [labels.metric(name).scale for name in rows["metric"]])
 
+    @property
+    def _keys(self) -> list[str]:
+        return [*(axis.column for axis in self.axes), "seed"]
+
     def once(self, rows: pd.DataFrame) -> pd.DataFrame:
         """One row per cell and seed: where several predictors were scored, that with the most samples."""
-        keys = [*(axis.column for axis in self.axes), "seed"]
-        return rows.sort_values("samples", kind="stable").drop_duplicates(keys, keep="last").sort_index()
+        return rows.sort_values("samples", kind="stable").drop_duplicates(self._keys, keep="last").sort_index()
+
+    def beside(self, rows: pd.DataFrame, others: pd.DataFrame) -> pd.DataFrame:
+        """`rows`, with the value that `others` has for the same cell and seed as `~other`."""
+        return rows.merge(self.once(others)[[*self._keys, "value"]].rename(columns={"value": "~other"}))
 
     def strongest(self, metric: str) -> tuple[pd.DataFrame, str]:
         """A metric under the strongest attack of one threat model, and its name: clipped if possible, the middle ε."""
@@ -88,13 +95,14 @@ def read_sweeps(results: Results) -> list[Sweep]:
 
 def _sweep(results: Results, name: str, experiment: dict[str, Any]) -> Sweep:
     everything = results.metrics
+    cells = everything.loc[everything["experiment"] == name, ["run", *results.coordinates]].drop_duplicates()
     axes = [
         setting_axis(
             setting,
-            _levels(everything.loc[everything["experiment"] == name, setting].drop_duplicates()),
+            _levels(cells[setting]),
             _levels(everything[setting].dropna().drop_duplicates()),
         )
-        for setting in experiment["axes"] or ["dataset"]
+        for setting in _independent(cells, experiment["axes"]) or ["dataset"]
     ]
     axes.sort(key=lambda axis: (axis.setting in _CONTEXT, axis.setting != "prior_variance", axis.numbers is None))
 
@@ -109,13 +117,23 @@ def _sweep(results: Results, name: str, experiment: dict[str, Any]) -> Sweep:
         name=name,
         title=title,
         section=settings["report"]["section"] or title,
-        scale=_scale(experiment, results.study["runs"], everything.loc[everything["experiment"] == name, "run"]),
+        scale=_scale(experiment, results.study["runs"], cells["run"]),
         axes=tuple(axes),
         metrics=_whole_means(own(everything), axes),
         history=own(results.history),
         per_image=own(results.per_image),
         examples=[example for example in results.examples if example["experiment"] == name],
     )
+
+
+def _independent(cells: pd.DataFrame, axes: list[str]) -> list[str]:
+    """Without the settings that only follow from a labelled axis, as λ may from `defence`."""
+    kept = list(axes)
+    for axis in (axis for axis in axes if axis in labels.AXES):
+        others = [other for other in kept if other != axis]
+        if others and len(cells[others].drop_duplicates()) == len(cells[kept].drop_duplicates()):
+            kept = others
+    return kept
 
 
 def _whole_means(metrics: pd.DataFrame, axes: list[Axis]) -> pd.DataFrame:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from lipbnn.model.posterior import Sampler
+from lipbnn.model.posterior import Posterior, Sampler
 from lipbnn.model.predictive import batches, log_predictive, log_softmax
 from lipbnn.settings.attack import Attack
 
@@ -15,7 +15,8 @@ def attack_loss(
     if settings.gradient == "mean_network":
         log_probabilities = sampler.mean_logits(images).log_softmax(-1)
     else:
-        logits = sampler.logits(images, settings.gradient_samples, generator)
+        draw = sampler.marginal_logits if isinstance(sampler, Posterior) else sampler.logits
+        logits = draw(images, settings.gradient_samples, generator)
         if settings.gradient == "expected_loss":
             log_probabilities = log_softmax(logits).mean(0)
         else:

@@ -75,6 +75,24 @@ class Network(nn.Module):
         features = self._sampled_features(images, drawn, samples)
         return apply_local(self._dense(means), self._dense(stds), features, samples, generator)
 
+    def local_first(
+        self, images: Tensor, means: Sequence[Tensor], stds: Sequence[Tensor], samples: int, generator: torch.Generator
+    ) -> Tensor:
+        """Logits [S, N, K] of a dense network, with sampled activations in its first layer and sampled weights after.
+
+        The first layer then takes two matrix products for all samples together, and each later one takes one each.
+        """
+
+        def draw(mean: Tensor | None, std: Tensor | None) -> Any:
+            return None if mean is None or std is None else normal_like(mean, generator, samples).mul_(std).add_(mean)
+
+        (first_mean, *later_means), (first_std, *later_stds) = self._dense(means), self._dense(stds)
+        hidden = apply_local([first_mean], [first_std], self._normalize(images).flatten(1), samples, generator)
+        later = zip(later_means, later_stds, strict=True)
+        return apply_many(
+            [DenseLayer(draw(m.weight, s.weight), draw(m.bias, s.bias), m.activation) for m, s in later], hidden
+        )
+
     def unflatten(self, flat: Tensor) -> list[Tensor]:
         """Views of [..., P], one per slot."""
         parts = zip(flat.split_with_sizes(self._sizes, dim=-1), self.slots, strict=True)

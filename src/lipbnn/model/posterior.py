@@ -66,6 +66,12 @@ class Posterior:
             return self.network(images, self._sample(generator)).unsqueeze(0)
         return self.draw(samples, generator)(images)
 
+    def marginal_logits(self, images: Tensor, samples: int, generator: torch.Generator) -> Tensor:
+        """Logits [S, N, K] by the cheapest way that keeps each image's distribution, and so its expected gradient."""
+        if self.network.is_dense and samples > 2:
+            return self.network.local_first(images, *self._parts, samples, generator)
+        return self.logits(images, samples, generator)
+
     def mean_logits(self, images: Tensor) -> Tensor:
         return self.network(images, self.mean)
 

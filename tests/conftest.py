@@ -12,7 +12,13 @@ settings.register_profile(
     "quick", derandomize=True, deadline=None, max_examples=25, suppress_health_check=[HealthCheck.too_slow]
 )
 settings.load_profile("quick")
-torch.set_num_threads(1)
+
+
+@pytest.fixture(autouse=True)
+def plain_process():
+    """A job sets up its whole process, which must not reach the next test."""
+    torch.set_num_threads(1)
+    torch.set_flush_denormal(False)
 
 
 @pytest.fixture(scope="session")
@@ -43,11 +49,11 @@ def blobs():
 
 @pytest.fixture(scope="session")
 def new_trainer(blobs):
-    def make(shape=(1, 4, 4), count=60, device="cpu", **settings):
+    def make(shape=(1, 4, 4), count=60, device="cpu", classes=3, **settings):
         settings = {"model": {"widths": [7, 5]}, **settings}
         settings["training"] = {"batch_size": 20, "epochs": 2, **settings.get("training", {})}
         run = RunSettings(source={"name": "blobs", "digest": "0"}, **settings)
         images, labels = blobs(count, shape)
-        return Trainer(run, images.to(device), labels.to(device), 3)
+        return Trainer(run, images.to(device), labels.to(device), classes)
 
     return make

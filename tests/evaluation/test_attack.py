@@ -1,0 +1,105 @@
+from dataclasses import replace
+
+import pytest
+import torch
+from torch.distributions import Normal, kl_divergence
+from torch.nn.functional import cross_entropy
+
+from lipbnn.evaluation import attack, timing
+from lipbnn.evaluation.record import Subject
+from lipbnn.model.posterior import Posterior
+from lipbnn.settings.attack import AttackSettings
+from lipbnn.settings.evaluation import AttackEvaluation, TimingEvaluation
+from lipbnn.training.loop import train
+
+
+@pytest.fixture(scope="module")
+def subject(new_trainer):
+    trainer = new_trainer(prior_variance=2, training={"epochs": 30, "learning_rate": 0.03, "kl_weight": 0.01})
+    list(train(trainer))
+    posterior = Posterior(trainer.network, trainer.mean.detach(), trainer.posterior().std.detach())
+    labels = trainer.labels[:30].clone()
+    labels[:6] = (labels[:6] + 1) % 3  # So that clean and net accuracy differ.
+    return Subject(trainer.run, posterior, trainer.images, trainer.labels, trainer.images[:30], labels)
+
+
+def evaluate(subject, *entries):
+    attacks = [resolved for entry in entries for resolved in AttackSettings(**entry).resolve()]
+    return attack.evaluate(subject, AttackEvaluation(attacks=attacks))
+
+
+def values(record, **where):
+    return {row["metric"]: row["value"] for row in record.metrics if all(row.get(k) == v for k, v in where.items())}
+
+
+def test_the_scores_of_a_network_without_noise_are_its_plain_ones(subject):
+    posterior = replace(subject.posterior, std=torch.full_like(subject.posterior.std, 1e-6))
+    record = evaluate(replace(subject, posterior=posterior), {"method": "fgsm", "epsilon": 0.2})
+    images, labels = subject.x_test.clone().requires_grad_(), subject.y_test
+    clean = posterior.mean_logits(images)
+    attacked = posterior.mean_logits(images + 0.2 * torch.autograd.grad(cross_entropy(clean, labels), images)[0].sign())
+    kl = kl_divergence(Normal(posterior.mean, posterior.std), Normal(0, 2**0.5)).sum()
+    expected = {
+        "train_accuracy": torch.tensor(1.0),
+        "clean_accuracy": torch.tensor(0.8),
+        "nll": cross_entropy(clean, labels),
+        "negative_elbo": cross_entropy(posterior.mean_logits(subject.x_train), subject.y_train) + kl / 60,
+        "adversarial_accuracy": (attacked.argmax(1) == labels).float().mean(),
+        "net_adversarial_accuracy": (attacked.argmax(1) == clean.argmax(1)).float().mean(),
+        "adversarial_loss": cross_entropy(attacked, labels),
+    }
+    found = values(record)
+    assert {name: found[name] for name in expected} == pytest.approx({k: v.item() for k, v in expected.items()}, 1e-3)
+    assert found["adversarial_accuracy"] != found["net_adversarial_accuracy"]
+
+
+def test_a_radius_of_zero_changes_nothing(subject):
+    found = values(evaluate(subject, {"method": "pgd_sign", "epsilon": 0}))
+    assert (found["adversarial_accuracy"], found["adversarial_loss"]) == (found["clean_accuracy"], found["nll"])
+    assert found["net_adversarial_accuracy"] == 1
+
+
+def test_the_strongest_attack_is_chosen_within_one_threat_model(subject):
+    weak = {"method": "pgd_gradient", "epsilon": 0.25, "step_size": 1e-6}
+    unclipped = {"method": "pgd_mean", "epsilon": 0.25, "clip": False, "steps": 1, "step_size": 1e-6}
+    record = evaluate(subject, weak, {"method": "pgd_sign", "epsilon": 0.25}, unclipped)
+    assert values(record, attack="strongest", clip=True, variant="pgd_sign") == values(record, attack="pgd_sign")
+    assert values(record, attack="strongest", clip=False) == values(record, attack="pgd_mean")
+    accuracies = [values(record, attack=name)["adversarial_accuracy"] for name in ("pgd_sign", "pgd_gradient")]
+    assert accuracies[0] < accuracies[1]
+
+
+def test_an_attack_is_scored_on_samples_that_it_has_not_seen(subject, monkeypatch):
+    seeds = {}
+
+    def spy(name):
+        original = getattr(attack, name)
+
+        def call(*arguments):
+            seeds.setdefault(name, set()).add(arguments[-1].initial_seed())
+            return original(*arguments)
+
+        monkeypatch.setattr(attack, name, call)
+
+    spy("run_attack")
+    spy("sample_logits")
+    evaluate(subject, {"method": "pgd_sign"})
+    assert seeds["run_attack"].isdisjoint(seeds["sample_logits"])
+
+
+def test_each_number_says_how_it_was_measured(subject):
+    record = evaluate(subject, {"method": "pgd_released", "per_image": True, "masking": True})
+    tags = {"clip": False, "gradient": "mean_network", "steps": 15, "average": "logits", "samples": 5, "images": 30}
+    assert {"adversarial_accuracy", "masking_flagged"} <= set(values(record, attack="pgd_released", **tags))
+    columns = record.per_image[1]["columns"]
+    correct = sum(
+        label == prediction for label, prediction in zip(columns["label"], columns["prediction"], strict=True)
+    )
+    assert correct / 30 == values(record, attack="pgd_released")["adversarial_accuracy"]
+
+
+def test_timing_scales_the_step_to_an_epoch_for_each_penalty(subject):
+    record = timing.evaluate(subject, TimingEvaluation(timing={"steps": 1}))
+    for variant in ("none", "direct", "sebr_literal", "sebr"):
+        found = values(record, variant=variant, steps=1)
+        assert found["seconds_per_epoch"] == 3 * found["seconds_per_step"]

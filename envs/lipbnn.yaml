@@ -1,7 +1,6 @@
 # The jobs' environment under `--sdm conda`. lipbnn itself is not in it: jobs import the copy that started them.
 channels:
   - conda-forge
-  - nodefaults
 dependencies:
   - python=3.12
   - pytorch-cpu=2.13.0

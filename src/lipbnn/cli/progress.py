@@ -25,7 +25,7 @@ FULL_DISK_BYTES = 2**16
 class Watcher(logging.Handler):
     """Shows a bar on a terminal, and occasional lines elsewhere."""
 
-    def __init__(self, on_record: Callable[[], None], verbose: bool) -> None:
+    def __init__(self, on_record: Callable[[], None], verbose: bool, retries: int) -> None:
         super().__init__()
         self.failed: set[int] = set()
         """The ids of the jobs that have failed, and not succeeded on a retry."""
@@ -37,6 +37,8 @@ class Watcher(logging.Handler):
         self._console = Console(file=terminal, markup=False, emoji=False, highlight=False, soft_wrap=True)
         self._relay = Relay(self._console.print)
         self._verbose = verbose
+        self._retries = retries
+        self._told: set[str] = set()
         self._on_record = on_record
         self._start = self._last_line = time.monotonic()
         columns = BarColumn(), MofNCompleteColumn(), "jobs", TimeElapsedColumn()
@@ -70,8 +72,10 @@ class Watcher(logging.Handler):
                 self._advance(fields["done"], fields["total"])
             case LogEvent.JOB_FINISHED:
                 self.failed.discard(fields["job_id"])
-            case LogEvent.JOB_ERROR if fields["jobid"] not in self.failed:
-                self._fail(fields)
+            case LogEvent.GROUP_ERROR:
+                self._fail(fields["job_error_info"], fields["aux_logs"])
+            case LogEvent.JOB_ERROR if not fields["indent"]:  # Indented ones repeat the members of a group.
+                self._fail([fields], [])
             case LogEvent.ERROR:
                 self.complaints.append(record.getMessage())
             case None if record.levelno >= logging.ERROR:
@@ -86,21 +90,24 @@ class Watcher(logging.Handler):
             self._last_line = now
             self._console.print(f"{done} of {total} jobs done after {timedelta(seconds=round(now - self._start))}")
 
-    def _fail(self, job: dict[str, Any]) -> None:
-        """A job on this machine says why it failed. Speak for one that ran elsewhere, or had no time to."""
-        self.failed.add(job["jobid"])
-        if not job["log"] or self._relay.has_heard(f"Log: {job['log'][0]}"):
+    def _fail(self, jobs: list[dict[str, Any]], cluster_logs: list[str]) -> None:
+        """A job on this machine says why it failed. Speak for those that ran elsewhere, or had no time to."""
+        self.failed.update(job["jobid"] for job in jobs)
+        logs = [log for job in jobs for log in job["log"]]
+        if not logs or any(self._relay.has_heard(f"Log: {log}") for log in logs):
             return
-        log = Path(job["log"][0])
-        if said := [message for message in recent_failures(log.parent, since=0) if message.endswith(str(log))]:
-            self._console.print(said[0])
-            return
-        if _is_full(log):
-            cause = "The disk is full."
-        else:
-            cause = "It ended without a word, as a job does that is cancelled, or killed for memory or time."
-        logs = "".join(f"\n  Log: {path}" for path in job["log"])
-        self._console.print(f"{PREFIX}{job['rule_name']} for {job['output'][0]}: {cause}{logs}")
+        said = [text for log in logs for text in recent_failures(Path(log).parent, since=0) if text.endswith(log)]
+        if not said:
+            silent = "It ended without a word, as a job does that is cancelled, or killed for memory or time."
+            cause = "The disk is full." if _is_full(Path(logs[0])) else silent
+            what = f"{jobs[0]['rule_name']} for {jobs[0]['output'][0]}{' and its group' if jobs[1:] else ''}"
+            said = [f"{PREFIX}{what}: {cause}" + "".join(f"\n  Log: {log}" for log in jobs[0]["log"] + cluster_logs)]
+        for text in said:
+            if text not in self._told:
+                self._told.add(text)
+                self._console.print(
+                    text + (f"\n  A job gets up to {self._retries} more tries." if self._retries else "")
+                )
 
 
 def _is_full(path: Path) -> bool:

@@ -15,9 +15,9 @@ from lipbnn.cli.lock import SnakemakeLock, exclusive
 from lipbnn.cli.options import Invocation, read_options
 from lipbnn.cli.progress import Watcher
 from lipbnn.errors import LipbnnError
+from lipbnn.study.plan import Plan
 from lipbnn.study.planning import make_plan
 from lipbnn.workflow.config import read_config
-from lipbnn.workflow.jobs import Jobs
 
 
 def run(words: list[str]) -> int:
@@ -25,10 +25,11 @@ def run(words: list[str]) -> int:
     folder = Path(invocation.arguments.directory or ".").absolute()
     if invocation.arguments.directory and (data_dir := os.environ.get("LIPBNN_DATA")):
         os.environ["LIPBNN_DATA"] = os.path.abspath(os.path.expanduser(data_dir))  # noqa: PTH100, PTH111
+    os.environ.setdefault("CONDA_CHANNELS", "conda-forge")  # Or conda adds its default channels to those in envs/.
     folder.mkdir(parents=True, exist_ok=True)
     with chdir(folder):
         config = read_config(invocation.config)
-        jobs = Jobs(config, make_plan(config.study, config.overrides))
+        plan = make_plan(config.study, config.overrides)
 
     if invocation.arguments.unlock:
         with exclusive(folder):
@@ -39,25 +40,25 @@ def run(words: list[str]) -> int:
         return 0 if _snakemake(invocation) else 1
 
     with exclusive(folder):
-        _run_jobs(invocation, jobs, folder)
+        _run_jobs(invocation, plan, folder, config.results_dir)
         if not invocation.is_partial:
-            _show_result(folder / config.results_dir / jobs.plan.name)
+            _show_result(folder / config.results_dir / plan.name)
     return 0
 
 
-def _run_jobs(invocation: Invocation, jobs: Jobs, folder: Path) -> None:
-    arguments, plan = invocation.arguments, jobs.plan
+def _run_jobs(invocation: Invocation, plan: Plan, folder: Path, results: Path) -> None:
+    arguments = invocation.arguments
     lock = SnakemakeLock(folder, invocation.is_local)
     if lock.clear_if_stale():
         print("Cleared the lock of a command that was killed.", file=sys.stderr)
     with chdir(folder):
-        for path in damaged_files(plan, jobs.config.results_dir):
+        for path in damaged_files(plan, results):
             print(f"{path} is cut off or damaged, and will be made again.", file=sys.stderr)
             arguments.forcerun = {*(arguments.forcerun or ()), str(path)}
     print(f"{plan.title} ({plan.name}): {_count(len(plan.runs), 'run')}", file=sys.stderr)
 
     earlier_logs = _logs(folder)
-    watcher = Watcher(lock.sign, verbose=arguments.verbose or arguments.printshellcmds)
+    watcher = Watcher(lock.sign, verbose=arguments.verbose or arguments.printshellcmds, retries=arguments.retries)
     with _noting_ctrl_c(watcher), watcher.watching():
         succeeded = _snakemake(invocation)
     if watcher.interrupted:

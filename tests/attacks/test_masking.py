@@ -46,7 +46,7 @@ def flags(*arguments, **options):
     return {name for name, check in checks(*arguments, **options).items() if check.flagged}
 
 
-@pytest.mark.parametrize("method", [name for name in METHODS if name != "pgd_gradient"])
+@pytest.mark.parametrize("method", METHODS)
 def test_an_honest_posterior_passes(method):
     assert flags(std=0.1, method=method) == set()
 

@@ -2,6 +2,7 @@
 
 import logging
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from snakemake_interface_logger_plugins.common import LogEvent
@@ -53,3 +54,11 @@ def test_a_cancelled_group_is_one_fault_and_a_retry_mends_it(capfd):
 def test_a_killed_job_is_named(capfd):
     log(Watcher(lambda: None, verbose=False, retries=0), LogEvent.JOB_ERROR, indent=False, **TRAIN)
     assert "train for weights: It ended without a word" in capfd.readouterr().err
+
+
+def test_snakemakes_own_fault_loses_its_traceback(tmp_path, monkeypatch):
+    watcher = Watcher(lambda: None, verbose=False, retries=0)
+    log(watcher, LogEvent.ERROR, msg="Traceback (most recent call last):\n  File a, line 1\nOSError: no\n")
+    assert watcher.verdict(tmp_path) == "OSError: no"
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=0))
+    assert watcher.verdict(tmp_path) == f"Cannot write in {tmp_path / '.snakemake'}: the disk is full."

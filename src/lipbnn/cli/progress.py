@@ -29,8 +29,6 @@ class Watcher(logging.Handler):
         super().__init__()
         self.failed: set[int] = set()
         """The ids of the jobs that have failed, and not succeeded on a retry."""
-        self.complaints: list[str] = []
-        """Snakemake's own errors, which explain a failure only if no job failed."""
         self.interrupted = False
         # A descriptor of its own, because the relay takes over standard error.
         terminal = os.fdopen(os.dup(2), "w", encoding=sys.stderr.encoding, errors="backslashreplace")
@@ -38,6 +36,7 @@ class Watcher(logging.Handler):
         self._relay = Relay(self._console.print)
         self._verbose = verbose
         self._retries = retries
+        self._complaints: list[str] = []
         self._told: set[str] = set()
         self._on_record = on_record
         self._start = self._last_line = time.monotonic()
@@ -76,12 +75,19 @@ class Watcher(logging.Handler):
                 self._fail(fields["job_error_info"], fields["aux_logs"])
             case LogEvent.JOB_ERROR if not fields["indent"]:  # Indented ones repeat the members of a group.
                 self._fail([fields], [])
-            case LogEvent.ERROR:
-                self.complaints.append(record.getMessage())
-            case None if record.levelno >= logging.ERROR:
-                self.complaints.append(record.getMessage())
+            case LogEvent.ERROR | None if record.levelno >= logging.ERROR:
+                text = record.getMessage().strip()
+                self._complaints.append(text.splitlines()[-1] if "Traceback (most recent call" in text else text)
             case None if record.getMessage().startswith("Creating conda environment"):
                 self._console.print("Creating the conda environment. This takes a few minutes, once.")
+
+    def verdict(self, folder: Path) -> str:
+        """Why the workflow in `folder` did not finish."""
+        if self.failed:
+            return f"{len(self.failed)} of the jobs failed. The same command runs only what is missing."
+        if _is_full(folder / ".snakemake"):
+            return f"Cannot write in {folder / '.snakemake'}: the disk is full."
+        return "\n".join(dict.fromkeys(self._complaints)) or "Snakemake did not finish."
 
     def _advance(self, done: int, total: int) -> None:
         self._bar.update(self._task, completed=done, total=total, visible=True)

@@ -55,7 +55,7 @@ def _run_jobs(invocation: Invocation, plan: Plan, folder: Path, results: Path) -
         for path in damaged_files(plan, results):
             print(f"{path} is cut off or damaged, and will be made again.", file=sys.stderr)
             arguments.forcerun = {*(arguments.forcerun or ()), str(path)}
-    print(f"{plan.title} ({plan.name}): {_count(len(plan.runs), 'run')}", file=sys.stderr)
+    print(f"{plan.title} ({plan.name}): {len(plan.runs)} run{'s' * (len(plan.runs) != 1)}", file=sys.stderr)
 
     earlier_logs = _logs(folder)
     watcher = Watcher(lock.sign, verbose=arguments.verbose or arguments.printshellcmds, retries=arguments.retries)
@@ -64,11 +64,8 @@ def _run_jobs(invocation: Invocation, plan: Plan, folder: Path, results: Path) -
     if watcher.interrupted:
         raise KeyboardInterrupt
     if not succeeded:
-        if watcher.failed:
-            fault = f"{_count(len(watcher.failed), 'job')} failed. The same command runs only what is missing."
-        else:
-            fault = "\n".join(dict.fromkeys(watcher.complaints)).strip() or "Snakemake did not finish."
-        raise LipbnnError(fault + "".join(f"\n  Snakemake's log: {log}" for log in _logs(folder) - earlier_logs))
+        logs = "".join(f"\n  Snakemake's log: {log}" for log in _logs(folder) - earlier_logs)
+        raise LipbnnError(watcher.verdict(folder) + logs)
 
 
 def _snakemake(invocation: Invocation) -> bool:
@@ -103,7 +100,3 @@ def _show_result(study: Path) -> None:
 
 def _logs(folder: Path) -> set[Path]:
     return set((folder / ".snakemake" / "log").glob("*.snakemake.log"))
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"

@@ -48,10 +48,10 @@
        each: [experiment, attack, epsilon], above: 0, note: All 24 attacked cells of Table 2}
     - {protocol: audit, experiment: [audit-mlp-mnist, audit-mlp-fashion], metric: adversarial_accuracy,
        where: {attack: adaptive, clip: false}, treatment: {defence: sebr}, control: {defence: none},
-       each: [experiment, epsilon], above: 0, note: The MLPs at the small and the medium ε}
+       each: [experiment, epsilon], above: 0, note: "The MLPs at the medium ε, and MNIST's at the small one"}
     - {protocol: audit, experiment: audit-lenet-mnist, metric: adversarial_accuracy,
        where: {attack: adaptive, clip: false}, along: sebr_lambda, each: epsilon, above: 0,
-       note: LeNet at the small and the medium ε}
+       note: LeNet at the medium ε}
 
 - id: sebr-clean
   words: On MNIST, SEBR costs less than one point of clean accuracy.

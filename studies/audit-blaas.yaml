@@ -1,0 +1,44 @@
+# yaml-language-server: $schema=study.schema.json
+title: Which claims of Blaas & Roberts survive?
+description: >
+  The runs of the blaas study, and the same grid trained with Adam, under an adaptive attack, masking checks and
+  certificates. The paper does not give its optimiser settings, so a verdict is about our two recipes.
+cost: 20 min on two cores after blaas
+include: [blaas]
+experiments:
+  recipes:
+    title: Does the prior's effect survive a better optimiser and a stronger attack?
+    description: >
+      The grid of Blaas & Roberts, trained with the SGD recipe that matches their table and with Adam. Both maximise
+      the same ELBO, so the lower negative ELBO marks the better posterior.
+    extends: blaas.blaas
+    grid:
+      recipe:
+        sgd: {}
+        adam:
+          training: {optimizer: adam, learning_rate: 1e-3, initial_mean_scale: 0.1}
+    attacks:
+      - {method: pgd_sign, epsilon: 0.1, masking: true}
+      - {method: [pgd_gradient, pgd_mean, adaptive], epsilon: 0.1}
+    lipschitz: {bracket: true}
+    origins: {recipe: assumed}
+  certificates:
+    title: Does the margin offset the constant?
+    description: >
+      Accuracy and the robustness radius of Definition 1, bounded from below by a certificate and from above by an
+      attack, for the posteriors trained with Adam.
+    extends: recipes
+    training: {optimizer: adam, learning_rate: 1e-3, initial_mean_scale: 0.1}
+    grid: {recipe: null, seed: [10, 20, 30]}
+    attacks: []
+    certificate: true
+    origins: {recipe: null, training.optimizer: assumed, seed: reduced}
+  prior-samples:
+    title: Is the prior's constant real?
+    description: >
+      Under a prior with mean zero, the mean logits are exactly zero. If Eq. 10 then measures only the error of the
+      Monte Carlo mean, it will fall as 1/√T.
+    extends: blaas.blaas
+    prior_variance: 1
+    attacks: []
+    lipschitz: {prior_samples: [10, 1000, 10000]}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from math import exp, log, log1p, sqrt
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
@@ -17,8 +17,22 @@ class StdParameter(NamedTuple):
     from_std: Callable[[float], float]
 
 
+class _Softplus(torch.autograd.Function):
+    """torch's own backward pass takes twice as long as a sigmoid."""
+
+    @staticmethod
+    def forward(context: Any, values: Tensor) -> Tensor:
+        context.save_for_backward(values)
+        return softplus(values)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> Tensor:  # type: ignore[override]
+        (values,) = context.saved_tensors
+        return values.sigmoid().mul_(gradient)
+
+
 STD_PARAMETERS = {
-    "softplus": StdParameter(softplus, lambda std: std + log1p(-exp(-std))),
+    "softplus": StdParameter(_Softplus.apply, lambda std: std + log1p(-exp(-std))),
     "log_variance": StdParameter(lambda log_variance: torch.exp(log_variance / 2), lambda std: 2 * log(std)),
 }
 

@@ -10,9 +10,10 @@ from lipbnn.lipschitz import ascent, eclipse
 from lipbnn.lipschitz.ascent import lower_bound
 from lipbnn.lipschitz.eclipse import eclipse_fast, upper_bound
 from lipbnn.lipschitz.layers import is_boundable
-from lipbnn.lipschitz.products import fixed_product_bound, frobenius_bound, product_bound, spectral_norm
+from lipbnn.lipschitz.products import fixed_product_bound, frobenius_bound, product_bound
 from lipbnn.model.architectures import ACTIVATIONS
 from lipbnn.model.network import Network
+from lipbnn.model.norms import spectral_norm
 from lipbnn.model.posterior import Ensemble
 
 

@@ -6,11 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lipbnn import regression_uncertainty
+from lipbnn.model.norms import spectral_norm, top_singular_vector
 from lipbnn.model.posterior import Posterior
 from lipbnn.training.loop import layer_norms
 from lipbnn.training.noise import expected_maximum, noise_bound
 from lipbnn.training.penalties import Layer, direct, sebr, sebr_literal
-from lipbnn.training.spectral import spectral_norm, top_singular_vector, tracked_spectral_norm
+from lipbnn.training.spectral import tracked_spectral_norm
 
 RELEASED_START = {"initial_mean": "uniform", "initial_std": [0.048587, 0.126928]}
 seeds, sides = st.integers(0, 1000), st.integers(1, 12)

@@ -8,6 +8,7 @@ from torch import Tensor
 from lipbnn.lipschitz.averages import Draw
 from lipbnn.lipschitz.layers import largest_slope, pixel_layers
 from lipbnn.model.network import Network
+from lipbnn.model.norms import spectral_norm
 
 
 def product_bound(network: Network, draw: Draw, samples: int) -> float:
@@ -27,13 +28,6 @@ def frobenius_bound(network: Network, second_moments: Tensor) -> float:
     return prod(largest_slope(layer.activation) * layer.weight.norm().item() for layer in layers)
 
 
-def spectral_norm(matrix: Tensor) -> Tensor:
-    """‖W‖₂ from the smaller Gram matrix, which takes a fraction of an SVD's time."""
-    matrix = matrix.double()
-    gram = matrix @ matrix.T if len(matrix) <= matrix.shape[1] else matrix.T @ matrix
-    return torch.linalg.eigvalsh(gram)[-1].sqrt()
-
-
 def _layer_constants(network: Network, weights: Tensor) -> Tensor:
     layers = pixel_layers(network, weights)
-    return torch.stack([largest_slope(layer.activation) * spectral_norm(layer.weight) for layer in layers])
+    return torch.stack([largest_slope(layer.activation) * spectral_norm(layer.weight.double()) for layer in layers])

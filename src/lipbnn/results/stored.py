@@ -56,5 +56,3 @@ def read_stored(path: Path, shape: type[Content]) -> Content:
     except ValidationError as error:
         fault = error.errors()[0]
         raise unreadable(path, ValueError(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}")) from error
-    except (TypeError, AttributeError) as error:
-        raise unreadable(path, ValueError("it holds no JSON object")) from error

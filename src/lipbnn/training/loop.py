@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from lipbnn.errors import LipbnnError
+from lipbnn.model.norms import spectral_norm
 from lipbnn.model.seeding import generator, normal_like, seeded_globally
-from lipbnn.training.replay import fastest_step
 from lipbnn.training.noise import noise_bound
 from lipbnn.training.optimizers import learning_rate
-from lipbnn.training.spectral import spectral_norm
+from lipbnn.training.replay import fastest_step
 from lipbnn.training.trainer import TERMS, Trainer
 
 NORM_DRAWS = 3

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from lipbnn.model.norms import top_singular_vector
 from lipbnn.model.seeding import normal_like
 from lipbnn.training.noise import noise_bound
-from lipbnn.training.spectral import power_iteration, top_singular_vector, tracked_spectral_norm
+from lipbnn.training.spectral import power_iteration, tracked_spectral_norm
 
 
 class Layer(NamedTuple):

@@ -1,4 +1,4 @@
-"""The spectral norm ‖M‖₂: exactly, by power iteration, and by a vector that follows it from step to step."""
+"""Estimates of the spectral norm ‖M‖₂: by power iteration, and by a vector that follows it from step to step."""
 
 from typing import Any
 
@@ -10,18 +10,6 @@ from lipbnn.model.seeding import normal_like
 
 # Singular values whose square is below this share of the current estimate's are damped.
 DAMPED_SHARE = 0.9
-
-
-def top_singular_vector(matrix: Tensor) -> Tensor:
-    """The right singular vector of the largest singular value, from the smaller Gram matrix."""
-    if len(matrix) < matrix.shape[1]:
-        return normalize(torch.mv(matrix.T, top_singular_vector(matrix.T)), dim=0)
-    return torch.linalg.eigh(matrix.T @ matrix).eigenvectors[:, -1].contiguous()
-
-
-def spectral_norm(matrix: Tensor) -> Tensor:
-    gram = matrix @ matrix.T if len(matrix) < matrix.shape[1] else matrix.T @ matrix
-    return torch.linalg.eigvalsh(gram)[-1].sqrt()
 
 
 def power_iteration(matrix: Tensor, iterations: int, generator: torch.Generator) -> Tensor:

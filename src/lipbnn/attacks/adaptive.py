@@ -128,7 +128,8 @@ class _Phases:
 
         @torch.enable_grad()
         def objective(images: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
-            values, gradients = [], []
+            values: list[Tensor] = []
+            gradients: list[Tensor] = []
             for batch in batches(self.sampler, images, samples):
                 inputs = images[batch].detach().requires_grad_()
                 value = loss(self._scores(inputs, rows[batch], of_mean), rows[batch])

@@ -29,7 +29,7 @@ def loss_gradient(
     sampler: Sampler, images: Tensor, labels: Tensor, settings: Attack, generator: torch.Generator
 ) -> Tensor:
     """Each image's gradient of its own loss."""
-    gradients = []
+    gradients: list[Tensor] = []
     for batch in batches(sampler, images, 1 if settings.gradient == "mean_network" else settings.gradient_samples):
         inputs = images[batch].detach().requires_grad_()
         loss = attack_loss(sampler, inputs, labels[batch], settings, generator).sum()

@@ -66,7 +66,7 @@ def _add_clean(record: Record, subject: Subject, test: Scored, prediction: Predi
     tags = {"average": prediction.average, "samples": prediction.samples}
     record.add("train_accuracy", train.agreement(train.labels), images=len(train.labels), **tags)
     record.add("negative_elbo", expected_nll + kl / len(subject.y_train), images=len(train.labels), **tags)
-    scores = {
+    scores: dict[str, float | Tensor] = {
         "clean_accuracy": test.agreement(test.labels),
         "nll": test.loss(),
         **test.confidence(),
@@ -85,7 +85,7 @@ def _add_attack(record: Record, subject: Subject, clean: Scored, attack: Attack,
     scored = _score(subject, images, subject.y_test, attack.prediction)
     threat = {"attack": name, "epsilon": epsilon, "clip": attack.clip}
     tags: Row = {**threat, "gradient": attack.gradient, "steps": attack.steps, **attack.prediction.model_dump()}
-    scores = {
+    scores: dict[str, float | Tensor] = {
         "adversarial_accuracy": scored.agreement(scored.labels),
         "net_adversarial_accuracy": scored.agreement(clean.prediction),
         "adversarial_loss": scored.loss(),

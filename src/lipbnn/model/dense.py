@@ -68,7 +68,7 @@ class _Square(torch.autograd.Function):
         return values * values
 
     @staticmethod
-    def backward(context: torch.autograd.function.BackwardCFunction, gradient: Tensor) -> Tensor:  # type: ignore[override]
+    def backward(context: torch.autograd.function.BackwardCFunction, gradient: Tensor) -> Tensor:
         (values,) = context.saved_tensors
         return torch.addcmul(values.new_zeros(()), gradient, values, value=2)
 

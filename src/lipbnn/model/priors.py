@@ -44,7 +44,7 @@ class _GaussianKL(torch.autograd.Function):
         return squares / (2 * variance) - std.log().sum() + len(mean) * (log(variance) - 1) / 2
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
         mean, std = context.saved_tensors
         scale = gradient / context.variance
         return mean * scale, (std * scale).addcdiv_(gradient, std, value=-1), None

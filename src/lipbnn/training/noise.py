@@ -61,7 +61,7 @@ class _NoiseBound(torch.autograd.Function):
         return (row_norm + column_norm).add_(maximum).squeeze(0)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> Tensor:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> Tensor:
         std, row, row_norm, column, column_norm, bins, slopes = context.saved_tensors
         total = (slopes * gradient).index_select(0, bins).view_as(std)
         total.index_add_(0, row, std.index_select(0, row).mul_(gradient / row_norm))

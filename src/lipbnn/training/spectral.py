@@ -53,6 +53,6 @@ class _NormAlong(torch.autograd.Function):
         return norm
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None]:
         left, right = context.vectors
         return torch.outer(left * gradient, right), None

@@ -26,7 +26,7 @@ class _Softplus(torch.autograd.Function):
         return softplus(values)
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> Tensor:  # type: ignore[override]
+    def backward(context: Any, gradient: Tensor) -> Tensor:
         (values,) = context.saved_tensors
         return values.sigmoid().mul_(gradient)
 

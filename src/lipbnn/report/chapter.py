@@ -15,7 +15,7 @@ from lipbnn.files import read_json
 Item = dict[str, Any]
 """An entry of `tables/index.json` or `figures/index.json`."""
 _PIXELS_PER_INCH = 118
-_MOST_TABLES = 4
+_LONGEST_NOTES = 900
 
 
 class Html(str):
@@ -61,14 +61,15 @@ class Chapter:
             parts.append(paragraphs(description, lead))
         return Html("".join(parts))
 
-    def tables(self, *kinds: str, folded: bool = False) -> Html:
-        """The tables of these kinds. Of a long series, all but the first two are folded away."""
+    def tables(self, *kinds: str, folded: bool = False, most: int = 4) -> Html:
+        """The tables of these kinds. If there are more than `most`, all but the first two are folded away."""
         items = self._take("tables", kinds)
-        return _series(items, self._table, 0 if folded else len(items) if len(items) <= _MOST_TABLES else 2)
+        return _series("Table", items, self._table, 0 if folded else len(items) if len(items) <= most else 2)
 
     def figures(self, *kinds: str, folded: bool = False) -> Html:
         """The first figure of each kind, with those of the other experiments folded away below it."""
-        return Html("".join(_series(self._take("figures", [kind]), self._figure, 0 if folded else 1) for kind in kinds))
+        series = (_series("Figure", self._take("figures", [kind]), self._figure, int(not folded)) for kind in kinds)
+        return Html("".join(series))
 
     def rest(self) -> Html:
         """Folded, whatever the chapter has not shown yet."""
@@ -99,9 +100,12 @@ class Chapter:
 
     def _table(self, item: Item) -> str:
         table = (self.folder / "tables" / f"{item['name']}.html").read_text(encoding="utf-8")
+        notes = f'<p class="notes">{escape(item["caption"])}</p>'
+        if len(item["caption"]) > _LONGEST_NOTES:
+            notes = fold("Notes on this table", notes)
         return (
             f'<figure class="{item["kind"]}"><figcaption>{_title("Table", item)}</figcaption>'
-            f'<div class="scroll" tabindex="0">{table}</div><p class="notes">{escape(item["caption"])}</p></figure>'
+            f'<div class="scroll" tabindex="0">{table}</div>{notes}</figure>'
         )
 
     def _figure(self, item: Item) -> str:
@@ -114,8 +118,8 @@ class Chapter:
         )
 
 
-def _series(items: list[Item], show: Callable[[Item], str], unfolded: int) -> Html:
-    folds = (fold(item["title"], show(item)) for item in items[unfolded:])
+def _series(word: str, items: list[Item], show: Callable[[Item], str], unfolded: int) -> Html:
+    folds = (fold(item["title"], show(item), f'<span class="next">{word}</span> ') for item in items[unfolded:])
     return Html("".join([*map(show, items[:unfolded]), *folds]))
 
 
@@ -128,8 +132,9 @@ def _sentence(title: str) -> str:
     return escape(title if title.endswith((".", "?", "!")) else f"{title}.")
 
 
-def fold(summary: str, content: str) -> str:
-    return f"<details><summary>{escape(summary)}</summary>{content}</details>"
+def fold(summary: str, content: str, lead: str = "") -> str:
+    """`content` behind the text `summary`, which follows the HTML in `lead`."""
+    return f"<details><summary>{lead}{escape(summary)}</summary>{content}</details>"
 
 
 def paragraphs(text: str, lead: str = "") -> str:

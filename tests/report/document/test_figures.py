@@ -91,7 +91,7 @@ def test_figures_exist_only_where_there_is_data_and_do_not_repeat(drawn):
     assert kinds[None] == {"claims"}
     assert kinds["sweep"] == set(KINDS) - {"epsilon", "histograms", "norms"}
     assert kinds["threats"] == {"epsilon", "rivals", "histograms", "norms"}
-    assert kinds["again"] == {"norms", "training"}
+    assert kinds["again"] == {"training"}
 
 
 def test_constant_shows_the_mean_and_range_over_seeds_with_zero_in_view(drawn):
@@ -110,10 +110,8 @@ def test_clipped_and_unclipped_attacks_never_share_a_panel(drawn):
         lines = sorted(tuple(line.get_ydata()) for line in panel(drawn["threats", "epsilon"], title).lines)
         expected = [100 * ((0.885 + weight) * np.exp(-rate * np.array([0.1, 0.2])) - 0.001) for weight in (0.02, 0.05)]
         np.testing.assert_allclose(lines, expected)
-    assert {plot.get_title() for plot in drawn["threats", "rivals"].figure.axes} == {
-        "ε = 0.1, clipped",
-        "ε = 0.2, clipped",
-    }
+    for title, attacks in {"ε = 0.1, clipped": 3, "ε = 0.1, unclipped": 1}.items():
+        assert len(panel(drawn["threats", "rivals"], title).get_yticks()) == attacks
 
 
 def test_two_uses_of_one_attack_are_not_averaged(drawn):

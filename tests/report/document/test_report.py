@@ -127,6 +127,7 @@ def test_methods_are_explained_once_where_they_first_matter(page):
 def test_every_table_and_figure_appears_once_and_is_numbered_in_order(page, folder):
     for word, count in {"Table": len(list((folder / "tables").glob("*.html"))), "Figure": 3}.items():
         assert re.findall(rf'class="number">{word} (\d+)', page) == [str(n + 1) for n in range(count)]
+    assert re.findall(r"<summary>.*?(Figure \d)\.</span> (\w+)", page) == [("Figure 2", "two"), ("Figure 3", "three")]
     assert re.findall(r'alt="(one|two|three)"', unfolded(page)) == ["one"]
 
 

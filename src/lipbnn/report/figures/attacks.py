@@ -45,7 +45,7 @@ def epsilon(sweep: Sweep) -> Drawing | None:
         [
             "A more robust network keeps its accuracy further to the right. An unclipped attack may leave the range "
             "of valid pixels, so it is no match for a clipped one at the same ε.",
-            sweep.spread(),
+            sweep.spread,
         ],
     )
 
@@ -57,7 +57,7 @@ def rivals(sweep: Sweep) -> Drawing | None:
     if rows.empty or count.max() < 2:
         return None
     radii = spaced(rows.loc[count == count.max(), "epsilon"], 3 if len(sweep.axes) == 1 else 1)
-    rows = rows[rows["epsilon"].isin(radii) & (count > 1)]
+    rows = rows[rows["epsilon"].isin(radii)]
     groups = sweep.groups(rows, after=1)
     panels = [
         Panel(heading(name, threat_label(radius, clip)), "", own)
@@ -84,6 +84,8 @@ def rivals(sweep: Sweep) -> Drawing | None:
         )
         plot.set_yticks(range(len(names)), [wrap(name, 14) for name in names])
         plot.set(xlabel=_ACCURACY, ylabel="", xlim=(0, max(1.05 * rows["value"].max(), 1)))
+        spare = (count.max() - len(names)) / 2  # Keeps the bars of all panels equally thick.
+        plot.set_ylim(len(names) - 0.5 + spare, -0.5 - spare)
         plot.grid(False, axis="y")
 
     height = 0.6 + count.max() * max(0.075 * min(len(sweep.main.names), 9), 0.28)
@@ -95,6 +97,6 @@ def rivals(sweep: Sweep) -> Drawing | None:
         [
             "Every attack bounds robust accuracy from above, so the shortest bars of a panel count. A gap between "
             "colours that closes under a stronger attack was a weakness of the attack, and no gain in robustness.",
-            sweep.spread("Bars", "whiskers"),
+            sweep.spread,
         ],
     )

@@ -27,7 +27,7 @@ def certificate(sweep: Sweep) -> Drawing | None:
             f"Measured on {rows['images'].max():,.0f} of the test images." if rows["images"].notna().any() else "",
             "The true accuracy of the certified predictor lies between the two lines of a colour. One setting is "
             "provably more robust than another only where its lower line lies above the other's upper line.",
-            sweep.spread(),
+            sweep.spread,
         ],
     )
 
@@ -50,9 +50,7 @@ def margin(sweep: Sweep) -> Drawing | None:
     quantities = {label: rows for label, part in quantities.items() if len(rows := part.dropna(subset="value"))}
     everything = pd.concat([rows.assign(**{"~label": label}) for label, rows in quantities.items()], ignore_index=True)
     panels = [
-        Panel(
-            name, label, own.dropna(axis="columns", how="all"), logarithmic=label != radius, per_image=label == radius
-        )
+        Panel(name, label, own.dropna(axis="columns", how="all"), per_image=label == radius)
         for name, group in sweep.groups(everything, after=2)
         for label, own in group.groupby("~label", sort=False)
     ]
@@ -64,7 +62,7 @@ def margin(sweep: Sweep) -> Drawing | None:
             "The margin is the gap between the two largest mean logits. If it grows in step with the constant, their "
             "ratio stays level, and a smaller constant buys no robustness.",
             sweep.main.note,
-            sweep.spread("Points", "bands or bars"),
+            sweep.spread,
             "The radius is bounded image by image, and shown by its median and quartiles over images and seeds."
             if with_radii
             else "",

@@ -33,7 +33,7 @@ def constant(sweep: Sweep) -> Drawing | None:
             "The largest ratio of logit distance to image distance over all pairs of test images, a lower bound on "
             "the true constant. See whether the posterior (right) follows the prior (left), and over what range.",
             sweep.main.note,
-            sweep.spread("Points", "bands or bars"),
+            sweep.spread,
         ],
     )
 
@@ -97,7 +97,7 @@ def prior_samples(sweep: Sweep) -> Drawing | None:
             "Dotted lines fall as 1/√T from each first point. An estimate that follows them measures sampling noise; "
             "one that levels off measures the prior.",
             x.note,
-            sweep.spread(),
+            sweep.spread,
         ],
     )
 
@@ -118,6 +118,6 @@ def bracket(sweep: Sweep) -> Drawing | None:
             "All four bounds are for the mean logits of the same fixed samples. The true constant lies between the "
             "bound by gradient ascent and the upper bound: see how far below them the image pairs stay.",
             sweep.main.note,
-            sweep.spread("Points", "bands or bars"),
+            sweep.spread,
         ],
     )

@@ -38,7 +38,12 @@ class Sweep:
 
     @property
     def varies(self) -> bool:
-        return len(self.main.names) > 1
+        """Whether a setting varies. Data sets alone give no trend to draw."""
+        return len(self.main.names) > 1 and self.main.setting != "dataset"
+
+    @property
+    def runs(self) -> set[str]:
+        return set(self.metrics["run"].unique())
 
     def rows(self, *metrics: str) -> pd.DataFrame:
         """The rows of these metrics, with values in the units that are shown."""
@@ -84,9 +89,10 @@ class Sweep:
         """How many panels belong side by side, if each of `groups` has so many."""
         return len(self.axes[after].names) if each == 1 and len(self.axes) > after else each
 
-    def spread(self, middle: str = "Lines", marks: str = "bands") -> str:
+    @property
+    def spread(self) -> str:
         seeds = self.metrics["seed"].nunique()
-        return f"{middle} are means over {seeds} seeds, and {marks} their range." if seeds > 1 else "One seed."
+        return f"Means over {seeds} seeds, with their range." if seeds > 1 else "One seed."
 
 
 def read_sweeps(results: Results) -> list[Sweep]:

@@ -32,7 +32,7 @@ def training(sweep: Sweep) -> Drawing | None:
         [
             "The loss per image, the part of it that measures the fit, and accuracy on the training batches. A loss "
             "that still falls at the right edge has not converged.",
-            sweep.spread(),
+            sweep.spread,
         ],
     )
 
@@ -57,6 +57,6 @@ def norms(sweep: Sweep) -> Drawing | None:
         [
             "The penalty acts on the bound. See whether the bound moves in step with the expected norm, and whether "
             "lowering the one lowers the other.",
-            sweep.spread(),
+            sweep.spread,
         ],
     )

@@ -37,8 +37,6 @@ KINDS: dict[str, Callable[[Sweep], Drawing | None]] = {
     "training": training.training,
     "examples": examples,
 }
-_SPARING = ("training", "examples")
-"""Drawn at most once per section, and not for runs that have had theirs."""
 
 
 def write_figures(folder: Path) -> None:
@@ -71,17 +69,21 @@ def drawings(results: Results) -> Iterator[tuple[str, Sweep | None, Drawing]]:
     """Every figure that has data, with its kind and its experiment."""
     if drawing := claims(results.claims):
         yield "claims", None, drawing
-    sections: set[tuple[str, str]] = set()
-    runs: dict[str, set[str]] = {kind: set() for kind in _SPARING}
+    drawn: dict[str, list[Sweep]] = {kind: [] for kind in KINDS}
     for sweep in read_sweeps(results):
-        own = set(sweep.metrics["run"])
         for kind, draw in KINDS.items():
-            if kind in _SPARING and ((kind, sweep.section) in sections or own <= runs[kind]):
-                continue
-            if drawing := draw(sweep):
-                sections.add((kind, sweep.section))
-                runs.get(kind, set()).update(own)
+            if not _repeats(kind, sweep, drawn[kind]) and (drawing := draw(sweep)):
+                drawn[kind].append(sweep)
                 yield kind, sweep, drawing
+
+
+def _repeats(kind: str, sweep: Sweep, earlier: list[Sweep]) -> bool:
+    """Experiments share runs, and a dozen of them would repeat the same few pictures."""
+    if kind in ("training", "examples"):
+        return any(sweep.section == other.section or sweep.runs <= other.runs for other in earlier)
+    if kind == "norms":
+        return any(sweep.runs == other.runs or (sweep.runs < other.runs and not sweep.varies) for other in earlier)
+    return False
 
 
 def _caption(drawing: Drawing, sweep: Sweep | None) -> str:

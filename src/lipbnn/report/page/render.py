@@ -56,11 +56,14 @@ def _chapter(cells: Cells, file: Path | None, number: int, counts: Counter[str])
         return f'<h3 id="part-{number}-{len(parts)}"><span>{number}.{len(parts)}</span> {match[1]}</h3>'
 
     def caption(match: re.Match[str]) -> str:
-        counts[match[1]] += 1
-        return f'<b class="number">{match[1]} {counts[match[1]]}.</b>'
+        """A caption takes the next number. The fold around it only announces that number."""
+        tag, role, word = match.groups()
+        place = counts[word] + 1
+        counts[word] += role == "number"
+        return f"{tag}{word} {place}."
 
     body = re.sub(r"<h[23]>(.*?)</h[23]>", subsection, body, flags=re.DOTALL)
-    body = re.sub(r'<b class="number">(\w+)</b>', caption, body)
+    body = re.sub(r'(<\w+ class="(number|next)">)(Table|Figure)', caption, body)
     # The parameters hold a path on this machine, and the page is meant to be passed on.
     code = [
         c.source for c in cells if c.cell_type == "code" and "injected-parameters" not in c.metadata.get("tags", ())

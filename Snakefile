@@ -1,5 +1,6 @@
 # study file → data → train → attack, lipschitz → collect → tables, figures → report
 
+import gc
 import sys
 import time
 from pathlib import Path
@@ -16,6 +17,8 @@ from lipbnn.workflow.resources import Requests
 
 configfile: Path(workflow.basedir, "config.yaml")
 
+
+gc.set_threshold(100_000)  # The DAG of a large grid is built of many objects that all stay.
 
 jobs = plan_jobs(config, conda=DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method)
 requests = Requests(jobs)
@@ -55,6 +58,7 @@ rule all:
     default_target: True
     input:
         rules.report.output,
+        jobs.run_files,  # Or a missing run could pass unnoticed behind an older report.
 
 
 rule evaluations:

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from lipbnn.workflow.script import job, script_parser
+from lipbnn.workflow.script import job, quick_imports, script_parser
 
 parser = script_parser(__doc__)
 parser.add_argument("--settings", required=True, help='the evaluation, as JSON, such as {"kind": "lipschitz"}')
@@ -13,8 +13,9 @@ parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N"
 arguments = parser.parse_args()
 
 with job(f"{arguments.output.stem} of {arguments.folder.name}", arguments):
-    from lipbnn.evaluation.job import evaluate_run
-    from lipbnn.settings.evaluation import parse_evaluation
+    with quick_imports():
+        from lipbnn.evaluation.job import evaluate_run
+        from lipbnn.settings.evaluation import parse_evaluation
 
     evaluate_run(
         parse_evaluation(arguments.settings),

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from lipbnn.workflow.script import job, script_parser
+from lipbnn.workflow.script import job, quick_imports, script_parser
 
 parser = script_parser(__doc__)
 parser.add_argument("--settings", required=True, help="the run, as JSON: `run` in a settings.json")
@@ -14,8 +14,9 @@ parser.add_argument("--fingerprint", default="", help="a checkpoint is resumed o
 arguments = parser.parse_args()
 
 with job(f"training {arguments.folder.name}", arguments):
-    from lipbnn.settings.run import RunSettings
-    from lipbnn.training.job import train_run
+    with quick_imports():
+        from lipbnn.settings.run import RunSettings
+        from lipbnn.training.job import train_run
 
     train_run(
         RunSettings.model_validate_json(arguments.settings),

@@ -36,9 +36,13 @@ def main():
         for folder in (cluster, local):
             folder.mkdir()
             (folder / "small.yaml").write_text(STUDY)
-        with slurm_node(Path(scratch)) as environment:
-            submitted = run_on_cluster(cluster, environment)
-        subprocess.run([*RUN, "--until", "collect"], cwd=local, check=True)
+        at_home = subprocess.Popen([*RUN, "--until", "collect", "--cores", "1"], cwd=local)
+        try:
+            with slurm_node(Path(scratch)) as environment:
+                submitted = run_on_cluster(cluster, environment)
+            assert at_home.wait(600) == 0, "The local run failed."
+        finally:
+            stop(at_home)
         metrics = [(folder / "results/small/metrics.csv").read_text() for folder in (cluster, local)]
         assert "adversarial_accuracy" in metrics[0]
         assert metrics[0] == metrics[1], "The cluster's metrics differ from the local run's."

@@ -75,7 +75,7 @@ def evaluation_cost(run: RunSettings, job: Evaluation) -> Cost:
     elif isinstance(job, TimingEvaluation):
         names = ["", *(penalty.name for penalty in job.timing.penalties)]
         seconds = (job.timing.steps + 1) * sum(_step_seconds(run, name) for name in names)
-        workspace = _step_bytes(run) + 64 * size.parameters * len(names)
+        workspace = _step_bytes(run) + 32 * size.parameters * len(names)
     else:
         certified = job.certificate
         radii = len(certified.epsilon) + (12 if certified.radius else 0)

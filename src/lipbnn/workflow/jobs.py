@@ -60,6 +60,12 @@ class Jobs:
     def data_marker(self, wildcards: Wildcards) -> str:
         return str(self.config.results_dir / ".prepared" / layout.data_name(self.run(wildcards).source))
 
+    def run_files(self, wildcards: Wildcards) -> list[str]:
+        """Each run's posterior and evaluations."""
+        root = self.config.results_dir
+        posteriors = [layout.run_folder(root, run) / layout.POSTERIOR for run in self.plan.runs]
+        return [*map(str, posteriors), *self._evaluation_files]
+
     def results(self, wildcards: Wildcards) -> list[str]:
         """Every file that `collect` reads."""
         root = self.config.results_dir
@@ -67,9 +73,12 @@ class Jobs:
         files = [
             *(layout.data_file(root, source) for source in self._sources.values()),
             *(folder / name for folder in folders for name in (layout.SETTINGS, layout.HISTORY)),
-            *(layout.evaluation_file(root, *names) for names in self.plan.evaluations),
         ]
-        return [str(file) for file in files]
+        return [*map(str, files), *self._evaluation_files]
+
+    @cached_property
+    def _evaluation_files(self) -> list[str]:
+        return [str(layout.evaluation_file(self.config.results_dir, *names)) for names in self.plan.evaluations]
 
     @cached_property
     def _sources(self) -> dict[str, Source]:

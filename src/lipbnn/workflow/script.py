@@ -1,6 +1,7 @@
 """What every script does around its one library call: threads, the log, a short cause of failure and a quick exit."""
 
 import argparse
+import gc
 import logging
 import os
 import sys
@@ -46,6 +47,15 @@ def job(name: str, arguments: argparse.Namespace) -> Iterator[None]:
         sys.stderr.flush()
     # Every result is on disk, and unloading torch would add a noticeable share to a short job.
     os._exit(status)
+
+
+@contextmanager
+def quick_imports() -> Iterator[None]:
+    """Importing torch makes very many lasting objects, which the garbage collector would search again and again."""
+    gc.disable()
+    yield
+    gc.freeze()
+    gc.enable()
 
 
 def _start_log(log: Path | None, terminal: TextIO) -> None:

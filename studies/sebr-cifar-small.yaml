@@ -9,6 +9,7 @@ experiments:
     title: Does VGG16 learn?
     extends: sebr-cifar.vgg16
     data: {train_size: 5000, test_size: 1000}
-    training: {epochs: 60, milestones: [42, 54]}
+    training: {epochs: 60, milestones: [42, 54], kl_weight: 0.001}  # KL / n weighs what it does on 50,000 images
     seed: 10
-    origins: {data: reduced, training.epochs: reduced, training.milestones: reduced, seed: reduced}
+    origins:
+      {data: reduced, training.epochs: reduced, training.milestones: reduced, training.kl_weight: reduced, seed: reduced}

@@ -22,7 +22,7 @@ experiments:
       kl_weight: 0.01
       initial_mean: fan_in
       initial_std: 0.15
-      std_parameter: log_variance
+      std_parameter: log_std
     grid:
       dataset: [cifar10, cifar100]
       sebr_lambda: [0, 0.1]
@@ -41,7 +41,6 @@ experiments:
       sebr_lambda: code
       seed: assumed
       training: code
-      training.std_parameter: assumed
       prediction.samples: code
       prediction.average: assumed
       attacks: code

@@ -52,7 +52,7 @@ def test_adversarial_training_averages_the_clean_and_the_fgsm_loss(new_trainer):
     torch.testing.assert_close(trainer.objective(trainer.images, labels)[1], expected)
 
 
-@pytest.mark.parametrize("parameter", ["softplus", "log_variance"])
+@pytest.mark.parametrize("parameter", ["softplus", "log_std", "log_variance"])
 def test_the_start_is_as_set(new_trainer, parameter):
     training = {"initial_mean": "fan_in", "initial_std": [0.02, 0.3], "std_parameter": parameter}
     trainer = new_trainer(model={"widths": [400], "normalize": True}, training=training)

@@ -1,7 +1,7 @@
 """An architecture without weights: a function of images and of one flat vector of parameters per sample."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -14,6 +14,8 @@ from lipbnn.model.seeding import normal_like
 
 LINEAR_MAPS = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)
 ELEMENTWISE = (*ACTIVATIONS.values(), nn.GELU, nn.SiLU, nn.Softplus)
+
+Head = list[tuple[nn.Linear, nn.Module | None]]
 
 
 class Slot(NamedTuple):
@@ -55,6 +57,8 @@ class Network(nn.Module):
         self._trunk_slots = {name: position[id(parameter)] for name, parameter in trunk.named_parameters()}
         self._head = [(position[id(layer.weight)], position.get(id(layer.bias)), after) for layer, after in head]
         self.is_dense = type(trunk) is nn.Sequential and all(type(layer) is nn.Flatten for layer in trunk)
+        features = head[0][0].in_features if head and not self.is_dense else classes
+        self.head_activations = features + sum(2 * layer.out_features for layer, _ in head)
 
     def forward(self, images: Tensor, weights: Tensor) -> Tensor:
         """Logits [S, N, K] under weights [S, P], or [N, K] under weights [P]."""
@@ -144,18 +148,18 @@ def _slots(body: nn.Module) -> list[Slot]:
     return slots
 
 
-def _split(body: nn.Module, flat_inputs: set[nn.Module]) -> tuple[nn.Module, list[tuple[nn.Module, nn.Module | None]]]:
+def _split(body: nn.Module, flat_inputs: set[nn.Module]) -> tuple[nn.Module, Head]:
     """The trunk, and the head's linear layers, each with the activation that follows it."""
     if type(body) is not nn.Sequential:
         return body, []
     end = len(body)
-    head: list[tuple[nn.Module, nn.Module | None]] = []
+    head: Head = []
     while end:
         after = body[end - 1] if end > 1 and type(body[end - 1]) in ELEMENTWISE else None
         start = end - 1 if after is None else end - 2
         if type(body[start]) is not nn.Linear or body[start] not in flat_inputs:
             break
-        head.insert(0, (body[start], after))
+        head.insert(0, (cast(nn.Linear, body[start]), after))
         end = start
     return body[:end], head
 

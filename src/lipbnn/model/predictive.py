@@ -34,7 +34,7 @@ def sample_logits(sampler: Sampler, images: Tensor, samples: int, generator: tor
     """Logits [S, N, K] in bounded memory. All images share their weight samples."""
     return torch.cat(
         [
-            torch.cat([ensemble(images[batch]) for batch in batches(ensemble, images, samples)], dim=1)
+            torch.cat([ensemble(images[batch]) for batch in _batches_without_gradients(ensemble, images)], dim=1)
             for ensemble in _in_chunks(sampler, samples, generator, _budget(images))
         ]
     )
@@ -43,7 +43,18 @@ def sample_logits(sampler: Sampler, images: Tensor, samples: int, generator: tor
 def batches(sampler: Sampler, images: Tensor, samples: int) -> list[slice]:
     """Slices of `images` whose activations under `samples` samples fit in memory, with their gradients."""
     samples = len(sampler.weights) if isinstance(sampler, Ensemble) else samples
-    size = max(1, _budget(images) // (samples * sampler.network.activations))
+    return _slices(images, samples * sampler.network.activations)
+
+
+def _batches_without_gradients(ensemble: Ensemble, images: Tensor) -> list[slice]:
+    """The trunk runs once per sample, and here keeps nothing from one to the next."""
+    network = ensemble.network
+    head = network.head_activations
+    return _slices(images, len(ensemble.weights) * head + network.activations - min(head, network.activations))
+
+
+def _slices(images: Tensor, numbers_per_image: int) -> list[slice]:
+    size = max(1, _budget(images) // numbers_per_image)
     return [slice(start, start + size) for start in range(0, len(images), size)]
 
 

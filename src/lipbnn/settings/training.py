@@ -42,8 +42,8 @@ class TrainingSettings(Settings):
     """That scale."""
     initial_std: Many[Positive] = Field((0.05,), min_length=1, max_length=2)
     """The standard deviation at the start, or two between which its parameter is drawn uniformly."""
-    std_parameter: Literal["softplus", "log_variance"] = "softplus"
-    """What the optimiser moves: ρ with std = softplus(ρ), or the logarithm of the variance."""
+    std_parameter: Literal["softplus", "log_std", "log_variance"] = "softplus"
+    """What the optimiser moves: ρ with std = softplus(ρ), or the logarithm of the std or of the variance."""
     track_norms: bool = False
     """Record E‖W‖₂ and its bound for each layer and epoch."""
 

@@ -33,6 +33,7 @@ class _Softplus(torch.autograd.Function):
 
 STD_PARAMETERS = {
     "softplus": StdParameter(_Softplus.apply, lambda std: std + log1p(-exp(-std))),
+    "log_std": StdParameter(torch.exp, log),
     "log_variance": StdParameter(lambda log_variance: torch.exp(log_variance / 2), lambda std: 2 * log(std)),
 }
 

@@ -28,7 +28,7 @@ experiments:
       - &adaptive {method: adaptive, epsilon: 0.16, gradient_samples: 3, restarts: 1}
     lipschitz: {samples: 10, bracket: true, bracket_samples: 5}
     report: &report {section: "Does SEBR's gain survive a stronger attack?"}
-    origins: &ours {prediction: assumed, attacks: assumed}
+    origins: &ours {prediction: assumed, attacks: assumed, prior_variance: assumed}
   audit-mlp-fashion:
     title: MLP on Fashion-MNIST
     extends: sebr-small.mlp-fashion

@@ -28,3 +28,12 @@ experiments:
         k: {training: {learning_rate: 0.3, initial_mean_scale: 0.04, initial_std: 0.05}}
         l: {training: {learning_rate: 0.3, initial_mean_scale: 0.05, initial_std: 0.05}}
     report: {published: blaas}
+  converged:
+    title: Candidates for the audit's well-converging recipe
+    description: Take the one with the lowest negative ELBO, summed over the variances.
+    extends: recipes
+    training: {optimizer: adam, schedule: cosine, initial_mean_scale: 0.1}
+    lipschitz: false
+    grid:
+      recipe: null
+      learning_rate: [0.003, 0.01, 0.03]

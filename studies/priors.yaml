@@ -2,15 +2,15 @@
 title: Does the finding hold for other priors?
 description: >
   Blaas & Roberts ask whether their results carry over from the Gaussian to other priors. Here a Laplace prior and a
-  mixture of a wide and a narrow Gaussian are scaled to the same variances. Training uses Adam, so that no column
-  reflects a failure to optimise.
+  mixture of a wide and a narrow Gaussian are scaled to the same variances. Training uses the Adam recipe of the audit,
+  which reaches a far better ELBO than SGD does.
 cost: 6 min on two cores
 experiments:
   priors:
     title: Three priors of equal variance
     extends: blaas.blaas
     dataset: mnist
-    training: {optimizer: adam, learning_rate: 1e-3, momentum: 0, initial_mean_scale: 0.1, initial_std: 0.05}
+    training: {optimizer: adam, learning_rate: 0.01, schedule: cosine, initial_mean_scale: 0.1}
     grid:
       prior: [gaussian, laplace, scale_mixture]
       seed: [10, 20, 30]

@@ -35,6 +35,7 @@ experiments:
         epsilon: [0, 0.02, 0.04, 0.06, 0.08, 0.1, 0.12, 0.14, 0.16, 0.18, 0.2]
     lipschitz: false
     report: {section: "How does robustness depend on λ?", published: sebr-lambda}
+    origins: {sebr_lambda: stated}
   norms:
     title: Does the bound follow the norm?
     description: Figures 1 and 2 of the paper.
@@ -44,6 +45,7 @@ experiments:
     attacks: []
     lipschitz: false
     report: {section: "Does the bound follow the norm?", published: sebr-norms}
+    origins: {sebr_lambda: stated}
   uncertainty:
     title: Does SEBR lower the uncertainty?
     description: Figure 4 of the paper.

@@ -1,13 +1,13 @@
 # The claims of Zhang et al. `paper` tests them with the authors' attacks. `audit` keeps their threat model and their
-# predictor (no clipping, mean logits of five samples) and changes the attack alone, unless a note says otherwise.
+# predictor (no clipping, mean logits of five samples) and adds the adaptive attack, unless a note says otherwise.
 - id: sebr-large-gain
   words: On MNIST's MLP, SEBR gains 20 points or more at ε = 0.16.
-  source: Zhang et al., Table 2
+  source: Zhang et al., Table 2, under FGSM only. Their own PGD shows a far smaller gain.
   tests:
     - {protocol: paper, experiment: mlp-mnist, metric: adversarial_accuracy, where: {attack: fgsm, epsilon: 0.16},
        along: sebr_lambda, above: 0.2, note: Under FGSM}
     - {protocol: audit, experiment: audit-mlp-mnist, metric: adversarial_accuracy,
-       where: {attack: adaptive, clip: false, epsilon: 0.16},
+       where: {attack: strongest, clip: false, epsilon: 0.16},
        treatment: {defence: sebr}, control: {defence: none}, above: 0.2, note: Under the adaptive attack}
 
 - id: sebr-mlp-mnist
@@ -17,7 +17,7 @@
     - {protocol: paper, experiment: mlp-mnist, metric: adversarial_accuracy, along: sebr_lambda, each: attack,
        where: {attack: [fgsm, pgd_released], epsilon: 0.16}, above: 0, note: Under FGSM and under PGD}
     - {protocol: audit, experiment: audit-mlp-mnist, metric: adversarial_accuracy, each: clip,
-       where: {attack: adaptive, epsilon: 0.16}, treatment: {defence: sebr}, control: {defence: none}, above: 0,
+       where: {attack: strongest, epsilon: 0.16}, treatment: {defence: sebr}, control: {defence: none}, above: 0,
        note: &both "Under the adaptive attack, both unclipped and clipped against T = 100"}
 
 - id: sebr-mlp-fashion
@@ -27,7 +27,7 @@
     - {protocol: paper, experiment: mlp-fashion, metric: adversarial_accuracy, along: sebr_lambda, each: attack,
        where: {attack: [fgsm, pgd_released], epsilon: 0.1}, above: 0, note: Under FGSM and under PGD}
     - {protocol: audit, experiment: audit-mlp-fashion, metric: adversarial_accuracy, each: clip,
-       where: {attack: adaptive, epsilon: 0.1}, treatment: {defence: sebr}, control: {defence: none}, above: 0,
+       where: {attack: strongest, epsilon: 0.1}, treatment: {defence: sebr}, control: {defence: none}, above: 0,
        note: *both}
 
 - id: sebr-lenet
@@ -37,7 +37,7 @@
     - {protocol: paper, experiment: lenet-mnist, metric: adversarial_accuracy, along: sebr_lambda, each: attack,
        where: {attack: [fgsm, pgd_released], epsilon: 0.08}, above: 0, note: Under FGSM and under PGD}
     - {protocol: audit, experiment: audit-lenet-mnist, metric: adversarial_accuracy, each: clip,
-       where: {attack: adaptive, epsilon: 0.08}, along: sebr_lambda, above: 0, note: *both}
+       where: {attack: strongest, epsilon: 0.08}, along: sebr_lambda, above: 0, note: *both}
 
 - id: sebr-everywhere
   words: SEBR is more robust for every network and data set, against small, medium and large noise.
@@ -47,10 +47,10 @@
        metric: adversarial_accuracy, where: {attack: [fgsm, pgd_released]}, along: sebr_lambda,
        each: [experiment, attack, epsilon], above: 0, note: All 24 attacked cells of Table 2}
     - {protocol: audit, experiment: [audit-mlp-mnist, audit-mlp-fashion], metric: adversarial_accuracy,
-       where: {attack: adaptive, clip: false}, treatment: {defence: sebr}, control: {defence: none},
+       where: {attack: strongest, clip: false}, treatment: {defence: sebr}, control: {defence: none},
        each: [experiment, epsilon], above: 0, note: "The MLPs at the medium ε, and MNIST's at the small one"}
     - {protocol: audit, experiment: audit-lenet-mnist, metric: adversarial_accuracy,
-       where: {attack: adaptive, clip: false}, along: sebr_lambda, each: epsilon, above: 0,
+       where: {attack: strongest, clip: false}, along: sebr_lambda, each: epsilon, above: 0,
        note: LeNet at the medium ε}
 
 - id: sebr-clean
@@ -72,7 +72,7 @@
        where: {attack: [fgsm, pgd_released], epsilon: [0.22, 0.3]}, each: [attack, epsilon], above: 0,
        note: The MLP at the large ε}
     - {protocol: audit, experiment: audit-mlp-adversarial, metric: adversarial_accuracy, along: sebr_lambda,
-       where: {attack: adaptive, epsilon: 0.22}, above: 0, note: The MLP at ε = 0.22 under the adaptive attack}
+       where: {attack: strongest, epsilon: 0.22}, above: 0, note: The MLP at ε = 0.22 under the adaptive attack}
 
 - id: sebr-lambda
   words: Robustness rises with λ up to 0.02, and falls beyond it.
@@ -98,10 +98,10 @@
   source: Implied by Zhang et al., who run no such control
   tests:
     - {protocol: audit, experiment: audit-mlp-mnist, metric: adversarial_accuracy, above: 0,
-       where: {attack: adaptive, clip: false, epsilon: 0.16}, treatment: {defence: sebr},
+       where: {attack: strongest, clip: false, epsilon: 0.16}, treatment: {defence: sebr},
        control: {defence: tight prior}, note: &control Against a tighter prior at matched clean accuracy}
     - {protocol: audit, experiment: audit-mlp-fashion, metric: adversarial_accuracy, above: 0,
-       where: {attack: adaptive, clip: false, epsilon: 0.1}, treatment: {defence: sebr},
+       where: {attack: strongest, clip: false, epsilon: 0.1}, treatment: {defence: sebr},
        control: {defence: tight prior}, note: *control}
 
 - id: sebr-epistemic

@@ -69,6 +69,16 @@ def test_the_strongest_attack_is_chosen_within_one_threat_model(subject):
     assert accuracies[0] < accuracies[1]
 
 
+def test_the_adaptive_attack_lends_the_strongest_its_accuracy_alone(subject):
+    weak = {"method": "pgd_gradient", "epsilon": 0.25, "step_size": 1e-6}
+    record = evaluate(subject, weak, {"method": "adaptive", "epsilon": 0.25})
+    lowest = values(record, attack="adaptive")["adversarial_accuracy"]
+    assert values(record, attack="strongest") == values(record, attack="pgd_gradient") | {
+        "adversarial_accuracy": lowest
+    }
+    assert lowest < values(record, attack="pgd_gradient")["adversarial_accuracy"]
+
+
 def test_an_attack_is_scored_on_samples_that_it_has_not_seen(subject, monkeypatch):
     seeds = {}
 

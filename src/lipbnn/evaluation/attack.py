@@ -43,13 +43,18 @@ def evaluate(subject: Subject, evaluation: AttackEvaluation) -> Record:
 
 
 def strongest(attacks: list[list[Row]]) -> list[Row]:
-    """Among attacks under one threat model, the rows of that with the lowest accuracy, or else the highest loss."""
+    """Among attacks under one threat model, the rows of that with the lowest accuracy, or else the highest loss.
+
+    The adaptive attack stops at a misclassified image, so it competes for the accuracy alone if it has any rival.
+    """
 
     def weakness(rows: list[Row]) -> tuple[float, float]:
         values = {row["metric"]: row["value"] for row in rows}
         return values["adversarial_accuracy"], -values["adversarial_loss"]
 
-    return min(attacks, key=weakness)
+    accuracy, *_ = min(attacks, key=weakness)
+    _, *others = min([rows for rows in attacks if rows[0]["attack"] != "adaptive"] or attacks, key=weakness)
+    return [accuracy, *others]
 
 
 def _score(subject: Subject, images: Tensor, labels: Tensor, prediction: PredictionSettings) -> Scored:

@@ -21,6 +21,7 @@ def empty_folder(tmp_path, monkeypatch):
         (["-n", "demo"], {"study": "demo"}, []),
         (["--cores", "1", "a.yaml", "evaluations"], {"study": "a.yaml"}, ["evaluations"]),
         (["-n", "evaluations"], {}, ["evaluations"]),
+        (["demo", "--touch", "evaluations"], {"study": "demo"}, ["evaluations"]),
         (["demo", "--config", "seeds=[10]", "threads=2"], {"study": "demo", "seeds": ["10"], "threads": 2}, []),
         (["--config", "study=blaas"], {"study": "blaas"}, []),
         (['[é]: "1" #.yaml'], {"study": '[é]: "1" #.yaml'}, []),

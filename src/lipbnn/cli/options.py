@@ -49,8 +49,10 @@ class Invocation:
 
 
 def read_options(words: list[str]) -> Invocation:
-    parser, arguments = _parse(_with_shipped_profiles(words))
-    study = _take_study(words, arguments)
+    # A leading STUDY is kept from Snakemake's parser, which would then refuse a target that follows an option.
+    leading = bool(words) and not words[0].startswith("-")
+    parser, arguments = _parse(_with_shipped_profiles(words[1:] if leading else words))
+    study = words[0] if leading else _take_study(arguments)
     if study is not None:
         if arguments.directory and Path(study).exists():
             study = str(Path(study).absolute())
@@ -87,11 +89,11 @@ def _parse(words: list[str]) -> tuple[ArgumentParser, Namespace]:
         raise LipbnnError(str(error)) from None
 
 
-def _take_study(words: list[str], arguments: Namespace) -> str | None:
-    """Snakemake takes STUDY for a target. It is the first word, or else a target that can only be a study."""
+def _take_study(arguments: Namespace) -> str | None:
+    """After an option, Snakemake takes STUDY for a target: the one that can only be a study."""
     targets = list(arguments.targets)
     for target in targets:
-        if [target] == words[:1] or target.endswith((".yaml", ".yml")) or (ROOT / f"studies/{target}.yaml").exists():
+        if target.endswith((".yaml", ".yml")) or (ROOT / f"studies/{target}.yaml").exists():
             targets.remove(target)
             arguments.targets = targets
             return str(target)

@@ -36,6 +36,9 @@ def run(words: list[str]) -> int:
             SnakemakeLock(folder, invocation.is_local).clear()
         print(f"Unlocked {folder}", file=sys.stderr)
         return 0
+    if invocation.arguments.touch:
+        with exclusive(folder):
+            SnakemakeLock(folder, local=True).clear_if_stale()
     if not invocation.runs_jobs:
         return 0 if _snakemake(invocation) else 1
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from lipbnn.workflow.script import job, quick_imports, script_parser
+from lipbnn.workflow.warm import hand_over
 
 parser = script_parser(__doc__)
 parser.add_argument("--settings", required=True, help="the run, as JSON: `run` in a settings.json")
@@ -12,6 +13,7 @@ parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N"
 parser.add_argument("--checkpoint-seconds", type=float, default=60, help="time between checkpoints")
 parser.add_argument("--fingerprint", default="", help="a checkpoint is resumed only if this is the same")
 arguments = parser.parse_args()
+hand_over()
 
 with job(f"training {arguments.folder.name}", arguments):
     with quick_imports():

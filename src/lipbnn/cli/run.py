@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 from collections.abc import Iterator
-from contextlib import chdir, contextmanager
+from contextlib import chdir, contextmanager, nullcontext
 from pathlib import Path
 from types import FrameType
 
@@ -18,6 +18,7 @@ from lipbnn.errors import LipbnnError
 from lipbnn.study.plan import Plan
 from lipbnn.study.planning import make_plan
 from lipbnn.workflow.config import read_config
+from lipbnn.workflow.warm import warm_starts
 
 
 def run(words: list[str]) -> int:
@@ -62,7 +63,9 @@ def _run_jobs(invocation: Invocation, plan: Plan, folder: Path, results: Path) -
 
     earlier_logs = _logs(folder)
     watcher = Watcher(lock.sign, verbose=arguments.verbose or arguments.printshellcmds, retries=arguments.retries)
-    with _noting_ctrl_c(watcher), watcher.watching():
+    # On a cluster or under conda, a job has another machine or another Python.
+    in_this_python = invocation.is_local and not (arguments.software_deployment_method or arguments.use_conda)
+    with warm_starts() if in_this_python else nullcontext(), _noting_ctrl_c(watcher), watcher.watching():
         succeeded = _snakemake(invocation)
     if watcher.interrupted:
         raise KeyboardInterrupt

@@ -12,8 +12,7 @@ from pathlib import Path
 from typing import TextIO
 
 from lipbnn.workflow.failures import describe_failure
-
-THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
+from lipbnn.workflow.warm import THREAD_VARIABLES
 
 
 def script_parser(description: str | None) -> argparse.ArgumentParser:

@@ -54,6 +54,8 @@ class Network(nn.Module):
         position = {id(parameter): index for index, parameter in enumerate(body.parameters())}
         trunk, head = _split(body, flat_inputs)
         self._trunk = (trunk,)  # In a tuple, so that torch does not register its layers a second time.
+        # A user's own layer may call `view`, which needs the usual layout.
+        self._stock_trunk = all(type(layer).__module__.startswith("torch.nn.") for layer in trunk.modules())
         self._trunk_slots = {name: position[id(parameter)] for name, parameter in trunk.named_parameters()}
         self._head = [(position[id(layer.weight)], position.get(id(layer.bias)), after) for layer, after in head]
         self.is_dense = type(trunk) is nn.Sequential and all(type(layer) is nn.Flatten for layer in trunk)
@@ -124,7 +126,12 @@ class Network(nn.Module):
     def _features(self, inputs: Tensor, parts: Sequence[Tensor]) -> Tensor:
         if self.is_dense:
             return inputs.flatten(1)
-        return functional_call(self._trunk[0], {name: parts[i] for name, i in self._trunk_slots.items()}, (inputs,))
+        weights = {name: parts[index] for name, index in self._trunk_slots.items()}
+        if self._stock_trunk and inputs.is_cpu:  # Convolutions and pooling are much faster with the channels last.
+            weights = {
+                name: w.to(memory_format=torch.channels_last) if w.dim() == 4 else w for name, w in weights.items()
+            }
+        return functional_call(self._trunk[0], weights, (inputs,))
 
     def _sampled_features(self, images: Tensor, parts: Sequence[Tensor], samples: int) -> Tensor:
         inputs = self._normalize(images)

@@ -57,8 +57,9 @@
   words: On MNIST, SEBR costs less than one point of clean accuracy.
   source: Zhang et al., Section 6.2
   tests:
-    - {protocol: paper, experiment: [mlp-mnist, lenet-mnist], metric: clean_accuracy, along: sebr_lambda,
-       each: experiment, above: -0.01, note: Mean logits of five samples}
+    - &clean {protocol: paper, experiment: mlp-mnist, metric: clean_accuracy, along: sebr_lambda, above: -0.01,
+       note: The MLP with the mean logits of five samples}
+    - {<<: *clean, experiment: lenet-mnist, note: LeNet with the mean logits of five samples}
     - {protocol: audit, experiment: audit-mlp-mnist, metric: clean_accuracy,
        treatment: {defence: sebr}, control: {defence: none}, above: -0.01, note: The MLP's predictive at T = 100}
     - {protocol: audit, experiment: audit-lenet-mnist, metric: clean_accuracy, along: sebr_lambda, above: -0.01,
@@ -89,20 +90,17 @@
   tests:
     - {protocol: paper, experiment: mlp-mnist, metric: product_bound, along: sebr_lambda, effect: ratio, below: 1,
        note: The product of the layers' expected norms}
-    - {protocol: audit, experiment: [audit-mlp-mnist, audit-mlp-fashion], metric: bracket_lower, each: experiment,
-       treatment: {defence: sebr}, control: {defence: none}, effect: ratio, below: 1,
-       note: The lower bound by gradient ascent}
+    - &ascent {protocol: audit, experiment: audit-mlp-mnist, metric: bracket_lower, effect: ratio, below: 1,
+       treatment: {defence: sebr}, control: {defence: none}, note: The lower bound by gradient ascent}
+    - {<<: *ascent, experiment: audit-mlp-fashion}
 
 - id: sebr-spectral
   words: The gain comes from the spectral bound, not merely from smaller weights.
   source: Implied by Zhang et al., who run no such control
   tests:
-    - {protocol: audit, experiment: audit-mlp-mnist, metric: adversarial_accuracy, above: 0,
-       where: {attack: strongest, clip: false, epsilon: 0.16}, treatment: {defence: sebr},
-       control: {defence: tight prior}, note: &control Against a tighter prior at matched clean accuracy}
-    - {protocol: audit, experiment: audit-mlp-fashion, metric: adversarial_accuracy, above: 0,
-       where: {attack: strongest, clip: false, epsilon: 0.1}, treatment: {defence: sebr},
-       control: {defence: tight prior}, note: *control}
+    - {protocol: audit, experiment: [audit-mlp-mnist, audit-mlp-fashion], metric: adversarial_accuracy, above: 0,
+       where: {attack: strongest, clip: false, epsilon: [0.1, 0.16]}, each: experiment, treatment: {defence: sebr},
+       control: {defence: tight prior}, note: "At the medium ε, against a tighter prior at matched clean accuracy"}
 
 - id: sebr-epistemic
   words: SEBR lowers the epistemic uncertainty.
@@ -110,9 +108,9 @@
   tests:
     - {protocol: paper, experiment: uncertainty, metric: adversarial_epistemic_uncertainty, where: {attack: fgsm},
        along: sebr_lambda, below: 0, note: Under FGSM at ε = 0.1}
-    - {protocol: audit, experiment: [audit-mlp-mnist, audit-mlp-fashion], metric: epistemic_uncertainty,
-       each: experiment, treatment: {defence: sebr}, control: {defence: none}, below: 0,
-       note: On clean images at T = 100}
+    - &epistemic {protocol: audit, experiment: audit-mlp-mnist, metric: epistemic_uncertainty, below: 0,
+       treatment: {defence: sebr}, control: {defence: none}, note: On clean images at T = 100}
+    - {<<: *epistemic, experiment: audit-mlp-fashion}
 
 - id: sebr-aleatoric
   words: SEBR lowers the aleatoric uncertainty.
@@ -120,9 +118,9 @@
   tests:
     - {protocol: paper, experiment: uncertainty, metric: adversarial_aleatoric_uncertainty, where: {attack: fgsm},
        along: sebr_lambda, below: 0, note: Under FGSM at ε = 0.1}
-    - {protocol: audit, experiment: [audit-mlp-mnist, audit-mlp-fashion], metric: aleatoric_uncertainty,
-       each: experiment, treatment: {defence: sebr}, control: {defence: none}, below: 0,
-       note: On clean images at T = 100}
+    - &aleatoric {protocol: audit, experiment: audit-mlp-mnist, metric: aleatoric_uncertainty, below: 0,
+       treatment: {defence: sebr}, control: {defence: none}, note: On clean images at T = 100}
+    - {<<: *aleatoric, experiment: audit-mlp-fashion}
 
 - id: sebr-confidence
   words: SEBR makes the predictions more confident, and that is an improvement.
@@ -130,8 +128,9 @@
   tests:
     - {protocol: paper, experiment: uncertainty, metric: adversarial_total_uncertainty, where: {attack: fgsm},
        along: sebr_lambda, below: 0, note: Total uncertainty under FGSM at ε = 0.1}
-    - {protocol: audit, experiment: [audit-mlp-mnist, audit-mlp-fashion], metric: brier, each: experiment,
-       treatment: {defence: sebr}, control: {defence: none}, below: 0, note: The Brier score on clean images}
+    - &brier {protocol: audit, experiment: audit-mlp-mnist, metric: brier, below: 0,
+       treatment: {defence: sebr}, control: {defence: none}, note: The Brier score on clean images}
+    - {<<: *brier, experiment: audit-mlp-fashion}
 
 - id: sebr-faster
   words: Training with the bound is faster than regularising the expected norm directly.

@@ -94,6 +94,7 @@ def test_paths_start_from_the_file_that_wrote_them(write, monkeypatch):
             grid: {model: [parts.py:net]}
         """,
     )
+    write("é b/paper.csv", "metric,value\nnll,1")
     write("mine/parts.py", "penalty = 1")
     write(
         "mine/mine.yaml",

@@ -6,6 +6,7 @@ from typing import Any
 from lipbnn.settings.base import as_list, respell, suggest
 from lipbnn.settings.claims import Claim, Comparison
 from lipbnn.study.axes import COORDINATES, MEASUREMENT_COLUMNS
+from lipbnn.study.metrics import METRICS
 from lipbnn.study.places import Place, locate
 from lipbnn.study.plan import Experiment
 from lipbnn.study.reading import STUDIES, Reader, StudyFile, find_file
@@ -29,6 +30,7 @@ def gather_claims(reader: Reader, study: StudyFile, experiments: Mapping[str, Ex
                 raise place.error(f"another claim has the id '{claim.id}' ({first_place}). Rename one.")
             kept = tests.setdefault(claim.id, [])
             for index, test in enumerate(claim.tests):
+                _check_metrics(test, content, index, place)
                 if inline and file is study:
                     _check(test, experiments, content, index, place)
                 if all(name in experiments for _, name in _named_experiments(test)):
@@ -53,6 +55,15 @@ def _named_experiments(test: Comparison) -> list[tuple[str, str]]:
     filtered = [(key, name) for key in _FILTERS for name in getattr(test, key).get("experiment", ())]
     named = [*(("experiment", name) for name in test.experiment), *filtered]
     return [(key, f"{name:g}" if isinstance(name, float) else str(name)) for key, name in named]
+
+
+def _check_metrics(test: Comparison, content: Any, index: int, place: Place) -> None:
+    filtered = [(key, str(name)) for key in _FILTERS for name in getattr(test, key).get("metric", ())]
+    for key, name in [("metric", test.metric), *filtered]:
+        if not respell(name, METRICS):
+            raise locate(content, ["tests", index, key], place).error(
+                f"there is no metric '{name}'. {suggest(name, METRICS)}"
+            )
 
 
 def _check(test: Comparison, experiments: Mapping[str, Experiment], content: Any, index: int, place: Place) -> None:

@@ -5,16 +5,18 @@ from itertools import product
 from math import prod
 from typing import Any
 
+from lipbnn.settings.base import suggest
 from lipbnn.settings.evaluation import AttackEvaluation
 from lipbnn.settings.study import ExperimentSettings
-from lipbnn.study.axes import COORDINATES
+from lipbnn.study.axes import COORDINATES, MEASUREMENT_COLUMNS
 from lipbnn.study.cells import Resolver, Variant
 from lipbnn.study.draft import Draft
 from lipbnn.study.keys import MAIN_AXES, find_key
 from lipbnn.study.labels import Label, axis_labels, main_coordinates
 from lipbnn.study.merging import SWITCHES
-from lipbnn.study.places import locate
+from lipbnn.study.places import Place, locate
 from lipbnn.study.plan import Cell, Experiment
+from lipbnn.study.published import read_numbers
 from lipbnn.study.reading import STUDIES, find_file
 
 MAX_CELLS = 10_000
@@ -71,8 +73,7 @@ def _describe(
     settings["report"]["section"] = first.report.section or settings["title"]
     if published := first.report.published:
         place = locate(draft.settings, ["report", "published"], draft.place)
-        file = find_file(published, place, STUDIES / "published", "table of published numbers", (".csv",))
-        settings["report"]["published"] = file.stem if file.parent == STUDIES / "published" else str(file)
+        settings["report"]["published"] = _checked_published(published, place, [*values, *MEASUREMENT_COLUMNS])
     jobs = (job for cell in cells for job in cell.evaluations if isinstance(job, AttackEvaluation))
     attacks = {attack.model_dump_json(): attack for job in jobs for attack in job.attacks}
     columns = {axis.column for axis in draft.axes} | set(MAIN_AXES)
@@ -83,6 +84,20 @@ def _describe(
         "grid": {column: found for column, found in values.items() if column in columns or len(found) > 1},
         "origins": {_origin_key(key, draft): origin for key, origin in first.origins.items()},
     }
+
+
+def _checked_published(name: str, place: Place, columns: list[str]) -> str:
+    """The name of a shipped table, or the path of a user's."""
+    file = find_file(name, place, STUDIES / "published", "table of published numbers", (".csv",))
+    if file.parent == STUDIES / "published":
+        return file.stem
+    numbers = read_numbers(file)
+    # One file may serve several experiments, and hold rows for an axis that only another one has.
+    unknown = [[column for column in number.where if column not in columns] for number in numbers]
+    if unknown and all(unknown):
+        column = unknown[0][0]
+        raise place.error(f"{file} has a column '{column}' that this experiment lacks. {suggest(column, columns)}")
+    return str(file)
 
 
 def _origin_key(key: str, draft: Draft) -> str:

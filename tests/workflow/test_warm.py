@@ -3,6 +3,8 @@ import select
 import signal
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import pytest
 
@@ -17,6 +19,8 @@ hand_over()
 print("colorsys" in sys.modules, os.getcwd(), os.environ["WORD"], sys.argv[2], flush=True)
 if sys.argv[1] == "sleep":
     time.sleep(60)
+if sys.argv[1] == "wait":
+    os.system("echo started; exec sleep 60")
 if sys.argv[1] == "die":
     os.kill(os.getpid(), 9)
 os._exit(3)
@@ -51,6 +55,49 @@ def test_killing_the_job_kills_its_fork(start):
         job.send_signal(signal.SIGKILL)
         # The pipe closes only once the fork is gone too.
         assert select.select([job.stdout], [], [], 30)[0] and job.stdout.read() == ""
+
+
+LAUNCHER = """
+import os, signal, subprocess, sys
+from lipbnn.workflow import warm
+signal.signal(signal.SIGINT, signal.default_int_handler)
+with warm.warm_starts(("colorsys",)):
+    print(os.environ[warm.ADDRESS], flush=True)
+    subprocess.run([sys.executable, "job.py", sys.argv[1], ""], env=os.environ | {"WORD": ""})
+    sys.stdin.read()
+"""
+
+
+def launch(folder, action):
+    command = [sys.executable, "-c", LAUNCHER, action]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+    return subprocess.Popen(command, cwd=folder, text=True, start_new_session=True, **pipes)
+
+
+def test_ctrl_c_ends_what_a_fork_has_started(start, tmp_path):
+    with launch(tmp_path, "wait") as launcher:
+        _, surroundings, started = (launcher.stdout.readline() for _ in range(3))
+        assert surroundings.startswith("True") and started == "started\n"
+        os.killpg(launcher.pid, signal.SIGINT)
+        assert select.select([launcher.stdout], [], [], 30)[0] and launcher.stdout.read() == ""
+
+
+def test_a_killed_launcher_leaves_no_socket_behind(start, tmp_path):
+    with launch(tmp_path, "end") as launcher:
+        address, surroundings = (launcher.stdout.readline() for _ in range(2))
+        assert surroundings.startswith("True")
+        launcher.kill()
+    deadline = time.monotonic() + 30
+    while Path(address).parent.exists():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def test_the_server_imports_nothing_that_a_fork_would_break():
+    code = f"import os, torch, {', '.join(warm.MODULES)}\n"
+    code += "print(len(os.listdir('/proc/self/task')), torch.cuda.is_initialized())"
+    environment = os.environ | dict.fromkeys(warm.THREAD_VARIABLES, "1")
+    assert subprocess.check_output([sys.executable, "-c", code], env=environment, text=True) == "1 False\n"
 
 
 @pytest.mark.parametrize("opted_out", [False, True])

@@ -19,6 +19,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
+from pathlib import Path
 from typing import NoReturn
 
 ADDRESS = "LIPBNN_WARM_SOCKET"
@@ -81,7 +82,9 @@ def _start_server(stack: ExitStack, modules: tuple[str, ...]) -> None:
 
 def _serve(listener: socket.socket, modules: list[str]) -> None:
     """Until standard input closes, which it does when the launcher ends in any way."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # Forks inherit this, so Ctrl-C ends them, and what they have started, as it does a cold job.
+    if signal.getsignal(signal.SIGINT) != signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
     gc.disable()
     for module in modules:
         import_module(module)
@@ -95,14 +98,18 @@ def _serve(listener: socket.socket, modules: list[str]) -> None:
         with suppress(ChildProcessError):
             while os.waitpid(-1, os.WNOHANG)[0]:
                 pass
+    # A launcher that is killed cannot tidy up.
+    address = Path(listener.getsockname())
+    address.unlink()
+    address.parent.rmdir()
 
 
 def _supervise(client: socket.socket) -> NoReturn:
     try:
         descriptors = socket.recv_fds(client, 1, 3)[1]
         request = json.loads(client.makefile("rb").readline())
-        client.sendall(b"!")
         if not (worker := os.fork()):
+            client.sendall(b"!")  # Only now, so that the client does the work itself if there is no room to fork.
             client.close()
             _work(descriptors, *request)
         for descriptor in descriptors:

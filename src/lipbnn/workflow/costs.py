@@ -20,6 +20,12 @@ SECONDS_PER_PRODUCT = 5e-11
 SECONDS_PER_ACTIVATION = 6e-9
 SECONDS_PER_DRAW = 1.5e-8
 
+SMALL_WEIGHTS = 300_000
+"""Up to this many parameters × samples, a dense network stays in the cache, and its training step is replayed."""
+SMALL_SPEEDUP = 3.5
+SECONDS_PER_REPLAY = 4.5e-4
+SECONDS_PER_REPLAYED_PENALTY = 1.5e-3
+
 START_BYTES = 600e6
 WORKSPACE_BYTES = 500e6
 """Evaluations work in batches of a bounded size."""
@@ -39,6 +45,10 @@ class Size:
     products: int
     """Multiplications in one pass of one image."""
     activations: int
+    dense: bool
+
+    def is_small(self, samples: int = 1) -> bool:
+        return self.dense and self.parameters * samples <= SMALL_WEIGHTS
 
     def passes(self, count: float) -> float:
         """Seconds for `count` passes of one image through one sample."""
@@ -107,6 +117,7 @@ def network_size(model: str, widths: tuple[int, ...], shape: tuple[int, int, int
         parameters=sum((inputs + 1) * outputs for inputs, outputs, _ in layers),
         products=sum(prod(layer) for layer in layers),
         activations=sum(outputs * positions for _, outputs, positions in layers),
+        dense=not blocks,
     )
 
 
@@ -115,7 +126,11 @@ def _step_seconds(run: RunSettings, penalty: str) -> float:
     local = training.sampling == "local"
     passes = training.batch_size * training.samples * (6 if local else 3) * (2 if training.adversarial_epsilon else 1)
     draws = (1 if local else training.samples) + {"": 0, "sebr": 1}.get(penalty, 30)
-    return SECONDS_PER_STEP + size.passes(passes) + draws * size.parameters * SECONDS_PER_DRAW
+    drawing = draws * size.parameters * SECONDS_PER_DRAW
+    if size.is_small(training.samples) and penalty in ("", "sebr") and not plugin_parts(run.prior.name):
+        replay = SECONDS_PER_REPLAY + (SECONDS_PER_REPLAYED_PENALTY if penalty else 0)
+        return replay + size.passes(passes) / SMALL_SPEEDUP + drawing
+    return SECONDS_PER_STEP + size.passes(passes) + drawing
 
 
 def _attack_seconds(size: Size, images: int, attack: Attack) -> float:
@@ -124,7 +139,8 @@ def _attack_seconds(size: Size, images: int, attack: Attack) -> float:
     if attack.method == "adaptive":
         passes = 2 * attack.restarts * passes + attack.queries * 2 * attack.gradient_samples
     checks = min(images, 200) * (5 * max(passes, 20 * per_step) + 2000) if attack.masking else 0
-    return size.passes(images * (passes + attack.prediction.samples) + checks)
+    seconds = size.passes(images * (passes + attack.prediction.samples) + checks)
+    return seconds / SMALL_SPEEDUP if size.is_small() else seconds
 
 
 def _step_bytes(run: RunSettings) -> float:

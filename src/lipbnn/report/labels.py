@@ -4,6 +4,7 @@ Everything here is plain text. A name that is not known is a user's, and is show
 """
 
 import math
+import re
 from dataclasses import dataclass
 
 from lipbnn.settings.run import short_name
@@ -135,6 +136,10 @@ ATTACKS = {
     "strongest": "Strongest",
 }
 PENALTIES = {"none": "No penalty", "sebr": "SEBR", "sebr_literal": "Literal SEBR", "direct": "Direct E‖W‖₂"}
+ATTACK_DETAILS = {"steps": "{:.0f} steps", "gradient": "{} gradient", "samples": "T = {:.0f}", "average": "mean {}"}
+"""What may tell two uses of one attack apart."""
+_PROPER_NAMES = {"sgd": "SGD", "adam": "Adam", "sebr": "SEBR"}
+"""Spelled so on any axis, since a study's own labels often name them."""
 _VALUES = {
     "attack": ATTACKS,
     "penalty": PENALTIES,
@@ -165,7 +170,9 @@ def value_label(axis: str, value: object) -> str:
         return MISSING
     if isinstance(value, float):
         return f"{value:.10g}"
-    return _VALUES[axis].get(str(value), short_name(str(value))) if axis in _VALUES else str(value)
+    if axis in _VALUES:
+        return _VALUES[axis].get(str(value), short_name(str(value)))
+    return _PROPER_NAMES.get(str(value), str(value)) if axis else str(value)
 
 
 def coordinate_label(axis: str, value: object) -> str:
@@ -173,7 +180,15 @@ def coordinate_label(axis: str, value: object) -> str:
     text = value_label(axis, value)
     if axis == "prior":
         return f"{text} prior"
-    return text if axis in (*_VALUES, "experiment") else f"{SYMBOLS.get(axis, axis)} = {text}"
+    if axis in (*_VALUES, "experiment") or value in _PROPER_NAMES:
+        return text
+    return f"{SYMBOLS.get(axis, axis)} = {text}"
+
+
+def cell_label(cell: str) -> str:
+    """The `cell` of a claim, `dataset = mnist, prior_variance = 1 → 10`, as `MNIST, α² = 1 → 10`."""
+    parts = (part.partition(" = ") for part in re.split(r", (?=[\w.-]+ = )", cell))
+    return ", ".join(coordinate_label(axis, value) if value else axis for axis, _, value in parts)
 
 
 def clip_label(clip: object) -> str:

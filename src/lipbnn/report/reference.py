@@ -13,10 +13,10 @@ from lipbnn.report.tables.formats import escape_markdown
 from lipbnn.results import columns
 from lipbnn.results.reading import Results, read_results
 
-FORMATS = {"tables": ("md", "csv", "tex"), "figures": ("pdf", "png")}
-COMPRESSED = ("per_image.csv", "history.csv")
-LEFT_OUT = ("examples.json",)
-"""The images are bulky, and a figure shows them."""
+FORMATS = {"tables": ("md", "csv", "tex"), "figures": ("png",)}
+COMPRESSED = ("history.csv",)
+LEFT_OUT = ("examples.json", "per_image.csv")
+"""These are bulky, and figures show them."""
 SHOWN = ("metrics", "attacks", "published", "timing", "bracket", "certificate")
 """The kinds of table that the README shows open. The others are folded."""
 COPYING_SECONDS = 2
@@ -148,5 +148,5 @@ def _origin(results: Results) -> Iterator[str]:
     yield (
         "Every number is in [metrics.csv](metrics.csv), and versions and data hashes are in "
         "[provenance.json](provenance.json). [tables/](tables) has each table as Markdown, CSV and LaTeX, and "
-        "[figures/](figures) each figure as PDF and PNG."
+        "[figures/](figures) each figure as PNG. A run of the study also writes them as PDF."
     )

@@ -64,6 +64,16 @@ class Results:
     def provenance(self) -> dict[str, Any]:
         return read_json(self.folder / "provenance.json")
 
+    def free_axes(self, experiment: str) -> list[str]:
+        """The axes that vary, less those that only follow others, as λ may follow a labelled axis."""
+        cells = self.metrics.loc[self.metrics["experiment"] == experiment, self.coordinates].drop_duplicates()
+        kept = list(self.study["experiments"][experiment]["axes"])
+        for axis in sorted(kept, key=self.coordinates.index):  # A study's own axes come last, and so they stay.
+            others = [other for other in kept if other != axis]
+            if others and len(cells[others].drop_duplicates()) == len(cells[kept].drop_duplicates()):
+                kept = others
+        return kept
+
     def _path(self, name: str) -> Path:
         """A reference may keep a large table gzipped."""
         plain, packed = self.folder / name, self.folder / f"{name}.gz"

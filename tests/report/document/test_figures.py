@@ -105,6 +105,25 @@ def test_constant_shows_the_mean_and_range_over_seeds_with_zero_in_view(drawn):
     assert np.isclose(edges, 160).any()
 
 
+def test_overview_shows_the_strongest_attack_beside_clean_accuracy(drawn):
+    clean, attacked, _ = drawn["sweep", "overview"].figure.axes
+    np.testing.assert_allclose(clean.lines[0].get_ydata(), 87)
+    decayed = 87 * np.exp(-0.5 * np.array([0.01, 1, 100, 1e4]) ** 0.2)
+    harm = decayed - attacked.lines[0].get_ydata()
+    np.testing.assert_allclose(harm, harm[0])
+    assert harm[0] >= 2
+
+
+def test_the_loss_under_the_adaptive_attack_is_not_drawn(drawn):
+    assert "Adversarial loss" not in texts(drawn["sweep", "tradeoff"].figure)
+
+
+def test_a_figure_of_numbers_that_an_earlier_one_has_is_left_out(made_up, tmp_path):
+    whole = {"prior_variance": [1, 2], "seed": [1, 2], "attacks": [], "training": {"epochs": 1}}
+    folder = made_up(tmp_path, {"experiments": {"whole": whole, "part": whole | {"seed": 1}}})
+    assert {sweep.name for _, sweep, _ in drawings(read_results(folder))} == {"whole"}
+
+
 def test_clipped_and_unclipped_attacks_never_share_a_panel(drawn):
     for title, rate in {"FGSM, clipped": 5, "FGSM, unclipped": 10}.items():
         lines = sorted(tuple(line.get_ydata()) for line in panel(drawn["threats", "epsilon"], title).lines)

@@ -31,7 +31,7 @@ def contents(folder):
 def test_a_reference_is_readable_and_shows_its_origin_tables_and_figures(everything, finished, tmp_path):
     target = tmp_path / "reference" / "mine"
     publish(finished, target)
-    assert not [name for name in contents(target) if name.endswith((".html", "timestamp"))]
+    assert not [name for name in contents(target) if name.endswith((".html", ".pdf", "timestamp"))]
     ours, theirs = read_results(finished), read_results(target)
     assert theirs.metrics.equals(ours.metrics) and theirs.history.equals(ours.history)
 

@@ -1,5 +1,6 @@
 """The tables of whole studies. The expected values follow from the formulas in conftest.py."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -100,6 +101,7 @@ def test_claims_show_effects_and_thresholds_in_points(everything):
     paper, audit = everything.rows("claims")
     assert (paper["Claim"], paper["Effect"], paper["Verdict"]) == ("SEBR helps. (Zhang et al.)", "10.0", "holds")
     assert (audit["Test"], audit["Verdict"]) == ("A large gain: difference > 20", "fails")
+    assert re.fullmatch(r"ε = 0\.(04|16)", audit["Deciding cell"]) and audit["Deciding cell (note)"] == "(0 of 2 hold)"
     assert len(everything.rows("claim-cells")) == 4
 
 
@@ -137,7 +139,28 @@ def test_two_uses_of_one_attack_are_not_averaged(study):
     made = study({"e": BARE | {"attacks": attacks, "grid": {"defence": defence}, "report": {"layout": "attacks"}}})
     rows = made.rows("e-attacks")
     assert len({row["Attack"] for row in rows}) == len(rows) == 4
-    assert [rows[1][f"defence: {label}"] for label in defence] == ["38.0", "48.0", "38.0"]
+    assert [rows[1][f"defence: {label}"] for label in ("plain", "SEBR", "tight")] == ["38.0", "48.0", "38.0"]
+
+
+def test_two_labels_that_set_two_settings_are_two_columns(study):
+    defence = {"sebr": {"sebr_lambda": 0.02}, "tight": {"prior_variance": 0.01}}
+    made = study({"e": BARE | {"grid": {"defence": defence}}})
+    assert list(made.rows("e-metrics")[0])[1::2] == ["SEBR", "defence = tight"]
+
+
+def test_loss_is_not_taken_from_the_adaptive_attack(study):
+    made = study({"e": BARE | {"attacks": [{"method": ["pgd_mean", "pgd_sign", "adaptive"]}]}})
+    values = [made.row("e-metrics", name)["Value"] for name in ("Adversarial accuracy (%)", "Adversarial loss")]
+    assert values == ["33.0", "0.38"]
+
+
+def test_tables_of_numbers_that_earlier_ones_have_are_left_out(study):
+    made = study({"whole": BARE, "part": {"attacks": [], "seed": [1, 2]}, "same": BARE})
+    assert {name for name in made.items if not name.startswith("whole") and not name.endswith("settings")} == {
+        "part-metrics",
+        "part-bounds",
+        "same-metrics",
+    }
 
 
 def test_a_run_is_compared_with_the_shipped_reference(study, tmp_path, monkeypatch):

@@ -11,7 +11,6 @@ from lipbnn.report.figures.sweep import Sweep, spaced, threat_label
 
 RADIUS = Axis("epsilon", labels.axis_label("epsilon"))
 _ACCURACY = labels.metric("adversarial_accuracy").label
-_DETAILS = {"gradient": "{} gradient", "steps": "{} steps", "average": "mean of {}", "samples": "T = {}"}
 
 
 def _accuracies(sweep: Sweep) -> pd.DataFrame:
@@ -20,10 +19,10 @@ def _accuracies(sweep: Sweep) -> pd.DataFrame:
     rows = rows[rows["attack"] != "strongest"]
     names = pd.Series([labels.attack_label(attack) for attack in rows["attack"]], rows.index, dtype=object)
     cell = [*(axis.column for axis in sweep.axes), "attack", "clip"]
-    for column, pattern in _DETAILS.items():
+    for column, pattern in labels.ATTACK_DETAILS.items():
         differs = rows.groupby(cell)[column].transform("nunique") > 1
         for index, value in rows.loc[differs, column].items():
-            names[index] += ", " + pattern.format(labels.value_label(column, value).replace("_", " "))
+            names[index] += ", " + pattern.format(value).replace("_", " ")
     return rows.assign(**{"~attack": names})
 
 

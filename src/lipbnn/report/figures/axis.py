@@ -23,6 +23,8 @@ BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY = (
     "#555555",
 )
 _NOMINAL = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY)
+_DATA_SETS = (GREEN, PURPLE, SKY, GREY, RED, ORANGE, BLUE)
+"""Another order, so that a data set does not look like the recipe or the prior of the next figure."""
 
 
 @dataclass(frozen=True)
@@ -104,7 +106,8 @@ def setting_axis(setting: str, values: Iterable[str], in_study: Iterable[str] = 
     values = _ordered(values)
     everywhere = _ordered([*in_study, *values])
     if _numbers(everywhere) is None:
-        palette = _NOMINAL if len(everywhere) <= len(_NOMINAL) else sns.color_palette("cividis", len(everywhere))
+        nominal = _DATA_SETS if setting == "dataset" else _NOMINAL
+        palette = nominal if len(everywhere) <= len(nominal) else sns.color_palette("cividis", len(everywhere))
     else:
         ramp = sns.color_palette("viridis" if setting == "prior_variance" else "plasma", as_cmap=True)
         palette = ramp(np.linspace(0.05, 0.8, len(everywhere)))

@@ -12,6 +12,8 @@ _SIDES = Axis(
     "metric", "", {"attacked_accuracy": "Attacked: an upper bound", "certified_accuracy": "Certified: a lower bound"}
 )
 _RADII = Axis("~bound", "", {"radius_upper": "Radius: upper bound", "radius_lower": "Radius: lower bound"})
+_COLLAPSED = 0.01
+"""Of the median constant. Below it a network all but ignores its input, and a ratio would dwarf the others."""
 
 
 def certificate(sweep: Sweep) -> Drawing | None:
@@ -37,7 +39,9 @@ def margin(sweep: Sweep) -> Drawing | None:
     margins, constants = sweep.rows("logit_margin"), sweep.rows("posterior_lipschitz_linf")
     if margins.empty or constants.empty or not sweep.varies:
         return None
-    paired = sweep.beside(margins, constants[constants["value"] > 0])
+    smallest = constants.groupby([axis.column for axis in sweep.axes])["value"].transform("min")
+    collapsed = smallest <= _COLLAPSED * constants["value"].median()
+    paired = sweep.beside(margins, constants[~collapsed])
     quantities = {
         "Mean logit margin": margins,
         labels.metric("posterior_lipschitz_linf").label: constants,
@@ -61,6 +65,7 @@ def margin(sweep: Sweep) -> Drawing | None:
         [
             "The margin is the gap between the two largest mean logits. If it grows in step with the constant, their "
             "ratio stays level, and a smaller constant buys no robustness.",
+            "The ratio is left out where the constant is as good as zero." if collapsed.any() else "",
             sweep.main.note,
             sweep.spread,
             "The radius is bounded image by image, and shown by its median and quartiles over images and seeds."

@@ -44,7 +44,9 @@ def tradeoff(sweep: Sweep) -> Drawing | None:
     if constants.empty or not sweep.varies:
         return None
     outcomes = {"clean_accuracy": sweep.rows("clean_accuracy")}
-    for name in ("adversarial_accuracy", "adversarial_loss"):
+    # The adaptive attack leaves an image once it is broken, so its loss says nothing about the network.
+    with_loss = not (sweep.metrics["attack"] == "adaptive").any()
+    for name in ("adversarial_accuracy", "adversarial_loss")[: 1 + with_loss]:
         outcomes[name], threat = sweep.strongest(name)
     rows = sweep.beside(pd.concat([part for part in outcomes.values() if len(part)]), constants)
     panels = [
@@ -65,7 +67,7 @@ def tradeoff(sweep: Sweep) -> Drawing | None:
     legend(figure, sweep.main, sweep.second, lines=False)
     attacked = (
         f"The attack is the strongest at {threat}. If a small constant brought robustness, adversarial accuracy "
-        "would fall and the loss would rise from left to right."
+        f"would fall{' and the loss would rise' * with_loss} from left to right."
     )
     return Drawing(
         figure,

@@ -15,9 +15,9 @@ _MOST_COLUMNS = 5
 
 
 def heatmap(sweep: Sweep) -> Drawing | None:
-    """Accuracies and the constant over the first two axes. Data sets are set apart, never compared by shade."""
+    """Accuracies and the constant over the first two axes, if both are numbers. Labels read better as lines."""
     x, y = sweep.main, sweep.second
-    if y is None or y.setting == "dataset":
+    if y is None or x.numbers is None or y.numbers is None:
         return None
     if len(x.names) > max(len(y.names), _MOST_COLUMNS):
         x, y = y, x

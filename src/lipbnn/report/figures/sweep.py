@@ -50,6 +50,11 @@ class Sweep:
         rows = self.metrics[self.metrics["metric"].isin(metrics)]
         return rows.assign(value=rows["value"] * [labels.metric(name).scale for name in rows["metric"]])
 
+    def facts(self, *metrics: str) -> set[tuple[Any, ...]]:
+        """The numbers of these metrics, in a form that is the same in every experiment that shares their runs."""
+        rows = self.rows(*metrics)[["run", "metric", "attack", "epsilon", "value"]]
+        return set(rows.astype(object).where(rows.notna(), None).itertuples(index=False, name=None))
+
     @property
     def _keys(self) -> list[str]:
         return [*(axis.column for axis in self.axes), "seed"]
@@ -108,7 +113,7 @@ def _sweep(results: Results, name: str, experiment: dict[str, Any]) -> Sweep:
             _levels(cells[setting]),
             _levels(everything[setting].dropna().drop_duplicates()),
         )
-        for setting in _independent(cells, experiment["axes"]) or ["dataset"]
+        for setting in results.free_axes(name) or ["dataset"]
     ]
     axes.sort(key=lambda axis: (axis.setting in _CONTEXT, axis.setting != "prior_variance", axis.numbers is None))
 
@@ -130,16 +135,6 @@ def _sweep(results: Results, name: str, experiment: dict[str, Any]) -> Sweep:
         per_image=own(results.per_image),
         examples=[example for example in results.examples if example["experiment"] == name],
     )
-
-
-def _independent(cells: pd.DataFrame, axes: list[str]) -> list[str]:
-    """Without the settings that only follow from a labelled axis, as λ may from `defence`."""
-    kept = list(axes)
-    for axis in (axis for axis in axes if axis in labels.AXES):
-        others = [other for other in kept if other != axis]
-        if others and len(cells[others].drop_duplicates()) == len(cells[kept].drop_duplicates()):
-            kept = others
-    return kept
 
 
 def _whole_means(metrics: pd.DataFrame, axes: list[Axis]) -> pd.DataFrame:

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from lipbnn.files import write_bytes, write_json
-from lipbnn.report.figures import attacks, certificates, constants, training
+from lipbnn.report.figures import attacks, certificates, constants, overview, training
 from lipbnn.report.figures.claims import claims
 from lipbnn.report.figures.examples import examples
 from lipbnn.report.figures.heatmap import heatmap
@@ -23,6 +23,7 @@ from lipbnn.settings.run import slug
 
 DPI = 170
 KINDS: dict[str, Callable[[Sweep], Drawing | None]] = {
+    "overview": overview.overview,
     "constant": constants.constant,
     "tradeoff": constants.tradeoff,
     "heatmap": heatmap,
@@ -37,6 +38,15 @@ KINDS: dict[str, Callable[[Sweep], Drawing | None]] = {
     "training": training.training,
     "examples": examples,
 }
+_PLOTTED = {
+    "overview": overview.METRICS,
+    "constant": ("prior_lipschitz_l2", "posterior_lipschitz_l2"),
+    "tradeoff": overview.METRICS,
+    "heatmap": overview.METRICS,
+    "bracket": ("bracket_lower",),
+    "margin": ("logit_margin", "posterior_lipschitz_linf", "radius_lower"),
+}
+"""A figure of these kinds is left out if an earlier one has all its numbers of these metrics."""
 
 
 def write_figures(folder: Path) -> None:
@@ -83,7 +93,7 @@ def _repeats(kind: str, sweep: Sweep, earlier: list[Sweep]) -> bool:
         return any(sweep.section == other.section or sweep.runs <= other.runs for other in earlier)
     if kind == "norms":
         return any(sweep.runs == other.runs or (sweep.runs < other.runs and not sweep.varies) for other in earlier)
-    return False
+    return kind in _PLOTTED and any(sweep.facts(*_PLOTTED[kind]) <= other.facts(*_PLOTTED[kind]) for other in earlier)
 
 
 def _caption(drawing: Drawing, sweep: Sweep | None) -> str:

@@ -85,7 +85,9 @@ def tabulate(
     caption = " ".join(filter(None, [*sentences, _clipping(found), _predictor(found), scale(found, spread)]))
     experiments = tuple(dict.fromkeys(one.experiment.name for one in found))
     section = found[0].experiment.report["section"]
-    return [replace(table, section=section, experiments=experiments) for table in pivot(kind, title, caption, entries)]
+    facts = frozenset(fact for one in found for fact in one.facts)
+    tables = pivot(kind, title, caption, entries)
+    return [replace(table, section=section, experiments=experiments, facts=facts) for table in tables]
 
 
 def by_condition(kind: str, title: str, found: Measurements, *sentences: str) -> list[Table]:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import pandas as pd
 
 from lipbnn.report import labels
+from lipbnn.report.labels import ATTACK_DETAILS
 from lipbnn.report.tables.table import Cell
 from lipbnn.results import columns
 from lipbnn.results.reading import Results
@@ -17,8 +18,7 @@ T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 Row = dict[str, Any]
 
-_DETAILS = {"steps": "{:.0f} steps", "gradient": "{} gradient", "samples": "T = {:.0f}", "average": "mean {}"}
-_IDENTITY = ("metric", "variant", "attack", "epsilon", "clip", *_DETAILS)
+_IDENTITY = ("metric", "variant", "attack", "epsilon", "clip", *ATTACK_DETAILS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +66,17 @@ class Measurement:
         return (self.experiment.name, *self.at.values())
 
     @property
+    def contest(self) -> tuple[Any, ...]:
+        """Equal for attacks that compete: on the same runs, with the same threat model and predictor."""
+        return (*self.condition, *(self.tags[tag] for tag in ("epsilon", "clip", "average", "samples")))
+
+    @property
+    def facts(self) -> set[Hashable]:
+        """Each seed's number, in a form that is the same in every experiment that shares its run."""
+        run = str(self.run | {"seed": None})
+        return {(run, self.metric, *self.tags.values(), *seeded) for seeded in self.values.items()}
+
+    @property
     def mean(self) -> float:
         return sum(self.values.values()) / len(self.values)
 
@@ -108,22 +119,11 @@ def read_experiments(results: Results) -> list[Experiment]:
     for name, stored in results.study["experiments"].items():
         places = {(row["run"], *(row[axis] for axis in coordinates)): row for row in rows[name]}.values()
         runs = [({axis: row[axis] for axis in coordinates}, results.study["runs"][row["run"]]) for row in places]
-        axes = sorted(stored["axes"], key=lambda axis: axis not in stored["settings"]["grid"])
-        axes = telling_axes(axes, [at for at, _ in runs])
+        axes = results.free_axes(name)
         experiment = Experiment(name, stored["settings"], stored["seeds"], stored["data"], axes, runs)
         experiment.measurements.extend(_gather(experiment, rows[name], coordinates, results.study["runs"]))
         experiments.append(experiment)
     return experiments
-
-
-def telling_axes(axes: Iterable[str], points: list[Row]) -> list[str]:
-    """Those of the axes that tell points apart which the axes before them do not."""
-    kept: list[str] = []
-    count = 1
-    for axis in axes:
-        if (distinct := len({tuple(point[name] for name in [*kept, axis]) for point in points})) > count:
-            kept, count = [*kept, axis], distinct
-    return kept
 
 
 def _gather(experiment: Experiment, rows: list[Row], coordinates: list[str], runs: Row) -> Iterable[Measurement]:
@@ -135,18 +135,18 @@ def _gather(experiment: Experiment, rows: list[Row], coordinates: list[str], run
     telling: dict[str, set[str]] = {}
     attacked = (row for row in rows if row["metric"] == "adversarial_accuracy")
     for (attack, *_), uses in grouped(attacked, lambda row: (row["attack"], row["place"], row["clip"])).items():
-        differing = {tag for tag in _DETAILS if len({use[tag] for use in uses}) > 1}
+        differing = {tag for tag in ATTACK_DETAILS if len({use[tag] for use in uses}) > 1}
         telling.setdefault(attack, set()).update(differing)
 
     for seeds in grouped(rows, itemgetter("place", *_IDENTITY)).values():
         first = seeds[0]
-        shown = [tag for tag in _DETAILS if tag in telling.get(first["attack"], ()) and first[tag] is not None]
+        shown = [tag for tag in ATTACK_DETAILS if tag in telling.get(first["attack"], ()) and first[tag] is not None]
         yield Measurement(
             experiment,
             first["metric"],
             {axis: first[axis] for axis in coordinates},
             {tag: first[tag] for tag in ("attack", "epsilon", *columns.TAGS)},
-            ", ".join(_DETAILS[tag].format(first[tag]) for tag in shown),
+            ", ".join(ATTACK_DETAILS[tag].format(first[tag]) for tag in shown).replace("_", " "),
             runs[first["run"]],
             {row["seed"]: math.nan if row["value"] is None else row["value"] for row in seeds},
         )

@@ -36,11 +36,7 @@ _UNCERTAINTY = {
 
 def methods_tables(experiments: list[Experiment], section: str) -> list[Table]:
     """Every attack beside the strongest, wherever several compete under one threat model."""
-
-    def threat(one: Measurement) -> tuple[object, ...]:
-        return one.condition, one.tags["epsilon"], one.tags["clip"], predictor(one)
-
-    contests = grouped(select(experiments, "adversarial_accuracy"), threat).values()
+    contests = grouped(select(experiments, "adversarial_accuracy"), lambda one: one.contest).values()
     found = [one for contest in contests if len(contest) > 2 for one in contest]
     condition = condition_labels(found)
     mixed, rescored = len({one.tags["clip"] for one in found}) > 1, len(set(map(predictor, found))) > 1

@@ -1,6 +1,6 @@
 """A table as plain text, before it has a file format."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Literal
@@ -49,6 +49,8 @@ class Table:
     """How many of the first columns say what a row is."""
     section: str = ""
     experiments: tuple[str, ...] = ()
+    facts: frozenset[Hashable] = frozenset()
+    """The measured numbers behind it, by which a table that repeats others is known."""
 
     @property
     def groups(self) -> list[tuple[str, int]]:

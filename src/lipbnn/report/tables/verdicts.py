@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from operator import itemgetter
 
 from lipbnn.report import labels
 from lipbnn.report.tables.describing import counted, listed, scale
@@ -30,30 +31,45 @@ def claims_tables(results: Results, experiments: list[Experiment]) -> Iterator[T
         for text, alike in scales.items()
     )
 
-    rows = [(Cell(_words(claim)), Cell(claim["protocol"]), *_outcome(claim)) for claim in claims]
+    titles = {experiment.name: experiment.title for experiment in experiments}
+    tests = grouped(cells, itemgetter("claim", "protocol"))
+
+    def place(cell: Row) -> str:
+        """With its experiment only where that tells it from the other cells of its claim and protocol."""
+        several = len({other["experiment"] for other in tests[cell["claim"], cell["protocol"]]}) > 1
+        experiment = titles.get(cell["experiment"], cell["experiment"]) if several else ""
+        return ", ".join(filter(None, [experiment, labels.cell_label(cell["cell"] or "")]))
+
+    def decider(claim: Row) -> Cell:
+        verdicts = [cell["verdict"] for cell in tests[claim["claim"], claim["protocol"]]]
+        if len(verdicts) == 1:
+            return Cell(place(claim) or "The only cell")
+        return Cell(place(claim), note=f"({verdicts.count('holds')} of {len(verdicts)} hold)")
+
+    def table(kind: str, title: str, caption: str, place_title: str, rows: list[tuple[Cell, ...]]) -> Table:
+        head = (Column("Claim", kind="prose"), Column("Protocol", kind="word"), Column("Test", kind="prose"))
+        return Table(kind, title, caption, (*head, Column(place_title, kind="prose"), *_OUTCOME), tuple(rows), 2)
+
+    rows = [(Cell(_words(row)), Cell(row["protocol"]), _test(row), decider(row), *_outcome(row)) for row in claims]
     problems = [f"{claim['claim']} ({claim['protocol']}): {claim['problem']}" for claim in claims if claim["problem"]]
-    caption = f"Where a claim is tested in several cells, the least favourable one decides and is shown. {_VERDICTS}"
-    stub = (Column("Claim", kind="prose"), Column("Protocol", kind="word"))
-    yield Table("claims", "Claims and verdicts", " ".join([caption, *problems, sizes]), stub + _OUTCOME, tuple(rows), 2)
+    caption = (
+        f"A claim may be tested in several cells, such as data sets. The least favourable one decides. {_VERDICTS}"
+    )
+    yield table("claims", "Claims and verdicts", " ".join([caption, *problems, sizes]), "Deciding cell", rows)
 
     rows = [
         (
             *(Cell(cell[name]) for name in ("claim", "protocol")),
-            Cell(_place(cell)),
+            _test(cell),
+            Cell(place(cell) or labels.MISSING, note=cell["problem"] or ""),
             *_outcome(cell, "(decides)" * cell["decides"]),
         )
         for cell in cells
     ]
-    head = (Column("Claim", kind="word"), Column("Protocol", kind="word"), Column("Cell", kind="prose"))
-    yield Table("claim_cells", "Every cell of the claims", f"{_VERDICTS} {sizes}", head + _OUTCOME, tuple(rows), 3)
+    yield table("claim_cells", "Every cell of the claims", f"{_VERDICTS} {sizes}", "Cell", rows)
 
 
-_OUTCOME = (
-    Column("Test", kind="prose"),
-    Column("Effect"),
-    Column("95% interval", kind="word"),
-    Column("Verdict", kind="word"),
-)
+_OUTCOME = (Column("Effect"), Column("95% interval", kind="word"), Column("Verdict", kind="word"))
 
 
 def _scale(experiment: Experiment) -> str:
@@ -66,23 +82,24 @@ def _words(claim: Row) -> str:
     return f"{claim['words']} ({claim['source']})" if claim["source"] else str(claim["words"])
 
 
-def _place(cell: Row) -> str:
-    return "; ".join(filter(None, [cell["experiment"], cell["cell"], cell["problem"]]))
+def _number(row: Row) -> labels.Metric:
+    """Three digits, where a table of means would round a bound onto the wrong side of its threshold."""
+    return labels.Metric("", "" if row["measure"] == "ratio" else labels.metric(row["metric"]).unit)
+
+
+def _test(row: Row) -> Cell:
+    side, threshold = (">", row["above"]) if row["above"] is not None else ("<", row["below"])
+    rule = f"{row['measure']} {side} {threshold * _number(row).scale:g}".replace("-", labels.MINUS)
+    return Cell(f"{row['note'].rstrip('.') if row['note'] else labels.metric(row['metric']).label}: {rule}")
 
 
 def _outcome(row: Row, note: str = "") -> tuple[Cell, ...]:
-    metric = labels.metric(row["metric"])
-    # Three digits, where a table of means would round a bound onto the wrong side of its threshold.
-    number = labels.Metric("", "" if row["measure"] == "ratio" else metric.unit)
     effect, low, high = (
-        number.format(math.nan if row[name] is None else row[name], signed=row["measure"] == "difference")
+        _number(row).format(math.nan if row[name] is None else row[name], signed=row["measure"] == "difference")
         for name in ("effect", "low", "high")
     )
-    side, threshold = (">", row["above"]) if row["above"] is not None else ("<", row["below"])
-    rule = f"{row['measure']} {side} {threshold * number.scale:g}".replace("-", labels.MINUS)
-    test = f"{row['note'].rstrip('.') if row['note'] else metric.label}: {rule}"
     interval = labels.MISSING if row["low"] is None else f"[{low}, {high}]"
-    return Cell(test), Cell(effect), Cell(interval), Cell(row["verdict"], note=note, mark=row["verdict"])
+    return Cell(effect), Cell(interval), Cell(row["verdict"], note=note, mark=row["verdict"])
 
 
 def reference_tables(results: Results, experiments: list[Experiment]) -> Iterator[Table]:

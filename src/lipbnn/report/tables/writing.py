@@ -1,7 +1,7 @@
 """The tables rule: which tables a study has, in which order, and under which file names."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from pathlib import Path
 
 from lipbnn.files import write_json, write_text
@@ -22,6 +22,8 @@ _OF_A_SECTION = (
     scores.calibration_tables,
     scores.uncertainty_tables,
 )
+_BESIDE_A_PAPER = ("published", "timing", "norms")
+"""The same numbers are news when other published ones stand beside them."""
 
 
 def write_tables(folder: Path) -> None:
@@ -44,7 +46,7 @@ def make_tables(results: Results) -> dict[str, Table]:
     sections = grouped(experiments, lambda experiment: experiment.report["section"])
     tables = [
         *verdicts.claims_tables(results, experiments),
-        *(table for section, members in sections.items() for table in _section_tables(members, section)),
+        *_without_repeats(list(_section_tables(members, section)) for section, members in sections.items()),
         *verdicts.reference_tables(results, experiments),
         *(table for section, members in sections.items() for table in origins.settings_tables(members, section)),
     ]
@@ -56,6 +58,16 @@ def make_tables(results: Results) -> dict[str, Table]:
         seen[stem] += 1
         named[f"{stem}-{seen[stem]}" if total[stem] > 1 else stem] = table
     return named
+
+
+def _without_repeats(sections: Iterable[list[Table]]) -> Iterator[Table]:
+    """Experiments share runs. A section loses a kind of table if earlier ones of that kind have all its numbers."""
+    shown: dict[str, set[Hashable]] = {}
+    for tables in sections:
+        news = {t.kind for t in tables if t.kind in _BESIDE_A_PAPER or not t.facts <= shown.get(t.kind, set())}
+        for table in [table for table in tables if table.kind in news] or tables[:1]:
+            shown.setdefault(table.kind, set()).update(table.facts)
+            yield table
 
 
 def _section_tables(experiments: list[Experiment], section: str) -> Iterator[Table]:

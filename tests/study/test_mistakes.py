@@ -36,6 +36,7 @@ IN_AN_EXPERIMENT = [
     ("prior_variance: 1e999", "prior_variance", "finite"),
     ("seed: []", "seed", "at least one value"),
     ("seed: [1, 2], grid: {seed: 3}", "seed", "also an axis"),
+    ("attacks: {method: fgsm, epsilon: 8}", "attacks.epsilon", "For 8/255, write 0.0313725."),
     ("model: lenett", "model", "Did you mean 'lenet'?"),
     ("model: [mlp, lenet]", "model", "make it an axis"),
     ("model: {options: {a: 1}}", "model.options", "mlp-small takes no options"),
@@ -139,6 +140,29 @@ def test_a_mistake_in_the_file_is_one_line(refusal, text, expected):
 def test_what_lies_just_inside_a_limit_passes(write, experiment, keys):
     write("parts.py", "try:\n    from mine import net\nexcept ImportError:\n    pass")
     assert len(experiment(keys).cells) == 1
+
+
+@pytest.mark.parametrize(
+    ("part", "source", "refused"),
+    [
+        ("penalty", "def own(layers, generator, scale=1): ...", "Did you mean 'scale'?"),
+        ("model", "def own(shape, classes, *, scale=1): ...", "Did you mean 'scale'?"),
+        ("prior", "class own:\n  def __init__(self, variance, scale=1): ...", "Did you mean 'scale'?"),
+        ("prior", "class own:\n  def __init__(self, variance): ...", "Add it to the signature."),
+        ("prior", "class own:\n  def __init__(self, variance, scal): ...", None),
+        ("prior", "class own(Base): ...", None),
+        ("penalty", "def own(layers, generator, **options): ...", None),
+        ("penalty", "@wrap\ndef own(layers, generator): ...", None),
+        ("penalty", "def own(layers, generator): ...\nown = wrap(own)", None),
+    ],
+)
+def test_a_plug_ins_options_are_checked_where_its_source_tells(write, plan, refusal, part, source, refused):
+    write("own.py", source)
+    study = f"experiments: {{e: {{{part}: {{name: own.py:own, options: {{scal: 2}}}}}}}}"
+    if refused:
+        assert refusal(study).endswith(f"{part}.options.scal: own.py:own has no such parameter. {refused}")
+    else:
+        assert plan(study).runs
 
 
 def test_lenet_needs_twelve_pixels(monkeypatch, experiment, refusal):

@@ -1,16 +1,19 @@
 """Mistakes that lie between settings, or between settings and data, and would otherwise surface in a job."""
 
 from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import TypeVar
 
 from lipbnn.data.extent import Extent
 from lipbnn.settings.attack import Attack
-from lipbnn.settings.base import Settings
+from lipbnn.settings.base import Settings, suggest
 from lipbnn.settings.component import Component, plugin_parts
 from lipbnn.settings.data import DataSettings
+from lipbnn.settings.model import PriorSettings
 from lipbnn.settings.run import short_name
 from lipbnn.settings.study import OPTIONS, ExperimentSettings
 from lipbnn.study.places import Place
+from lipbnn.study.plugins import option_names
 from lipbnn.study.validation import validate
 
 Where = Callable[..., Place]
@@ -65,8 +68,15 @@ def check_model(settings: ExperimentSettings, extent: Extent, dataset: str, wher
 
 
 def with_checked_options(part: C, where: Where, *keys: str | int) -> C:
-    """A built-in model, prior or penalty with its options checked. A default is left out, so it names no new run."""
-    if not part.options or plugin_parts(part.name):
+    """A model, prior or penalty with its options checked. A built-in default is left out, so it names no new run."""
+    if not part.options:
+        return part
+    if plugin := plugin_parts(part.name):
+        known = option_names(Path(plugin[0]), plugin[1], given=1 if isinstance(part, PriorSettings) else 2)
+        for key in part.options:
+            if known is not None and key not in known:
+                advice = suggest(key, known) if known else "Add it to the signature."
+                raise where(*keys, "options", key).error(f"{part.name} has no such parameter. {advice}")
         return part
     section: type[Settings] | None = OPTIONS.get(part.name)
     if section is None:
@@ -86,6 +96,10 @@ def check_attacks(attacks: Iterable[tuple[int, Attack]], where: Where) -> None:
         if name == "strongest":
             raise where("attacks", entry).error("'strongest' names the best of all attacks. Rename your function.")
         for epsilon in attack.epsilon:
+            if epsilon > 1:
+                raise where("attacks", entry, "epsilon").error(
+                    f"should be at most 1, as images lie in [0, 1]. For {epsilon:g}/255, write {epsilon / 255:.6g}."
+                )
             row = (name, epsilon, attack.clip, attack.gradient, attack.steps, attack.prediction)
             if row in first:
                 raise where("attacks", entry).error(

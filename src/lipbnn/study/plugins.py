@@ -1,6 +1,7 @@
 """Finding a user's `file.py:object` without running the file."""
 
 import ast
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,28 @@ def with_plugins_found(content: Any) -> Any:
         _check(file, parts[1], content.place)
         return content.place.word(f"{file}:{parts[1]}")
     return content
+
+
+def option_names(file: Path, name: str, given: int) -> list[str] | None:
+    """The parameters that follow the `given` ones, which lipbnn passes. None if the source does not tell."""
+    return _option_names(file.read_bytes(), name, given)
+
+
+@cache
+def _option_names(source: bytes, name: str, given: int) -> list[str] | None:
+    found = _definition(ast.parse(source), name)
+    if isinstance(found, ast.ClassDef):
+        found, given = _definition(found, "__init__"), given + 1
+    if not isinstance(found, ast.FunctionDef) or found.args.kwarg:
+        return None
+    positional = [*found.args.posonlyargs, *found.args.args]
+    return [parameter.arg for parameter in (*positional[given:], *found.args.kwonlyargs)]
+
+
+def _definition(scope: ast.Module | ast.ClassDef, name: str) -> ast.FunctionDef | ast.ClassDef | None:
+    """The last word on `name`, if that is a plain definition. A decorator may change the signature."""
+    last = next((node for node in reversed(scope.body) if name in _bound_names(node)), None)
+    return last if isinstance(last, ast.FunctionDef | ast.ClassDef) and not last.decorator_list else None
 
 
 def _check(file: Path, name: str, place: Place) -> None:

@@ -51,6 +51,13 @@ def test_a_cancelled_group_is_one_fault_and_a_retry_mends_it(capfd):
     assert not watcher.failed
 
 
+def test_progress_counts_only_the_jobs_that_will_run(capfd):
+    watcher = Watcher(lambda: None, verbose=False, retries=0)
+    log(watcher, LogEvent.RUN_INFO, stats={"total": 2})
+    log(watcher, LogEvent.PROGRESS, done=2, total=9)
+    assert "2 of 2 jobs done" in capfd.readouterr().err
+
+
 def test_a_killed_job_is_named(capfd):
     log(Watcher(lambda: None, verbose=False, retries=0), LogEvent.JOB_ERROR, indent=False, **TRAIN)
     assert "train for weights: It ended without a word" in capfd.readouterr().err

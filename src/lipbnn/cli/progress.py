@@ -36,6 +36,7 @@ class Watcher(logging.Handler):
         self._relay = Relay(self._console.print)
         self._verbose = verbose
         self._retries = retries
+        self._total = 0
         self._complaints: list[str] = []
         self._told: set[str] = set()
         self._on_record = on_record
@@ -66,9 +67,10 @@ class Watcher(logging.Handler):
         fields = vars(record)
         match fields.get("event"):
             case LogEvent.RUN_INFO if "stats" in fields:
-                self._advance(0, fields["stats"]["total"])
-            case LogEvent.PROGRESS:
-                self._advance(fields["done"], fields["total"])
+                self._total = fields["stats"]["total"]
+                self._advance(0, self._total)
+            case LogEvent.PROGRESS:  # Its own total includes the jobs that --until leaves out.
+                self._advance(fields["done"], self._total or fields["total"])
             case LogEvent.JOB_FINISHED:
                 self.failed.discard(fields["job_id"])
             case LogEvent.GROUP_ERROR:

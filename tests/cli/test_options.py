@@ -35,6 +35,15 @@ def test_the_study_is_told_from_targets_and_values(words, config, targets):
     assert invocation.is_partial == bool(targets)
 
 
+def test_only_a_local_run_without_a_limit_of_its_own_has_no_rate_limit():
+    def limit(*words):
+        return read_options(list(words)).arguments.max_jobs_per_timespan
+
+    assert limit() is None
+    assert limit("--max-jobs-per-timespan", "3/1s").max_jobs == 3
+    assert limit("--profile", "slurm") is not None
+
+
 def test_config_overrides_a_config_file():
     Path("mine.yaml").write_text("threads: 2\ndevice: cuda\n")
     config = read_options(["--configfile", "mine.yaml", "--config", "device=cpu"]).config

@@ -61,6 +61,9 @@ def read_options(words: list[str]) -> Invocation:
     invocation = Invocation(parser, arguments, _read_config(arguments))
     if invocation.is_local and arguments.cores is None and arguments.jobs is None:
         arguments.cores = available_cpu_count()
+    if invocation.is_local and not any(word.startswith("--max-jobs-per") for word in words):
+        # The limit protects a cluster's queue. It leaves a timer behind for every job, which in time take a core.
+        arguments.max_jobs_per_timespan = None
     return invocation
 
 

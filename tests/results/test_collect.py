@@ -1,5 +1,4 @@
 import csv
-import gzip
 import json
 import re
 import socket
@@ -107,23 +106,15 @@ def test_provenance_counts_shared_jobs_once_and_names_no_place(finished, tmp_pat
     assert f'"{socket.gethostname()}"' not in json.dumps(provenance)
 
 
-@pytest.mark.parametrize("table", ["per_image", "history"])
-def test_large_tables_may_be_gzipped(finished, tmp_path, table):
+def test_only_the_bulky_files_may_be_absent(finished, tmp_path):
     results = collected(finished(), tmp_path)
-    whole, path = getattr(results, table), results.folder / f"{table}.csv"
-    path.with_suffix(".csv.gz").write_bytes(gzip.compress(path.read_bytes()))
-    path.unlink()
-    assert getattr(read_results(results.folder), table).equals(whole)
-
-
-def test_only_per_image_and_examples_may_be_absent(finished, tmp_path):
-    results = collected(finished(), tmp_path)
-    for name in ("per_image.csv", "examples.json", "history.csv"):
+    for name in ("per_image.csv", "examples.json", "history.csv", "metrics.csv"):
         (results.folder / name).unlink()
     assert results.per_image.query("attack == 'fgsm' and seed == 1").empty
     assert results.examples == []
-    with pytest.raises(LipbnnError, match=r"history\.csv does not exist"):
-        results.history.head()
+    assert results.history.empty
+    with pytest.raises(LipbnnError, match=r"metrics\.csv does not exist"):
+        results.metrics.head()
 
 
 class TestReference:

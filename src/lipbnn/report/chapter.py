@@ -5,6 +5,7 @@ A kernel imports this, so it needs neither pandas nor matplotlib.
 
 import base64
 import csv
+import re
 from collections.abc import Callable, Iterable
 from html import escape
 from pathlib import Path
@@ -119,13 +120,22 @@ class Chapter:
 
 
 def _series(word: str, items: list[Item], show: Callable[[Item], str], unfolded: int) -> Html:
-    folds = (fold(item["title"], show(item), f'<span class="next">{word}</span> ') for item in items[unfolded:])
+    folds = (fold(short_title(item), show(item), f'<span class="next">{word}</span> ') for item in items[unfolded:])
     return Html("".join([*map(show, items[:unfolded]), *folds]))
 
 
 def _title(word: str, item: Item) -> str:
     """The page gives the number, because only it knows what comes before."""
-    return f'<b class="number">{word}</b> <b>{_sentence(item["title"])}</b>'
+    return f'<b class="number">{word}</b> <b>{_sentence(short_title(item))}</b>'
+
+
+def short_title(item: Item) -> str:
+    """Without the section's title, for an item that stands under it. The settings stand in a chapter of their own."""
+    title, section = str(item["title"]), item["section"]
+    rest = re.fullmatch(rf"{re.escape(section)}(?:[:,]|(?<=[?!.:])) (.+)", title)
+    if not rest or item["kind"] == "settings":
+        return title
+    return rest[1][0].upper() + rest[1][1:] if rest[1][0].isascii() else rest[1]
 
 
 def _sentence(title: str) -> str:

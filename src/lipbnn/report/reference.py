@@ -1,28 +1,28 @@
 """Making a reference: a finished study's results in a form that is small enough to commit and reads well on a forge."""
 
-import gzip
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
+
+import pandas as pd
 
 from lipbnn.errors import LipbnnError
 from lipbnn.files import read_json, write_json, write_text
+from lipbnn.report.chapter import Item, short_title
 from lipbnn.report.tables.formats import escape_markdown
 from lipbnn.results import columns
+from lipbnn.results.csv_files import read_csv, write_csv
 from lipbnn.results.reading import Results, read_results
 
-FORMATS = {"tables": ("md", "csv", "tex"), "figures": ("png",)}
-COMPRESSED = ("history.csv",)
-LEFT_OUT = ("examples.json", "per_image.csv")
-"""These are bulky, and figures show them."""
-SHOWN = ("metrics", "attacks", "published", "timing", "bracket", "certificate")
+FORMATS = {"tables": ("csv", "tex"), "figures": ("png",)}
+"""The README has every table as Markdown."""
+MINOR = r"adversarial_(brier|ece|\w+_uncertainty)"
+"""Half of the rows of `metrics.csv`. Tables show them only for an experiment that keeps scores per image."""
+SHOWN = ("metrics", "attacks", "published", "timing", "masking", "bracket", "certificate")
 """The kinds of table that the README shows open. The others are folded."""
 COPYING_SECONDS = 2
 """A copy of a finished study has its time stamps in any order, but close together."""
-
-Item = dict[str, Any]
 
 
 def publish(folder: Path, target: Path) -> None:
@@ -83,28 +83,37 @@ def _files(part: str, items: list[Item]) -> list[str]:
 
 
 def _assemble(results: Results, target: Path) -> None:
+    """Without the history, the scores per image and the example images: they are bulky, and figures show them."""
     folder = results.folder
     items = {part: _items(folder, part) for part in FORMATS}
     for part in FORMATS:
         write_json(target / part / "index.json", read_json(folder / part / "index.json") | {"items": items[part]})
         for name in _files(part, items[part]):
             shutil.copyfile(folder / name, target / name)
-    for name in set(columns.FILES) - set(LEFT_OUT):
-        content = (folder / name).read_bytes()
-        if name == "reference.csv":
-            content = content.partition(b"\n")[0] + b"\n"
-        if name in COMPRESSED:
-            name, content = f"{name}.gz", gzip.compress(content, mtime=0)
-        (target / name).write_bytes(content)
+    for name in ("claims.csv", "claim_cells.csv", "provenance.json"):
+        shutil.copyfile(folder / name, target / name)
+    write_csv(target / "metrics.csv", _main_metrics(results))
+    write_csv(target / "reference.csv", results.reference[:0])
+    write_json(target / "study.json", results.study, indent=None)
     write_text(target / "README.md", "\n\n".join(filter(None, _readme(results, **items))) + "\n")
+
+
+def _main_metrics(results: Results) -> pd.DataFrame:
+    detailed = [
+        name
+        for name, experiment in results.study["experiments"].items()
+        if any(attack["per_image"] for attack in experiment["settings"]["attacks"])
+    ]
+    rows = read_csv(results.folder / "metrics.csv", text=list(results.metrics))  # As text, so that no digit changes.
+    return rows[~rows["metric"].str.fullmatch(MINOR) | rows["experiment"].isin(detailed)]
 
 
 def _readme(results: Results, tables: list[Item], figures: list[Item]) -> Iterator[str]:
     def table(item: Item) -> str:
         text = (results.folder / "tables" / f"{item['name']}.md").read_text(encoding="utf-8").strip()
+        title, body = escape_markdown(short_title(item)), text.split("\n\n", 1)[1]
         if item["kind"] in (*SHOWN, "claims"):
-            return text
-        title, body = text.removeprefix("### ").split("\n\n", 1)
+            return f"### {title}\n\n{body}"
         return f"<details><summary>\n\n{title}\n\n</summary>\n\n{body}\n\n</details>"
 
     yield f"# {escape_markdown(results.study['title'] or results.study['name'])}"
@@ -146,7 +155,7 @@ def _origin(results: Results) -> Iterator[str]:
         rows.append([*(escape_markdown(str(shown.get(key, "unknown"))) for key in keys), f"{jobs['seconds'] / 60:.1f}"])
     yield "\n".join(f"| {' | '.join(row)} |" for row in rows)
     yield (
-        "Every number is in [metrics.csv](metrics.csv), and versions and data hashes are in "
-        "[provenance.json](provenance.json). [tables/](tables) has each table as Markdown, CSV and LaTeX, and "
-        "[figures/](figures) each figure as PNG. A run of the study also writes them as PDF."
+        "The numbers are in [metrics.csv](metrics.csv), and versions and data hashes are in "
+        "[provenance.json](provenance.json). [tables/](tables) has each table as CSV and LaTeX, and "
+        "[figures/](figures) each figure as PNG."
     )

@@ -24,7 +24,7 @@ def write_csv(path: Path, frame: pd.DataFrame) -> None:
 def read_csv(
     path: Path, text: Iterable[str] = (), required: Iterable[str] = (), rows: int | None = None
 ) -> pd.DataFrame:
-    """Read what `write_csv` wrote, gzipped or not. Only an empty cell is missing; the `text` columns stay text."""
+    """Read what `write_csv` wrote. Only an empty cell is missing; the `text` columns stay text."""
     try:
         frame = pd.read_csv(
             path,

@@ -32,15 +32,11 @@ class Results:
 
     @cached_property
     def history(self) -> pd.DataFrame:
-        return self._table("history.csv", ("experiment", "run", "epoch"))
+        return self._bulky_table("history.csv", ("run", "epoch"))
 
     @cached_property
     def per_image(self) -> pd.DataFrame:
-        """Has no rows if the folder is a reference that leaves this large file out."""
-        if self._path("per_image.csv").exists():
-            return self._table("per_image.csv", PER_IMAGE)
-        axes = [columns.axis_column(axis, PER_IMAGE) for axis in self.coordinates]
-        return pd.DataFrame(columns=["experiment", *axes, *PER_IMAGE])
+        return self._bulky_table("per_image.csv", PER_IMAGE)
 
     @cached_property
     def reference(self) -> pd.DataFrame:
@@ -74,13 +70,15 @@ class Results:
                 kept = others
         return kept
 
-    def _path(self, name: str) -> Path:
-        """A reference may keep a large table gzipped."""
-        plain, packed = self.folder / name, self.folder / f"{name}.gz"
-        return packed if packed.exists() and not plain.exists() else plain
+    def _bulky_table(self, name: str, required: tuple[str, ...]) -> pd.DataFrame:
+        """Has no rows if the folder is a reference, which leaves such files out."""
+        if (self.folder / name).exists():
+            return self._table(name, required)
+        axes = [columns.axis_column(axis, required) for axis in self.coordinates]
+        return pd.DataFrame(columns=["experiment", *axes, *required])
 
     def _table(self, name: str, required: tuple[str, ...]) -> pd.DataFrame:
-        path = self._path(name)
+        path = self.folder / name
         header = read_csv(path, required=required, rows=0).columns
         axes = [axis for axis, kind in self.study["coordinates"].items() if kind == "text"]
         labels = [f"{axis}_axis" if f"{axis}_axis" in header else axis for axis in axes]

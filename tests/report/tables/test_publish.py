@@ -33,10 +33,14 @@ def test_a_reference_is_readable_and_shows_its_origin_tables_and_figures(everyth
     publish(finished, target)
     assert not [name for name in contents(target) if name.endswith((".html", ".pdf", "timestamp"))]
     ours, theirs = read_results(finished), read_results(target)
-    assert theirs.metrics.equals(ours.metrics) and theirs.history.equals(ours.history)
+    minor = ["adversarial_brier", "adversarial_ece"]
+    minor += [f"adversarial_{part}_uncertainty" for part in ("total", "aleatoric", "epistemic")]
+    assert theirs.metrics.equals(ours.metrics[~ours.metrics["metric"].isin(minor)].reset_index(drop=True))
+    assert theirs.study == ours.study and theirs.history.empty and not ours.history.empty
 
     readme = (target / "README.md").read_text(encoding="utf-8")
     assert readme.startswith("# All &lt;of&gt; it") and "c0ffee" in readme and "Abacus" in readme
+    assert "### MNIST, beside the paper" in readme and "Prior variance: settings" in readme
     assert "![A \\[b\\]](figures/curve.png)" in readme
     assert all(everything.text(name, "md").split("\n\n")[1] in readme for name in everything.items)
     assert all((target / link).exists() for link in re.findall(r"\]\((.*?)\)", readme))

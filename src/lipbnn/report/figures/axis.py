@@ -3,6 +3,7 @@
 import textwrap
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -23,7 +24,7 @@ BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY = (
     "#555555",
 )
 _NOMINAL = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY)
-_DATA_SETS = (GREEN, PURPLE, SKY, GREY, RED, ORANGE, BLUE)
+_DATA_SETS = (RED, SKY, GREY, GREEN, PURPLE, ORANGE, BLUE)
 """Another order, so that a data set does not look like the recipe or the prior of the next figure."""
 
 
@@ -76,8 +77,10 @@ class Axis:
         each = max(room // len(shown) - 1, 1)
         names = [self.names[value] for value in shown]
         slant: dict[str, Any] = {}
-        if all(len(word) <= each for name in names for word in name.split()):
-            names = [wrap(name, each) for name in names]
+        widths = [max(map(len, name.replace(".", "").split()), default=0) for name in names]
+        # A long label may reach into the room that a short neighbour leaves.
+        if all(left + right <= 2 * (room / len(shown) - 1) for left, right in pairwise([*widths, widths[-1]])):
+            names = [textwrap.fill(name, each, break_long_words=False, break_on_hyphens=False) for name in names]
         else:
             names, slant = (
                 [wrap(name, 14) for name in names],

@@ -47,14 +47,15 @@ def margin(sweep: Sweep) -> Drawing | None:
         labels.metric("posterior_lipschitz_linf").label: constants,
         "Margin / constant": paired.assign(value=paired["value"] / paired["~other"]),
     }
-    radius = "Robustness radius, L∞"
+    radius = "Median robustness radius, L∞"
     if set(_RADII.names) <= set(sweep.per_image):
         keys = [axis.column for axis in sweep.axes]
-        quantities[radius] = sweep.per_image.melt(keys, list(_RADII.names), _RADII.column)
+        medians = sweep.per_image.groupby([*keys, "seed"])[list(_RADII.names)].median().reset_index()
+        quantities[radius] = medians.melt(keys, list(_RADII.names), _RADII.column)
     quantities = {label: rows for label, part in quantities.items() if len(rows := part.dropna(subset="value"))}
     everything = pd.concat([rows.assign(**{"~label": label}) for label, rows in quantities.items()], ignore_index=True)
     panels = [
-        Panel(name, label, own.dropna(axis="columns", how="all"), per_image=label == radius)
+        Panel(name, label, own.dropna(axis="columns", how="all"), from_zero=True)
         for name, group in sweep.groups(everything, after=2)
         for label, own in group.groupby("~label", sort=False)
     ]
@@ -68,8 +69,6 @@ def margin(sweep: Sweep) -> Drawing | None:
             "The ratio is left out where the constant is as good as zero." if collapsed.any() else "",
             sweep.main.note,
             sweep.spread,
-            "The radius is bounded image by image, and shown by its median and quartiles over images and seeds."
-            if with_radii
-            else "",
+            "The radius is bounded image by image, and each run gives its median." if with_radii else "",
         ],
     )

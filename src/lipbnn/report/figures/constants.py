@@ -41,14 +41,13 @@ def constant(sweep: Sweep) -> Drawing | None:
 def tradeoff(sweep: Sweep) -> Drawing | None:
     """Accuracy and loss against the constant, one point per run."""
     constants = sweep.rows("posterior_lipschitz_l2")
-    if constants.empty or not sweep.varies:
+    attacked, threat = sweep.strongest("adversarial_accuracy")
+    if constants.empty or attacked.empty or not sweep.varies:
         return None
-    outcomes = {"clean_accuracy": sweep.rows("clean_accuracy")}
     # The adaptive attack leaves an image once it is broken, so its loss says nothing about the network.
     with_loss = not (sweep.metrics["attack"] == "adaptive").any()
-    for name in ("adversarial_accuracy", "adversarial_loss")[: 1 + with_loss]:
-        outcomes[name], threat = sweep.strongest(name)
-    rows = sweep.beside(pd.concat([part for part in outcomes.values() if len(part)]), constants)
+    outcomes = [sweep.rows("clean_accuracy"), attacked, *[sweep.strongest("adversarial_loss")[0]] * with_loss]
+    rows = sweep.beside(pd.concat(outcomes), constants)
     panels = [
         Panel(name, labels.metric(metric).label, own)
         for name, group in sweep.groups(rows, after=2)
@@ -60,19 +59,20 @@ def tradeoff(sweep: Sweep) -> Drawing | None:
         options.pop("dashes", None)
         sns.scatterplot(panel.rows, x="~other", y="value", s=20, ax=plot, **options)
         log_scale(plot, "x", constants["value"])
+        plot.update_datalim([(constants["value"].min(), 0), (constants["value"].max(), 0)], updatey=False)
         plot.autoscale(axis="x")
         plot.set_xlabel(labels.metric("posterior_lipschitz_l2").label)
 
     figure = grid(panels, rows["metric"].nunique(), draw)
     legend(figure, sweep.main, sweep.second, lines=False)
-    attacked = (
+    expected = (
         f"The attack is the strongest at {threat}. If a small constant brought robustness, adversarial accuracy "
         f"would fall{' and the loss would rise' * with_loss} from left to right."
     )
     return Drawing(
         figure,
         "Accuracy against the Lipschitz constant",
-        ["Each point is one run. Clean accuracy shows what a small constant costs.", attacked if threat else ""],
+        ["Each point is one run. Clean accuracy shows what a small constant costs.", expected],
     )
 
 

@@ -9,8 +9,8 @@ from lipbnn.report.figures.sweep import Sweep
 _LABELS = {
     "clean_accuracy": labels.metric("clean_accuracy").label,
     "adversarial_accuracy": labels.metric("adversarial_accuracy").label,
-    "posterior_lipschitz_l2": "Lipschitz constant, L₂",
-    "negative_elbo": labels.metric("negative_elbo").label,
+    "posterior_lipschitz_l2": "Lipschitz constant",
+    "negative_elbo": "Negative ELBO",
 }
 METRICS = tuple(_LABELS)
 
@@ -23,7 +23,7 @@ def overview(sweep: Sweep) -> Drawing | None:
         return None
     rows = pd.concat([attacked if metric == "adversarial_accuracy" else sweep.rows(metric) for metric in METRICS])
     panels = [
-        Panel(name, _LABELS[str(metric)], own)
+        Panel(name, _LABELS[str(metric)], own, from_zero=True)
         for name, group in sweep.groups(rows, after=2)
         for metric, own in group.groupby("metric", sort=False)
     ]
@@ -35,8 +35,9 @@ def overview(sweep: Sweep) -> Drawing | None:
         [
             f"Adversarial accuracy is under each run's strongest attack at {threat}. Read it beside clean accuracy: "
             "no attack can move a network that ignores its input.",
-            "The constant is the posterior's, over pairs of test images." * ("posterior_lipschitz_l2" in shown),
-            "Under the same prior, the lower negative ELBO marks the better posterior." * ("negative_elbo" in shown),
+            "The constant is the posterior's in L₂, over pairs of test images." * ("posterior_lipschitz_l2" in shown),
+            "Under the same prior, the lower negative ELBO per image marks the better posterior."
+            * ("negative_elbo" in shown),
             sweep.main.note,
             sweep.spread,
         ],

@@ -57,8 +57,8 @@ class Panel:
     rows: pd.DataFrame
     logarithmic: bool = False
     """Use a logarithmic scale if the values span about a decade or more."""
-    per_image: bool = False
-    """The rows are images, not seeds: show their median and quartiles."""
+    from_zero: bool = False
+    """For a quantity whose changes a cut axis would overstate."""
 
 
 def grid(panels: Sequence[Panel], across: int, draw: Callable[[Axes, Panel], None], height: float = 2.0) -> Figure:
@@ -77,6 +77,8 @@ def grid(panels: Sequence[Panel], across: int, draw: Callable[[Axes, Panel], Non
             plot.set_ylabel("" if repeated else wrap(panel.label, 24))
             if panel.logarithmic:
                 log_scale(plot, "y", pd.concat([other.rows["value"] for other in shown if other.label == panel.label]))
+            if panel.from_zero:
+                plot.update_datalim([(0, 0)], updatex=False)
             if first.setdefault(panel.label, plot) is not plot:
                 plot.sharey(first[panel.label])
     for plot in first.values():
@@ -128,11 +130,7 @@ def curves(panels: Sequence[Panel], across: int, x: Axis, hue: Axis | None, styl
 def _summary(panel: Panel, keys: list[str]) -> pd.DataFrame:
     """Each point and the ends of its spread. Seaborn would find them too, in a Python loop over the points."""
     values = panel.rows.groupby(keys, sort=False)["value"]
-    if panel.per_image:
-        parts = {"middle": values.median(), "low": values.quantile(0.25), "high": values.quantile(0.75)}
-    else:
-        parts = {"middle": values.mean(), "low": values.min(), "high": values.max()}
-    return pd.DataFrame(parts).reset_index()
+    return values.agg(middle="mean", low="min", high="max").reset_index()
 
 
 def encoding(rows: pd.DataFrame, hue: Axis | None, style: Axis | None) -> dict[str, Any]:

@@ -1,20 +1,16 @@
-"""Published numbers: reading them, finding the one that answers to a measurement, and the rule for a miss."""
+"""Published numbers: finding the one that answers to a measurement, and the rule for a miss."""
 
-import csv
-import io
 import logging
 import math
-from dataclasses import dataclass, replace
-from decimal import Decimal, InvalidOperation
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 from lipbnn import shipped
-from lipbnn.errors import LipbnnError
 from lipbnn.report import labels
 from lipbnn.report.tables.measurements import Experiment, Measurement, grouped
 from lipbnn.report.tables.table import Cell
-from lipbnn.settings.base import respell, suggest
+from lipbnn.settings.base import respell
+from lipbnn.study.published import Number, read_numbers
 
 POINTS = 3
 FACTOR = 1.5
@@ -26,15 +22,8 @@ WITH_PENALTY = ">0"
 """As a value of `sebr_lambda`: whichever positive λ an experiment has, if it has just one."""
 
 
-@dataclass(frozen=True)
-class Published:
-    source: str
-    metric: str
-    where: dict[str, str]
-    """Columns of `metrics.csv` with the values that they must have."""
-    value: Decimal
-    """A decimal, because its digits say how it was rounded."""
-    spread: Decimal | None
+class Published(Number):
+    """A paper's number, as a table shows it and holds ours against it."""
 
     def cell(self) -> Cell:
         shift = 2 if labels.metric(self.metric).unit == "%" else 0
@@ -60,37 +49,7 @@ def marked(cell: Cell, missed: bool) -> Cell:
 def read_published(name: str) -> list[Published]:
     """The rows of `studies/published/NAME.csv`, or of the CSV file at the path `name`."""
     path = Path(name) if Path(name).suffix else shipped.ROOT / "studies" / "published" / f"{name}.csv"
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-    except (OSError, UnicodeError) as error:
-        raise LipbnnError(f"Cannot read the published numbers in {path} as UTF-8 text: {error}.") from error
-    delimiter = ";" if ";" in text.partition("\n")[0] else ","
-    reader = csv.DictReader(io.StringIO(text), delimiter=delimiter, restval="")
-    if not {"metric", "value"} <= {column.strip() for column in reader.fieldnames or ()}:
-        raise LipbnnError(f"{path} needs the columns `metric` and `value` in its first line.")
-    return [_row(row, path, reader.line_num) for row in reader if any(row.values())]
-
-
-def _row(row: dict[Any, Any], path: Path, line: int) -> Published:
-    if None in row:
-        raise LipbnnError(f"{path}, line {line}: more cells than headings. Put text with a comma in quotes.")
-    where = {column.strip(): text.strip() for column, text in row.items() if text.strip()}
-    metric, source = where.pop("metric", ""), where.pop("source", path.name)
-    if metric not in labels.METRICS and not metric.startswith(("norm_", "bound_")):
-        raise LipbnnError(f"{path}, line {line}: there is no metric '{metric}'. {suggest(metric, labels.METRICS)}")
-    value, spread = _number(where.pop("value", ""), path, line), where.pop("spread", "")
-    if labels.metric(metric).unit == "%" and not 0 <= value <= 1:
-        raise LipbnnError(f"{path}, line {line}: {metric} is {value}. Give accuracies as fractions, from 0 to 1.")
-    return Published(source, metric, where, value, _number(spread, path, line) if spread else None)
-
-
-def _number(text: str, path: Path, line: int) -> Decimal:
-    try:
-        if (number := Decimal(text.replace(",", ".") if text.count(",") == 1 else text)).is_finite():
-            return number
-    except InvalidOperation:
-        pass
-    raise LipbnnError(f"{path}, line {line}: '{text}' is not a number.")
+    return [Published(*number) for number in read_numbers(path)]
 
 
 def counterparts(experiment: Experiment) -> dict[Measurement, Published]:

@@ -24,7 +24,7 @@ CHECKS = {
     "zero_gradients": ("Zero gradients", "the gradient is zero on correctly classified images"),
     "huge_epsilon": ("Huge ε", "accuracy is left at ε = 1, where any image can be reached"),
 }
-_CALIBRATION = ("clean_accuracy", "nll", "brier", "ece", "negative_elbo", "margin", "logit_margin")
+_CALIBRATION = ("clean_accuracy", "nll", "brier", "ece", "negative_elbo", "logit_margin")
 _UNCERTAINTY = {
     "total_uncertainty": Column("Total", "Uncertainty (nats)"),
     "aleatoric_uncertainty": Column("Aleatoric", "Uncertainty (nats)"),
@@ -88,8 +88,8 @@ def calibration_tables(experiments: list[Experiment], section: str) -> Iterator[
             titled(section, "calibration, ELBO and margin"),
             found,
             "On clean images. Lower is better for the negative log-likelihood, Brier score, calibration error and "
-            "negative ELBO, which is taken on the training images. A margin is the largest output less the second "
-            "largest, averaged over the images.",
+            "negative ELBO, which is taken on the training images. The margin is the largest mean logit less the "
+            "second largest, averaged over the images.",
         )
 
 

@@ -11,8 +11,8 @@ experiments:
     title: MLP on MNIST
     description: >
       The runs of sebr-small under the authors' attacks and under the adaptive one, first with their threat model and
-      predictor, then clipped to [0, 1] and against the posterior predictive. The control has no penalty, but a prior
-      tight enough to match SEBR's clean accuracy on validation images.
+      predictor, then clipped to [0, 1] and against the posterior predictive. The control has no penalty, but a tighter
+      prior. It is a fair control only as far as its clean accuracy matches SEBR's, so check that first.
     extends: sebr-small.mlp-mnist
     data: {test_size: 1000}
     grid:

@@ -16,7 +16,7 @@ experiments:
     title: MLP on MNIST
     description: >
       Table 2 of the paper. The authors' code gives the settings of the MLP on MNIST. LeNet's settings and λ on
-      Fashion-MNIST are ours, chosen on validation images.
+      Fashion-MNIST are our guesses.
     extends: sebr-table2.mlp-mnist
     report: {published: sebr}
   mlp-fashion: {<<: *small, extends: sebr-table2.mlp-fashion, title: MLP on Fashion-MNIST, report: {published: sebr}}
@@ -29,7 +29,7 @@ experiments:
   mlp-adversarial:
     <<: *small
     title: MLP with adversarial training
-    description: Table 3 of the paper. The radius of the training attack is ours, chosen on validation images.
+    description: Table 3 of the paper. The radius of the training attack is our guess.
     extends: sebr.mlp-adversarial
     report: {published: sebr-adversarial}
   lenet-adversarial:

@@ -10,8 +10,8 @@ experiments:
   mlp-mnist:
     title: MLP on MNIST
     description: >
-      The authors' code gives the settings of the MLP on MNIST. LeNet's settings and λ on Fashion-MNIST are ours,
-      chosen on validation images.
+      The authors' code gives the settings of the MLP on MNIST. LeNet's settings and λ on Fashion-MNIST are our
+      guesses.
     dataset: mnist
     model: mlp-1200
     prior_variance: 0.01

@@ -100,7 +100,7 @@
   tests:
     - {protocol: audit, experiment: [audit-mlp-mnist, audit-mlp-fashion], metric: adversarial_accuracy, above: 0,
        where: {attack: strongest, clip: false, epsilon: [0.1, 0.16]}, each: experiment, treatment: {defence: sebr},
-       control: {defence: tight prior}, note: "At the medium ε, against a tighter prior at matched clean accuracy"}
+       control: {defence: tight prior}, note: "At the medium ε, against a tighter prior"}
 
 - id: sebr-epistemic
   words: SEBR lowers the epistemic uncertainty.

@@ -4,7 +4,7 @@ description: >
   The runs of the sebr-small study under an adaptive attack, masking checks and a control. They train for a fifth of
   the paper's epochs with one sample per step, and a verdict is about these runs. To save time, the adaptive attack
   has one start and three samples per gradient, so the true accuracies can only be lower.
-cost: 70 min on two cores after sebr-small
+cost: about 70 min on two cores after sebr-small
 include: [sebr-small]
 experiments:
   audit-mlp-mnist:

@@ -3,7 +3,7 @@ title: A first look at prior variance and SEBR
 description: >
   A small grid on the 5,000 MNIST digits that come with the installation. It shows every stage of the workflow.
   It is far smaller than either paper's experiments, so its numbers say nothing about their claims.
-cost: 3 min on two cores, no network
+cost: 1 min on two cores, no network
 experiments:
   demo:
     title: Prior variance against SEBR

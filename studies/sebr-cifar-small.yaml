@@ -3,7 +3,7 @@ title: SEBR on CIFAR, with shorter training
 description: >
   A check that the Bayesian VGG16 learns with and without the penalty: 5,000 training images, one seed and the
   schedule compressed to 60 epochs. It is too small to test a claim.
-cost: 2 min on a GPU
+cost: a GPU
 experiments:
   vgg16:
     title: Does VGG16 learn?

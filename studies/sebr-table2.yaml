@@ -4,7 +4,7 @@ description: >
   The main table of Zhang et al., "Robust Bayesian Neural Networks by Spectral Expectation Bound Regularization", at
   the paper's scale. The attacks follow the authors' code: they use the mean network's gradient, are not clipped to
   [0, 1], and are scored on the mean logits of five samples.
-cost: 10 min on a GPU
+cost: a GPU or a cluster
 claims: [sebr]
 experiments:
   mlp-mnist:

@@ -3,7 +3,7 @@ title: Choosing what the SEBR paper omits
 description: >
   At the scale of sebr-small, on 5,000 held-out training images, with a seed that no other study uses. Each
   experiment states the rule by which its setting is chosen.
-cost: 4 min on a GPU
+cost: about 1.7 h on two cores
 experiments:
   mlp-lambda:
     <<: &held-out

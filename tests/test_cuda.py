@@ -14,7 +14,7 @@ from lipbnn.settings.attack import METHODS, AttackSettings
 from lipbnn.settings.evaluation import AttackEvaluation, CertificateEvaluation, LipschitzEvaluation, TimingEvaluation
 from lipbnn.settings.run import RunSettings
 from lipbnn.training import job
-from lipbnn.training.replay import fastest_step
+from lipbnn.training.replay import replayed_step
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
@@ -75,7 +75,7 @@ def test_the_penalty_and_its_gradient_in_the_stds_equal_the_cpus(new_trainer):
 def test_a_graph_does_what_the_steps_do_and_neither_waits_for_the_device(new_trainer, variant):
     plain, recorded = (new_trainer(SHAPE, device="cuda", **variant) for _ in range(2))
     batches = torch.arange(60, device="cuda").split(20)
-    for trainer, step in ((plain, plain.step), (recorded, fastest_step(recorded))):
+    for trainer, step in ((plain, plain.step), (recorded, replayed_step(recorded))):
         torch.cuda.set_sync_debug_mode("error")
         try:
             for epoch in (1, 2):

@@ -9,7 +9,7 @@ from lipbnn.training.augment import crop_and_flip
 from lipbnn.training.loop import train
 from lipbnn.training.optimizers import Optimizer, learning_rate
 from lipbnn.training.penalties import Layer, sebr
-from lipbnn.training.replay import fastest_step
+from lipbnn.training.replay import replayed_step
 
 
 def forward(images, flat):
@@ -116,7 +116,7 @@ def test_each_augmented_image_is_a_crop_or_its_mirror_image(blobs):
 )
 def test_a_replayed_step_gives_the_same_bytes(new_trainer, variant):
     plain, recorded = new_trainer(**variant), new_trainer(**variant)
-    replay = fastest_step(recorded)
+    replay = replayed_step(recorded)
     assert replay != recorded.step
     for trainer, step in ((plain, plain.step), (recorded, replay)):
         trainer.reseed(1)

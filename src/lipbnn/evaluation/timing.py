@@ -10,7 +10,7 @@ from lipbnn.evaluation.record import Record, Subject
 from lipbnn.model.device import allow_tf32
 from lipbnn.settings.evaluation import TimingEvaluation
 from lipbnn.settings.run import RunSettings, short_name
-from lipbnn.training.replay import Step, fastest_step
+from lipbnn.training.replay import Step, replayed_step
 from lipbnn.training.trainer import Trainer
 
 ANY_LAMBDA = 0.01
@@ -41,7 +41,7 @@ def evaluate(subject: Subject, evaluation: TimingEvaluation) -> Record:
 def _step(subject: Subject, run: RunSettings) -> Step:
     trainer = Trainer(run, subject.x_train, subject.y_train, subject.posterior.network.classes)
     trainer.network.train()
-    return fastest_step(trainer)
+    return replayed_step(trainer)
 
 
 def _seconds(step: Step, batch: torch.Tensor) -> float:

@@ -43,20 +43,29 @@ def apply_many(layers: Sequence[DenseLayer], inputs: Tensor) -> Tensor:
 
 
 def apply_local(
-    means: Sequence[DenseLayer], stds: Sequence[DenseLayer], inputs: Tensor, samples: int, generator: torch.Generator
+    means: Sequence[DenseLayer],
+    variances: Sequence[DenseLayer],
+    inputs: Tensor,
+    samples: int,
+    generator: torch.Generator,
 ) -> Tensor:
     """Local reparameterisation: draw each pre-activation from N(Mx + m, A²x² + a²). Shapes as in `apply_many`.
 
     The moments of inputs that the samples share are computed once.
     """
-    for mean, std in zip(means, stds, strict=True):
+    for mean, variance in zip(means, variances, strict=True):
         center = linear(inputs, mean.weight, mean.bias)
         floor = center.new_full(center.shape[-1:], VARIANCE_FLOOR)
-        bias_variance = floor if std.bias is None else torch.addcmul(floor, std.bias, std.bias)
-        spread = linear(_Square.apply(inputs), _Square.apply(std.weight), bias_variance).sqrt()
+        bias_variance = floor if variance.bias is None else floor + variance.bias
+        spread = linear(_Square.apply(inputs), variance.weight, bias_variance).sqrt()
         noise = normal_like(center, generator, samples) if center.dim() == 2 else normal_like(center, generator)
         inputs = _activate(torch.addcmul(center, spread, noise), mean.activation)
     return inputs
+
+
+def squared(layers: Sequence[DenseLayer]) -> list[DenseLayer]:
+    """Variances from standard deviations."""
+    return [DenseLayer(_Square.apply(w), None if b is None else _Square.apply(b), after) for w, b, after in layers]
 
 
 class _Square(torch.autograd.Function):

@@ -9,7 +9,7 @@ from torch.func import functional_call
 
 from lipbnn.errors import LipbnnError
 from lipbnn.model.architectures import ACTIVATIONS, Shape
-from lipbnn.model.dense import DenseLayer, apply_local, apply_many, apply_one
+from lipbnn.model.dense import DenseLayer, apply_local, apply_many, apply_one, squared
 from lipbnn.model.seeding import normal_like
 
 LINEAR_MAPS = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)
@@ -79,7 +79,19 @@ class Network(nn.Module):
         for index in self._trunk_slots.values():
             drawn[index] = torch.addcmul(means[index], stds[index], normal_like(means[index], generator, samples))
         features = self._sampled_features(images, drawn, samples)
-        return apply_local(self._dense(means), self._dense(stds), features, samples, generator)
+        return apply_local(self._dense(means), squared(self._dense(stds)), features, samples, generator)
+
+    def local_dense(
+        self,
+        images: Tensor,
+        means: Sequence[Tensor],
+        variances: Sequence[Tensor],
+        samples: int,
+        generator: torch.Generator,
+    ) -> Tensor:
+        """`local` for a dense network, from variances."""
+        inputs = self._normalize(images).flatten(1)
+        return apply_local(self._dense(means), self._dense(variances), inputs, samples, generator)
 
     def local_first(
         self, images: Tensor, means: Sequence[Tensor], stds: Sequence[Tensor], samples: int, generator: torch.Generator
@@ -93,7 +105,7 @@ class Network(nn.Module):
             return None if mean is None or std is None else normal_like(mean, generator, samples).mul_(std).add_(mean)
 
         (first_mean, *later_means), (first_std, *later_stds) = self._dense(means), self._dense(stds)
-        hidden = apply_local([first_mean], [first_std], self._normalize(images).flatten(1), samples, generator)
+        hidden = apply_local([first_mean], squared([first_std]), self._normalize(images).flatten(1), samples, generator)
         later = zip(later_means, later_stds, strict=True)
         return apply_many(
             [DenseLayer(draw(m.weight, s.weight), draw(m.bias, s.bias), m.activation) for m, s in later], hidden

@@ -9,9 +9,10 @@ from torch import Tensor
 from lipbnn.errors import LipbnnError
 from lipbnn.model.norms import spectral_norm
 from lipbnn.model.seeding import generator, normal_like, seeded_globally
+from lipbnn.training.fused import fused_step
 from lipbnn.training.noise import noise_bound
 from lipbnn.training.optimizers import learning_rate
-from lipbnn.training.replay import fastest_step
+from lipbnn.training.replay import replayed_step
 from lipbnn.training.trainer import TERMS, Trainer
 
 NORM_DRAWS = 3
@@ -24,7 +25,7 @@ def train(trainer: Trainer, finished: int = 0) -> Iterator[dict[str, float]]:
     if run.training.track_norms and not finished:
         yield {"epoch": 0, **layer_norms(trainer, 0)}
     trainer.network.train()
-    step = fastest_step(trainer)
+    step = fused_step(trainer) or replayed_step(trainer)
     for epoch in range(finished + 1, run.training.epochs + 1):
         trainer.reseed(epoch)
         trainer.optimizer.rate.fill_(learning_rate(run.training, epoch))

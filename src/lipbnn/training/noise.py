@@ -19,18 +19,24 @@ def noise_bound(std: Tensor) -> Tensor:
 
 
 def expected_maximum(std: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """E max |G| = ∫₀^∞ (1 − ∏ erf(t / (A_ij √2))) dt, each entry's bin, and the derivative for an entry of each bin.
-
-    With t and A in units of the largest entry, the factors come from a fixed table and only the counts change.
-    """
-    log_cdf, slope = _tables(std.device, std.dtype)
+    """E max |G|, each entry's bin, and the derivative for an entry of each bin."""
     largest = std.amax()
     # The clamp keeps the NaN of a diverged run from becoming an index.
     bins = torch.mul(std, BINS / largest).round_().int().clamp_(0, BINS).flatten()
     # On CUDA, bincount would wait for the host.
     counts = torch.histc(bins, BINS + 1, 0, BINS + 1) if bins.is_cuda else torch.bincount(bins, minlength=BINS + 1)
-    all_below = torch.mv(log_cdf, counts.to(std.dtype)).exp_()
-    return largest * torch.rsub(all_below.mean(), REACH, alpha=REACH), bins, torch.mv(slope, all_below)
+    maximum, slopes = maximum_of_counts(counts, largest)
+    return maximum, bins, slopes
+
+
+def maximum_of_counts(counts: Tensor, largest: Tensor) -> tuple[Tensor, Tensor]:
+    """E max |G| = ∫₀^∞ (1 − ∏ erf(t / (A_ij √2))) dt from a histogram of A, and its derivative for each bin.
+
+    With t and A in units of the largest entry, the factors come from a fixed table and only the counts change.
+    """
+    log_cdf, slope = _tables(largest.device, largest.dtype)
+    all_below = torch.mv(log_cdf, counts.to(largest.dtype)).exp_()
+    return largest * torch.rsub(all_below.mean(), REACH, alpha=REACH), torch.mv(slope, all_below)
 
 
 @cache

@@ -11,6 +11,8 @@ from lipbnn.model.seeding import normal_like
 from lipbnn.training.noise import noise_bound
 from lipbnn.training.spectral import power_iteration, tracked_spectral_norm
 
+ITERATIONS = 3
+
 
 class Layer(NamedTuple):
     mean: Tensor
@@ -21,7 +23,9 @@ class Layer(NamedTuple):
     """Kept from step to step, and in checkpoints."""
 
 
-def sebr(layers: Sequence[Layer], generator: torch.Generator, iterations: int = 3, squared: bool = True) -> Tensor:
+def sebr(
+    layers: Sequence[Layer], generator: torch.Generator, iterations: int = ITERATIONS, squared: bool = True
+) -> Tensor:
     """L_S, half the sum of the squares of Theorem 2's bounds with c = 1 (Zhang et al., Eq. 16)."""
     bounds = []
     for mean, std, memory in layers:

@@ -15,7 +15,7 @@ TAPE_LIMIT = 300_000
 """Parameters × samples. A tape keeps every intermediate result, which beyond this no longer stays in the cache."""
 
 
-def fastest_step(trainer: Trainer) -> Step:
+def replayed_step(trainer: Trainer) -> Step:
     """A function with the effect of `trainer.step`. Call it before seeding an epoch: recording uses up draws."""
     run, network, device = trainer.run, trainer.network, trainer.images.device
     # A user's code may branch on values, which no recording can follow.

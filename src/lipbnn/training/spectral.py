@@ -24,11 +24,11 @@ def power_iteration(matrix: Tensor, iterations: int, generator: torch.Generator)
 
 def tracked_spectral_norm(matrix: Tensor, vector: Tensor, iterations: int) -> Tensor:
     """‖Mv‖, after refining `vector` in place. Its gradient is uvᵀ."""
-    _refine(matrix.detach(), vector, iterations)
+    refine(matrix.detach(), vector, iterations)
     return _NormAlong.apply(matrix, vector)
 
 
-def _refine(matrix: Tensor, vector: Tensor, iterations: int) -> None:
+def refine(matrix: Tensor, vector: Tensor, iterations: int) -> None:
     """Power iteration with Chebyshev's recurrence.
 
     The penalty presses the largest singular values together, and plain iterations then fall behind. For the same

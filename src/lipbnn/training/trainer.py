@@ -12,7 +12,7 @@ from lipbnn.errors import LipbnnError
 from lipbnn.model import seeding
 from lipbnn.model.build import build_network
 from lipbnn.model.plugins import find
-from lipbnn.model.posterior import Posterior
+from lipbnn.model.posterior import Ensemble, Posterior
 from lipbnn.model.priors import make_prior
 from lipbnn.settings.attack import AttackSettings
 from lipbnn.settings.run import RunSettings
@@ -70,13 +70,9 @@ class Trainer:
         """The values of `TERMS` on a batch. KL and the penalty are computed once, whatever the number of samples."""
         settings = self.run.training
         posterior = self.posterior()
-        if settings.augment:
-            images = crop_and_flip(images, self.generators["augment"])
-        if settings.adversarial_epsilon:
-            images, labels = torch.cat([images, self._adversarial(posterior, images, labels)]), labels.repeat(2)
+        images, labels = self.inputs(images, labels)
         logits = posterior.logits(images, settings.samples, self.generators["weights"], settings.sampling == "local")
-        logits, labels = logits.flatten(0, 1), labels if settings.samples == 1 else labels.repeat(settings.samples)
-        nll = cross_entropy(logits, labels)
+        nll, accuracy = self.fit(logits, labels)
         kl = self.prior.kl(posterior.mean, posterior.std, self.generators["prior"])
         if not isinstance(kl, Tensor) or kl.dim():
             raise LipbnnError(f"`kl` of the prior {self.run.prior.name} should return a tensor with one number.")
@@ -85,7 +81,21 @@ class Trainer:
         penalty = self.penalty(posterior)
         if self.run.sebr_lambda:
             loss = torch.add(loss, penalty, alpha=self.run.sebr_lambda)
-        return loss, nll, kl, penalty, (logits.argmax(1) == labels).mean(dtype=nll.dtype)
+        return loss, nll, kl, penalty, accuracy
+
+    def inputs(self, images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        """A batch as the network gets it: augmented, and followed by its adversarial twins, if the run has these."""
+        if self.run.training.augment:
+            images = crop_and_flip(images, self.generators["augment"])
+        if self.run.training.adversarial_epsilon:
+            return torch.cat([images, self._adversarial(images, labels)]), labels.repeat(2)
+        return images, labels
+
+    @staticmethod
+    def fit(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean NLL and the accuracy of logits [S, N, K]."""
+        logits, labels = logits.flatten(0, 1), labels if len(logits) == 1 else labels.repeat(len(logits))
+        return cross_entropy(logits, labels), (logits.argmax(1) == labels).mean(dtype=logits.dtype)
 
     def penalty(self, posterior: Posterior) -> Tensor:
         if not self.run.sebr_lambda:
@@ -117,8 +127,8 @@ class Trainer:
                 _, index, key = name.split(".", 2)  # A user's penalty may add to its memory at any step.
                 self.memories[int(index)][key] = tensor.to(self.mean.device)
 
-    def _adversarial(self, posterior: Posterior, images: Tensor, labels: Tensor) -> Tensor:
-        fixed = Posterior(self.network, posterior.mean.detach(), posterior.std.detach())
+    def _adversarial(self, images: Tensor, labels: Tensor) -> Tensor:
+        fixed = Ensemble(self.network, self.mean.detach()[None])
         mode = self.network.training
         self.network.eval()  # Making the images must not move the statistics of batch norm.
         found = pgd(

@@ -30,6 +30,7 @@ def code_files(roots: Iterable[str], without: Iterable[str] = ()) -> set[Path]:
             continue
         found.add(file)
         if file.suffix == ".py":
+            pending.extend(filter(Path.is_file, [file.with_suffix(".c")]))  # The kernels that a module compiles.
             own = (name.removeprefix("lipbnn.") for name in _parsed(file)[1] if name.startswith("lipbnn."))
             pending.extend(imported for module in own for imported in _module_file(PACKAGE, module))
     return found

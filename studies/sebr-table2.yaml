@@ -64,7 +64,7 @@ experiments:
     title: LeNet on MNIST
     extends: mlp-mnist
     model: lenet
-    training: {samples: 1, track_norms: false}
+    training: {optimizer: adam, learning_rate: 1e-3, samples: 1, track_norms: false}
     grid:
       sebr_lambda: [0, 0.005]
     attacks:

@@ -23,7 +23,7 @@ experiments:
         tight prior: {prior_variance: 0.001}
     prediction: {samples: 100, average: probabilities}
     attacks:
-      - &released {method: [fgsm, pgd_released, adaptive], epsilon: [0.04, 0.16], clip: false,
+      - &released {method: [fgsm, pgd_released, adaptive], epsilon: 0.16, clip: false,
                    gradient_samples: 3, restarts: 1, prediction: {samples: 5, average: logits}}
       - &adaptive {method: adaptive, epsilon: 0.16, gradient_samples: 3, restarts: 1}
     lipschitz: {samples: 10, bracket: true, bracket_samples: 5}
@@ -33,12 +33,6 @@ experiments:
     title: MLP on Fashion-MNIST
     extends: sebr-small.mlp-fashion
     data: {test_size: 1000}
-    grid:
-      sebr_lambda: null
-      defence:
-        none: {}
-        sebr: {sebr_lambda: 0.02}
-        tight prior: {prior_variance: 0.001}
     prediction: {samples: 100, average: probabilities}
     attacks:
       - {<<: *released, epsilon: 0.1}

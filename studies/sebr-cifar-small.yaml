@@ -1,15 +1,35 @@
 # yaml-language-server: $schema=study.schema.json
-title: SEBR on CIFAR, with shorter training
+title: SEBR on CIFAR, with very short training
 description: >
-  A check that the Bayesian VGG16 learns with and without the penalty: 5,000 training images, one seed and the
-  schedule compressed to 60 epochs. It is too small to test a claim.
-cost: a GPU
+  A check that the Bayesian VGG16 learns with and without the penalty: one seed, 2,000 training images and 120 steps.
+  The authors' start has weight noise far above the means, which takes thousands of steps to overcome, so this one
+  has little noise and a low learning rate. It is too small to test a claim.
+cost: about 10 min on two cores
 experiments:
   vgg16:
     title: Does VGG16 learn?
     extends: sebr-cifar.vgg16
-    data: {train_size: 5000, test_size: 1000}
-    training: {epochs: 60, milestones: [42, 54], kl_weight: 0.001}  # KL / n weighs what it does on 50,000 images
+    data: {train_size: 2000, test_size: 500}
+    training:
+      epochs: 3
+      batch_size: 50
+      learning_rate: 2e-4
+      milestones: [2]
+      initial_std: 0.001
+      kl_weight: 0.0004  # KL / n weighs what it does on 50,000 images
     seed: 10
+    prediction: {samples: 1}
+    attacks:
+      - {method: pgd_sign, epsilon: 0.01, steps: 2, step_size: 0.007, gradient_samples: 1}
     origins:
-      {data: reduced, training.epochs: reduced, training.milestones: reduced, training.kl_weight: reduced, seed: reduced}
+      data: reduced
+      seed: reduced
+      training.epochs: reduced
+      training.batch_size: reduced
+      training.learning_rate: reduced
+      training.milestones: reduced
+      training.initial_std: reduced
+      training.kl_weight: reduced
+      prediction.samples: reduced
+      attacks.epsilon: reduced
+      attacks.steps: reduced

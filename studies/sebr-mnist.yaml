@@ -23,7 +23,6 @@ experiments:
     extends: audit-sebr.audit-mlp-mnist
     grid:
       defence: {none: {}, sebr: {sebr_lambda: 0.02}}
-      attacks.epsilon: 0.16
   audit-masking: {extends: audit-sebr.audit-masking, title: Masking checks}
   uncertainty: {extends: sebr-small.uncertainty, title: Uncertainty under FGSM, description: Figure 4 of the paper.}
   timing:

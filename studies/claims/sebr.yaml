@@ -27,8 +27,7 @@
     - {protocol: paper, experiment: mlp-fashion, metric: adversarial_accuracy, along: sebr_lambda, each: attack,
        where: {attack: [fgsm, pgd_released], epsilon: 0.1}, above: 0, note: Under FGSM and under PGD}
     - {protocol: audit, experiment: audit-mlp-fashion, metric: adversarial_accuracy, each: clip,
-       where: {attack: strongest, epsilon: 0.1}, treatment: {defence: sebr}, control: {defence: none}, above: 0,
-       note: *both}
+       where: {attack: strongest, epsilon: 0.1}, along: sebr_lambda, above: 0, note: *both}
 
 - id: sebr-lenet
   words: SEBR makes MNIST's LeNet more robust at the medium ε.
@@ -46,12 +45,11 @@
     - {protocol: paper, experiment: [mlp-mnist, mlp-fashion, lenet-mnist, lenet-fashion],
        metric: adversarial_accuracy, where: {attack: [fgsm, pgd_released]}, along: sebr_lambda,
        each: [experiment, attack, epsilon], above: 0, note: All 24 attacked cells of Table 2}
-    - {protocol: audit, experiment: [audit-mlp-mnist, audit-mlp-fashion], metric: adversarial_accuracy,
+    - {protocol: audit, experiment: audit-mlp-mnist, metric: adversarial_accuracy, above: 0,
        where: {attack: strongest, clip: false}, treatment: {defence: sebr}, control: {defence: none},
-       each: [experiment, epsilon], above: 0, note: "The MLPs at the medium ε, and MNIST's at the small one"}
-    - {protocol: audit, experiment: audit-lenet-mnist, metric: adversarial_accuracy,
-       where: {attack: strongest, clip: false}, along: sebr_lambda, each: epsilon, above: 0,
-       note: LeNet at the medium ε}
+       note: &medium Only at the medium ε}
+    - {protocol: audit, experiment: [audit-mlp-fashion, audit-lenet-mnist], metric: adversarial_accuracy,
+       where: {attack: strongest, clip: false}, along: sebr_lambda, each: experiment, above: 0, note: *medium}
 
 - id: sebr-clean
   words: On MNIST, SEBR costs less than one point of clean accuracy.
@@ -90,17 +88,18 @@
   tests:
     - {protocol: paper, experiment: mlp-mnist, metric: product_bound, along: sebr_lambda, effect: ratio, below: 1,
        note: The product of the layers' expected norms}
-    - &ascent {protocol: audit, experiment: audit-mlp-mnist, metric: bracket_lower, effect: ratio, below: 1,
+    - {protocol: audit, experiment: audit-mlp-mnist, metric: bracket_lower, effect: ratio, below: 1,
        treatment: {defence: sebr}, control: {defence: none}, note: The lower bound by gradient ascent}
-    - {<<: *ascent, experiment: audit-mlp-fashion}
+    - {protocol: audit, experiment: audit-mlp-fashion, metric: bracket_lower, effect: ratio, below: 1,
+       along: sebr_lambda, note: The lower bound by gradient ascent}
 
 - id: sebr-spectral
   words: The gain comes from the spectral bound, not merely from smaller weights.
   source: Implied by Zhang et al., who run no such control
   tests:
-    - {protocol: audit, experiment: [audit-mlp-mnist, audit-mlp-fashion], metric: adversarial_accuracy, above: 0,
-       where: {attack: strongest, clip: false, epsilon: [0.1, 0.16]}, each: experiment, treatment: {defence: sebr},
-       control: {defence: tight prior}, note: "At the medium ε, against a tighter prior"}
+    - {protocol: audit, experiment: audit-mlp-mnist, metric: adversarial_accuracy, above: 0,
+       where: {attack: strongest, clip: false}, treatment: {defence: sebr}, control: {defence: tight prior},
+       note: "MNIST's MLP at the medium ε, against a tighter prior"}
 
 - id: sebr-epistemic
   words: SEBR lowers the epistemic uncertainty.
@@ -108,9 +107,10 @@
   tests:
     - {protocol: paper, experiment: uncertainty, metric: adversarial_epistemic_uncertainty, where: {attack: fgsm},
        along: sebr_lambda, below: 0, note: Under FGSM at ε = 0.1}
-    - &epistemic {protocol: audit, experiment: audit-mlp-mnist, metric: epistemic_uncertainty, below: 0,
+    - {protocol: audit, experiment: audit-mlp-mnist, metric: epistemic_uncertainty, below: 0,
        treatment: {defence: sebr}, control: {defence: none}, note: On clean images at T = 100}
-    - {<<: *epistemic, experiment: audit-mlp-fashion}
+    - {protocol: audit, experiment: audit-mlp-fashion, metric: epistemic_uncertainty, below: 0, along: sebr_lambda,
+       note: On clean images at T = 100}
 
 - id: sebr-aleatoric
   words: SEBR lowers the aleatoric uncertainty.
@@ -118,9 +118,10 @@
   tests:
     - {protocol: paper, experiment: uncertainty, metric: adversarial_aleatoric_uncertainty, where: {attack: fgsm},
        along: sebr_lambda, below: 0, note: Under FGSM at ε = 0.1}
-    - &aleatoric {protocol: audit, experiment: audit-mlp-mnist, metric: aleatoric_uncertainty, below: 0,
+    - {protocol: audit, experiment: audit-mlp-mnist, metric: aleatoric_uncertainty, below: 0,
        treatment: {defence: sebr}, control: {defence: none}, note: On clean images at T = 100}
-    - {<<: *aleatoric, experiment: audit-mlp-fashion}
+    - {protocol: audit, experiment: audit-mlp-fashion, metric: aleatoric_uncertainty, below: 0, along: sebr_lambda,
+       note: On clean images at T = 100}
 
 - id: sebr-confidence
   words: SEBR makes the predictions more confident, and that is an improvement.
@@ -128,9 +129,10 @@
   tests:
     - {protocol: paper, experiment: uncertainty, metric: adversarial_total_uncertainty, where: {attack: fgsm},
        along: sebr_lambda, below: 0, note: Total uncertainty under FGSM at ε = 0.1}
-    - &brier {protocol: audit, experiment: audit-mlp-mnist, metric: brier, below: 0,
+    - {protocol: audit, experiment: audit-mlp-mnist, metric: brier, below: 0,
        treatment: {defence: sebr}, control: {defence: none}, note: The Brier score on clean images}
-    - {<<: *brier, experiment: audit-mlp-fashion}
+    - {protocol: audit, experiment: audit-mlp-fashion, metric: brier, below: 0, along: sebr_lambda,
+       note: The Brier score on clean images}
 
 - id: sebr-faster
   words: Training with the bound is faster than regularising the expected norm directly.

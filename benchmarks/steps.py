@@ -13,6 +13,7 @@ from torch.nn.functional import cross_entropy
 from lipbnn.model.device import prepare_device
 from lipbnn.settings.model import PenaltySettings
 from lipbnn.study.planning import make_plan
+from lipbnn.training.fused import fused_step
 from lipbnn.training.trainer import Trainer
 
 BATCH = 100
@@ -28,8 +29,9 @@ def measure() -> dict[str, float]:
     for samples, rounds in ROUNDS.items():
         variants = {
             "products": _products(samples),
-            "plain": partial(_trainer(samples, 0).step, torch.arange(BATCH)),
-            "sebr": partial(_trainer(samples, 0.02).step, torch.arange(BATCH)),
+            "plain": _step(_trainer(samples, 0)),
+            "sebr": _step(_trainer(samples, 0.02)),
+            "unfused": partial(_trainer(samples, 0.02).step, torch.arange(BATCH)),
         }
         times = [{name: _seconds(step) for name, step in variants.items()} for _ in range(2 + rounds)][2:]
         results |= {f"{name}_seconds_{samples}": median(round[name] for round in times) for name in variants}
@@ -39,6 +41,10 @@ def measure() -> dict[str, float]:
     literal = partial(_literal_step, _trainer(15, 0.02, "sebr_literal"))
     results["literal_over_step_15"] = min(_seconds(literal) for _ in range(2)) / results["sebr_seconds_15"]
     return results
+
+
+def _step(trainer: Trainer) -> Callable[[], None]:
+    return partial(fused_step(trainer) or trainer.step, torch.arange(BATCH))
 
 
 def _trainer(samples: int, sebr_lambda: float, penalty: str = "sebr") -> Trainer:

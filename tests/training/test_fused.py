@@ -4,7 +4,7 @@ import torch
 from lipbnn.errors import LipbnnError
 from lipbnn.training import fused, kernels
 from lipbnn.training.loop import train
-from lipbnn.workflow.fingerprints import code_files
+from lipbnn.workflow.fingerprints import code_files, file_fingerprint
 
 pytestmark = pytest.mark.skipif(not kernels.library(), reason="needs a C compiler, and glibc on x86-64")
 
@@ -52,9 +52,10 @@ def test_any_other_run_keeps_the_plain_step(new_trainer, variant):
     assert fused.fused_step(new_trainer(**recipe(**{"model": WIDE, **variant}))) is None
 
 
-def test_without_a_compiler_there_are_no_kernels(monkeypatch, tmp_path):
+def test_without_a_compiler_there_are_no_kernels(monkeypatch, tmp_path, capsys):
     monkeypatch.setenv("PATH", str(tmp_path))
     assert kernels.library.__wrapped__() is None
+    assert "`cc` cannot build" in capsys.readouterr().err
 
 
 def test_fused_training_resumes_to_the_same_bytes(new_trainer):
@@ -76,3 +77,11 @@ def test_a_diverging_fused_run_is_named(new_trainer, sebr_lambda):
 
 def test_a_change_to_the_kernels_retrains():
     assert "kernels.c" in {file.name for file in code_files(["training.job"])}
+
+
+def test_the_comments_and_layout_of_c_do_not_count(tmp_path):
+    sources = ["int a = 1;", "/* Why,\n at length. */\nint a =\n    1;", "int a = 2;"]
+    for index, source in enumerate(sources):
+        (tmp_path / f"{index}.c").write_text(source)
+    first, reworded, changed = (file_fingerprint(tmp_path / f"{index}.c") for index in range(3))
+    assert first == reworded != changed

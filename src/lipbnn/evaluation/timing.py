@@ -18,7 +18,10 @@ ANY_LAMBDA = 0.01
 
 
 def evaluate(subject: Subject, evaluation: TimingEvaluation) -> Record:
-    """The median over single steps. The penalties take turns, so that other load on the machine slows all alike."""
+    """The median over single steps. The penalties take turns, so that other load on the machine slows all alike.
+
+    None takes the fused step, which only one of them has.
+    """
     run, settings = subject.run, evaluation.timing
     allow_tf32(subject.x_train.is_cuda)
     variants = {"none": run.model_copy(update={"sebr_lambda": 0})}

@@ -3,6 +3,7 @@
 import ctypes
 import platform
 import subprocess
+import sys
 from functools import cache
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,7 +13,7 @@ import torch
 from torch import Tensor
 
 # With these, glibc's `exp` and `log` take eight numbers at a time. Without, torch is as fast.
-FLAGS = ("-O3", "-march=native", "-ffast-math", "-shared", "-fPIC")
+FLAGS = ("-O3", "-march=native", "-ffast-math", "-fPIC")
 
 
 class Moments(NamedTuple):
@@ -43,13 +44,15 @@ def library() -> ctypes.CDLL | None:
     """None on a system without a working C compiler, or without glibc on x86-64."""
     if platform.libc_ver()[0] != "glibc" or platform.machine() != "x86_64":
         return None
-    source = Path(__file__).with_suffix(".c")
+    source = Path(__file__).resolve().with_suffix(".c")
     try:
         with TemporaryDirectory() as folder:
-            built = f"{folder}/kernels.so"
-            subprocess.run(["cc", *FLAGS, source, "-o", built, "-lm"], check=True, capture_output=True)
-            loaded = ctypes.CDLL(built)
-    except (OSError, subprocess.CalledProcessError):
+            # Linked apart: with -ffast-math, the library would change the floating-point mode of the process.
+            for words in ([*FLAGS, "-c", str(source)], ["-shared", "kernels.o", "-o", "kernels.so", "-lm"]):
+                subprocess.run(["cc", *words], cwd=folder, check=True, capture_output=True)
+            loaded = ctypes.CDLL(f"{folder}/kernels.so")
+    except (OSError, subprocess.CalledProcessError) as error:
+        print(f"Training takes the slower step, because `cc` cannot build {source.name}: {error}", file=sys.stderr)
         return None
     loaded.measure.restype = ctypes.c_double
     return loaded

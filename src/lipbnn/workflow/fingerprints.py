@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import re
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
@@ -15,8 +16,13 @@ PACKAGE = Path(__file__).resolve().parents[1]
 @cache
 def code_fingerprint(roots: tuple[str, ...], without: tuple[str, ...] = ()) -> str:
     """Hash the modules `roots` and all that they import from lipbnn, short of the modules and packages `without`."""
-    files = code_files(roots, without)
-    return digest(sorted(_parsed(file)[0] if file.suffix == ".py" else content_hash(file) for file in files))
+    return digest(sorted(map(file_fingerprint, code_files(roots, without))))
+
+
+def file_fingerprint(file: Path) -> str:
+    if file.suffix == ".c":
+        return digest(re.sub(r"/\*.*?\*/", " ", file.read_text(encoding="utf-8"), flags=re.DOTALL).split())
+    return _parsed(file)[0] if file.suffix == ".py" else content_hash(file)
 
 
 def code_files(roots: Iterable[str], without: Iterable[str] = ()) -> set[Path]:

@@ -29,6 +29,16 @@ experiments:
     lipschitz: {samples: 10, bracket: true, bracket_samples: 5}
     report: &report {section: "Does SEBR's gain survive a stronger attack?"}
     origins: &ours {prediction: assumed, attacks: assumed, prior_variance: assumed}
+  audit-small-radius:
+    title: MLP on MNIST at the small ε
+    description: At the medium ε, hardly any image withstands the unclipped attack. Here there is room for a gain.
+    extends: sebr-small.mlp-mnist
+    data: {test_size: 1000}
+    attacks:
+      - {<<: *released, epsilon: 0.04}
+    lipschitz: false
+    report: *report
+    origins: {attacks: assumed}
   audit-mlp-fashion:
     title: MLP on Fashion-MNIST
     extends: sebr-small.mlp-fashion

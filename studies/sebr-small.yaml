@@ -61,6 +61,7 @@ experiments:
     title: Time per epoch
     description: >
       Table 1 of the paper, which compares the literal estimator of the bound with direct regularisation of the
-      expected norm. Our own estimator stands beside them. Times depend on the hardware, so compare their ratios.
+      expected norm. Our own estimator stands beside them, without the fused step that only it could take. Times
+      depend on the hardware, so compare their ratios.
     extends: sebr.timing
     report: {published: sebr-timing}

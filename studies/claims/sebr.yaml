@@ -20,6 +20,15 @@
        where: {attack: strongest, epsilon: 0.16}, treatment: {defence: sebr}, control: {defence: none}, above: 0,
        note: &both "Under the adaptive attack, both unclipped and clipped against T = 100"}
 
+- id: sebr-small-noise
+  words: SEBR makes MNIST's MLP more robust at the small ε.
+  source: Zhang et al., Table 2
+  tests:
+    - {protocol: paper, experiment: mlp-mnist, metric: adversarial_accuracy, along: sebr_lambda, each: attack,
+       where: {attack: [fgsm, pgd_released], epsilon: 0.04}, above: 0, note: Under FGSM and under PGD}
+    - {protocol: audit, experiment: audit-small-radius, metric: adversarial_accuracy, where: {attack: strongest},
+       along: sebr_lambda, above: 0, note: Under the adaptive attack}
+
 - id: sebr-mlp-fashion
   words: SEBR makes Fashion-MNIST's MLP more robust at the medium ε.
   source: Zhang et al., Table 2
@@ -47,9 +56,10 @@
        each: [experiment, attack, epsilon], above: 0, note: All 24 attacked cells of Table 2}
     - {protocol: audit, experiment: audit-mlp-mnist, metric: adversarial_accuracy, above: 0,
        where: {attack: strongest, clip: false}, treatment: {defence: sebr}, control: {defence: none},
-       note: &medium Only at the medium ε}
-    - {protocol: audit, experiment: [audit-mlp-fashion, audit-lenet-mnist], metric: adversarial_accuracy,
-       where: {attack: strongest, clip: false}, along: sebr_lambda, each: experiment, above: 0, note: *medium}
+       note: &medium "Three networks at the medium ε, and MNIST's MLP at the small one"}
+    - {protocol: audit, experiment: [audit-small-radius, audit-mlp-fashion, audit-lenet-mnist], above: 0,
+       metric: adversarial_accuracy, where: {attack: strongest, clip: false}, along: sebr_lambda, each: experiment,
+       note: *medium}
 
 - id: sebr-clean
   words: On MNIST, SEBR costs less than one point of clean accuracy.
@@ -75,7 +85,7 @@
 
 - id: sebr-lambda
   words: Robustness rises with λ up to 0.02, and falls beyond it.
-  source: Zhang et al., Figure 3
+  source: Zhang et al., Figure 3. A verdict needs several seeds, and sebr-small has one.
   tests:
     - {protocol: paper, experiment: lambdas, metric: adversarial_accuracy, where: {attack: fgsm, epsilon: 0.1},
        treatment: {sebr_lambda: 0.02}, control: {sebr_lambda: 0.005}, above: 0, note: λ = 0.02 against 0.005}
@@ -97,9 +107,11 @@
   words: The gain comes from the spectral bound, not merely from smaller weights.
   source: Implied by Zhang et al., who run no such control
   tests:
-    - {protocol: audit, experiment: audit-mlp-mnist, metric: adversarial_accuracy, above: 0,
-       where: {attack: strongest, clip: false}, treatment: {defence: sebr}, control: {defence: tight prior},
-       note: "MNIST's MLP at the medium ε, against a tighter prior"}
+    - {protocol: paper, experiment: audit-mlp-mnist, metric: adversarial_accuracy, above: 0, where: {attack: fgsm},
+       treatment: {defence: sebr}, control: {defence: tight prior}, note: "Against a tighter prior, under FGSM"}
+    - {protocol: audit, experiment: audit-mlp-mnist, metric: adversarial_accuracy, above: 0, each: clip,
+       where: {attack: strongest}, treatment: {defence: sebr}, control: {defence: tight prior},
+       note: "Against a tighter prior, under the adaptive attack, both unclipped and clipped"}
 
 - id: sebr-epistemic
   words: SEBR lowers the epistemic uncertainty.

@@ -1,5 +1,9 @@
 import pytest
 
+from lipbnn.settings.attack import METHODS
+from lipbnn.settings.evaluation import CertificateEvaluation
+from lipbnn.settings.run import RunSettings
+from lipbnn.workflow import triggers
 from lipbnn.workflow.fingerprints import parse_source, plugin_files
 
 SOURCE = '''
@@ -70,3 +74,12 @@ def test_a_plugin_brings_the_modules_beside_it_that_it_imports(tmp_path):
     for name, source in {"a": "import torch, b", "b": "from c import x", "c": "import a", "unused": ""}.items():
         (tmp_path / f"{name}.py").write_text(source)
     assert [file.name for file in plugin_files(tmp_path / "a.py")] == ["a.py", "b.py", "c.py"]
+
+
+def test_a_changed_preset_reruns_the_jobs_that_resolve_it_themselves(monkeypatch):
+    run = RunSettings(source={"name": "blobs", "digest": "0"}, training={"adversarial_epsilon": 0.1})
+    job = CertificateEvaluation(certificate={})
+    before = triggers.training(run), triggers.evaluation(run, job)
+    for method in ("fgsm", "adaptive"):
+        monkeypatch.setitem(METHODS, method, METHODS[method] | {"steps": 7})
+    assert triggers.training(run) != before[0] and triggers.evaluation(run, job) != before[1]

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
+from lipbnn.settings.attack import AttackSettings
 from lipbnn.settings.base import digest
 from lipbnn.settings.component import plugin_parts
 from lipbnn.settings.data import Reading
-from lipbnn.settings.evaluation import AttackEvaluation, Evaluation, TimingEvaluation
+from lipbnn.settings.evaluation import AttackEvaluation, CertificateEvaluation, Evaluation, TimingEvaluation
 from lipbnn.settings.run import RunSettings
 from lipbnn.shipped import ROOT
 from lipbnn.study.plan import Plan
@@ -22,6 +24,8 @@ def training(run: RunSettings) -> str:
     unused = () if run.training.adversarial_epsilon else ("attacks",)
     # The data counts by its content, which is in the run's name, and not by where it lies.
     settings = run.model_dump(mode="json", exclude={"source": True, "data": set(Reading.model_fields)})
+    if run.training.adversarial_epsilon:
+        settings["attack"] = _preset("fgsm")
     return _describe(
         code=_code(["training.job"], unused),
         settings=digest(settings),
@@ -31,16 +35,18 @@ def training(run: RunSettings) -> str:
 
 def evaluation(run: RunSettings, job: Evaluation) -> str:
     unused = [f"evaluation.{kind}" for kind in KINDS if kind != job.kind]
-    names = []
+    names, settings = [], job.model_dump(mode="json")
     if isinstance(job, AttackEvaluation):
         names = [attack.method for attack in job.attacks]
         if not any(attack.masking for attack in job.attacks):
             unused += ["attacks.masking"] if "adaptive" in names else ["attacks.masking", "attacks.adaptive"]
     elif isinstance(job, TimingEvaluation):
         names = [penalty.name for penalty in job.timing.penalties]
+    elif isinstance(job, CertificateEvaluation):
+        settings["attack"] = _preset("adaptive")
     return _describe(
         code=_code(["evaluation.job", f"evaluation.{job.kind}"], unused),
-        settings=digest(job.model_dump(mode="json")),
+        settings=digest(settings),
         plugins=_plugins([run.model.name, run.prior.name, *names]),
     )
 
@@ -69,6 +75,11 @@ def figures() -> str:
 def report(plan: Plan) -> str:
     notebooks = [*sorted((ROOT / "notebooks").glob("[!.]*.*")), *plan.chapters]
     return _describe(code=_code(["report"]), notebooks=_contents(notebooks))
+
+
+def _preset(method: str) -> dict[str, Any]:
+    """Of an attack that a job runs by itself, and that is thus not among its settings."""
+    return AttackSettings(method=(method,)).resolve()[0].model_dump(mode="json")
 
 
 def _code(roots: Iterable[str], unused: Iterable[str] = ()) -> str:

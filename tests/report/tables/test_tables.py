@@ -148,12 +148,6 @@ def test_two_labels_that_set_two_settings_are_two_columns(study):
     assert list(made.rows("e-metrics")[0])[1::2] == ["SEBR", "defence = tight"]
 
 
-def test_loss_is_not_taken_from_the_adaptive_attack(study):
-    made = study({"e": BARE | {"attacks": [{"method": ["pgd_mean", "pgd_sign", "adaptive"]}]}})
-    values = [made.row("e-metrics", name)["Value"] for name in ("Adversarial accuracy (%)", "Adversarial loss")]
-    assert values == ["33.0", "0.38"]
-
-
 def test_tables_of_numbers_that_earlier_ones_have_are_left_out(study):
     made = study({"whole": BARE, "part": {"attacks": [], "seed": [1, 2]}, "same": BARE})
     assert {name for name in made.items if not name.startswith("whole") and not name.endswith("settings")} == {

@@ -45,8 +45,9 @@ def tradeoff(sweep: Sweep) -> Drawing | None:
     if constants.empty or attacked.empty or not sweep.varies:
         return None
     # The adaptive attack leaves an image once it is broken, so its loss says nothing about the network.
-    with_loss = not (sweep.metrics["attack"] == "adaptive").any()
-    outcomes = [sweep.rows("clean_accuracy"), attacked, *[sweep.strongest("adversarial_loss")[0]] * with_loss]
+    losses, _ = sweep.strongest("adversarial_loss")
+    with_loss = not (losses["variant"] == "adaptive").any()
+    outcomes = [sweep.rows("clean_accuracy"), attacked, *[losses] * with_loss]
     rows = sweep.beside(pd.concat(outcomes), constants)
     panels = [
         Panel(name, labels.metric(metric).label, own)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 
 from lipbnn.report import labels
 from lipbnn.report.tables.describing import (
@@ -39,8 +38,7 @@ Columns = Callable[[Measurement], Column]
 
 def metrics_tables(experiment: Experiment) -> Iterator[Table]:
     """Blaas & Roberts' layout: a row per metric, a column per value of one axis, and a table per data set."""
-    strongest = [one for one in experiment.select(*NINE_ROWS) if one.tags["attack"] in (None, "strongest")]
-    found = [_run_to_the_end(one) for one in strongest]
+    found = [one for one in experiment.select(*NINE_ROWS) if one.tags["attack"] in (None, "strongest")]
     for title, part, column in _parts(experiment, found):
         row = _metric_labels(part)
         radii = [radius(one) for one in part if one.tags["attack"]]
@@ -52,23 +50,10 @@ def metrics_tables(experiment: Experiment) -> Iterator[Table]:
             if radii
             else "",
             "The adaptive attack leaves an image once it is broken, so the loss and the net accuracy are those of the "
-            "other attack with the lowest mean accuracy, where there is one."
+            "strongest other attack, where there is one."
             * any(attack["method"] == "adaptive" for attack in experiment.settings["attacks"]),
         )
         yield from tabulate("metrics", title, part, ((row(one), column(one), one.cell()) for one in part), *sentences)
-
-
-def _run_to_the_end(one: Measurement) -> Measurement:
-    """The loss or net accuracy of the strongest attack, other than the adaptive one, which seeks neither."""
-    if one.metric not in ("adversarial_loss", "net_adversarial_accuracy"):
-        return one
-    rivals = [other for other in one.experiment.select("adversarial_accuracy") if other.contest == one.contest]
-    others = [other for other in rivals if other.tags["attack"] not in ("adaptive", "strongest")]
-    if not others or all(other.tags["attack"] != "adaptive" for other in rivals):
-        return one
-    best = min(others, key=lambda other: other.mean)
-    own = (other for other in one.experiment.select(one.metric) if (other.at, other.tags) == (best.at, best.tags))
-    return replace(one, values=next(own).values)
 
 
 def _parts(experiment: Experiment, found: Measurements) -> Iterator[tuple[str, Measurements, Columns]]:

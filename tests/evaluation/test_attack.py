@@ -113,3 +113,9 @@ def test_timing_scales_the_step_to_an_epoch_for_each_penalty(subject):
     for variant in ("none", "direct", "sebr_literal", "sebr"):
         found = values(record, variant=variant, steps=1)
         assert found["seconds_per_epoch"] == 3 * found["seconds_per_step"]
+
+
+def test_timed_penalties_of_one_name_stay_apart(subject):
+    penalties = ["sebr", {"name": "sebr", "options": {"iterations": 1}}]
+    record = timing.evaluate(subject, TimingEvaluation(timing={"steps": 1, "penalties": penalties}))
+    assert {row["variant"] for row in record.metrics} == {"none", "sebr", "sebr (2)"}

@@ -25,9 +25,10 @@ def evaluate(subject: Subject, evaluation: TimingEvaluation) -> Record:
     run, settings = subject.run, evaluation.timing
     allow_tf32(subject.x_train.is_cuda)
     variants = {"none": run.model_copy(update={"sebr_lambda": 0})}
-    for penalty in settings.penalties:
+    for place, penalty in enumerate(settings.penalties, start=1):
         weighted = {"penalty": penalty, "sebr_lambda": run.sebr_lambda or ANY_LAMBDA}
-        variants[short_name(penalty.name)] = run.model_copy(update=weighted)
+        name = short_name(penalty.name)
+        variants[f"{name} ({place})" if name in variants else name] = run.model_copy(update=weighted)
     steps = {name: _step(subject, variant) for name, variant in variants.items()}
     batch = torch.arange(min(run.training.batch_size, len(subject.y_train)), device=subject.y_train.device)
     rounds = [{name: _seconds(step, batch) for name, step in steps.items()} for _ in range(1 + settings.steps)]

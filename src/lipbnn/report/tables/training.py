@@ -42,7 +42,7 @@ def timing_tables(experiments: list[Experiment], section: str) -> list[Table]:
         found,
         entries + theirs,
         f"Median of {counted((one.tags['steps'] for one in found), 'timed step')}; the time per epoch is that times "
-        "the steps in an epoch.",
+        "the steps in an epoch. All are timed without the fused step, which speeds up some of them in training.",
         f"{_sources(published)} Seconds depend on the machine, so only the speed-up compares with the paper. † marks "
         f"one that is off by more than a factor of {FACTOR}."
         if published

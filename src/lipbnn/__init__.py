@@ -11,11 +11,13 @@ from lipbnn.errors import LipbnnError
 if TYPE_CHECKING:
     from lipbnn.evaluation.uncertainty import classification_uncertainty, regression_uncertainty
     from lipbnn.model.stored import load
+    from lipbnn.results.reading import read_results
 
-__all__ = ["LipbnnError", "classification_uncertainty", "load", "regression_uncertainty"]
+__all__ = ["LipbnnError", "classification_uncertainty", "load", "read_results", "regression_uncertainty"]
 
 # Imported on first use, because planning and reporting must not pay for torch.
 _HOMES = {
+    "read_results": "lipbnn.results.reading",
     "load": "lipbnn.model.stored",
     "classification_uncertainty": "lipbnn.evaluation.uncertainty",
     "regression_uncertainty": "lipbnn.evaluation.uncertainty",

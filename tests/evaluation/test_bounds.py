@@ -7,7 +7,7 @@ import torch
 from lipbnn.errors import LipbnnError
 from lipbnn.evaluation import certificate, lipschitz
 from lipbnn.evaluation.record import Subject
-from lipbnn.lipschitz.radius import margins
+from lipbnn.lipschitz.radius import label_lead
 from lipbnn.model.build import build_network
 from lipbnn.model.posterior import Posterior
 from lipbnn.settings.evaluation import CertificateEvaluation, LipschitzEvaluation
@@ -88,7 +88,7 @@ def test_accuracy_is_bounded_from_both_sides(radius):
     ensemble = subject.posterior.draw(2, subject.generator("fixed samples"))
     offsets = torch.cartesian_prod(*[torch.linspace(-0.3, 0.3, 5)] * 4).view(-1, 1, 2, 2)
     survives = [
-        bool(margins(ensemble.mean_logits((image + offsets).clamp(0, 1)), label.expand(len(offsets))).min() > 0)
+        bool(label_lead(ensemble.mean_logits((image + offsets).clamp(0, 1)), label.expand(len(offsets))).min() > 0)
         for image, label in zip(subject.x_test[:20], subject.y_test[:20], strict=True)
     ]
     assert attacked[2] == pytest.approx(sum(survives) / 20, abs=0.051)

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from torch.distributions import Categorical, MixtureSameFamily, Normal
 
 from lipbnn import classification_uncertainty, regression_uncertainty
-from lipbnn.evaluation.scores import brier, calibration_error, margin
+from lipbnn.evaluation.scores import brier, calibration_error, top_two_gap
 
 
 @given(seed=st.integers(0, 1000), scale=st.sampled_from([0.1, 3, 1000]))
@@ -36,4 +36,4 @@ def test_calibration_and_margin_worked_out_by_hand():
     labels = torch.tensor([0, 0, 0, 0])
     assert brier(probabilities, labels).item() == pytest.approx(2 * (0.01 + 0.81 + 0.2025) / 4)
     assert calibration_error(probabilities, labels).item() == pytest.approx((2 * 0.4 + 0.45) / 4)
-    assert margin(torch.tensor([[1.0, 5.0, 3.5]])).item() == 1.5
+    assert top_two_gap(torch.tensor([[1.0, 5.0, 3.5]])).item() == 1.5

@@ -6,7 +6,7 @@ from torch import nn
 
 from lipbnn.lipschitz import crown
 from lipbnn.lipschitz.crown import margin_floor
-from lipbnn.lipschitz.radius import PRECISION, attacked_radii, certified_radii, margins
+from lipbnn.lipschitz.radius import PRECISION, attacked_radii, certified_radii, label_lead
 from lipbnn.lipschitz.relaxation import enclose
 from lipbnn.model.architectures import ACTIVATIONS
 from lipbnn.model.network import Network
@@ -23,7 +23,7 @@ def smallest_margins(ensemble, images, labels, radii):
     """By brute force, on a grid over each ball."""
     points = (images[:, None] + radii.view(-1, 1, 1, 1, 1) * SQUARE).clamp(0, 1).flatten(0, 1)
     logits = ensemble.network(points, ensemble.weights.double()).mean(0)
-    return margins(logits, labels.repeat_interleave(len(SQUARE))).view(len(images), -1).amin(1)
+    return label_lead(logits, labels.repeat_interleave(len(SQUARE))).view(len(images), -1).amin(1)
 
 
 @pytest.mark.parametrize("activation", [*(make() for make in ACTIVATIONS.values()), nn.ELU(0.3), nn.ReLU(True)])

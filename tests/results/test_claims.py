@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from lipbnn.results.claims import judge_claims
-from lipbnn.results.columns import METRICS
+from lipbnn.columns import METRICS
 from lipbnn.settings.claims import Claim
 
 GAIN = {"treatment": {"sebr_lambda": 0.02}, "control": {"sebr_lambda": 0}, "above": 0}

@@ -8,7 +8,7 @@ import pytest
 from lipbnn import layout
 from lipbnn.errors import LipbnnError
 from lipbnn.results.collect import collect
-from lipbnn.results.columns import FILES
+from lipbnn.columns import FILES
 from lipbnn.results.reading import read_results
 from lipbnn.settings.claims import Claim
 

@@ -11,7 +11,7 @@ from torch import Tensor
 from lipbnn.attacks.catalogue import run_attack
 from lipbnn.attacks.masking import IMAGES, check_masking
 from lipbnn.evaluation.record import Record, Subject
-from lipbnn.evaluation.scores import Scored, margin
+from lipbnn.evaluation.scores import Scored, top_two_gap
 from lipbnn.model.predictive import log_softmax, sample_logits
 from lipbnn.model.priors import make_prior
 from lipbnn.settings.attack import Attack, PredictionSettings
@@ -75,8 +75,8 @@ def _add_clean(record: Record, subject: Subject, test: Scored, prediction: Predi
         "clean_accuracy": test.agreement(test.labels),
         "nll": test.loss(),
         **test.confidence(),
-        "margin": margin(test.log_probabilities.exp()).mean(),
-        "logit_margin": margin(test.logits.mean(0)).mean(),
+        "margin": top_two_gap(test.log_probabilities.exp()).mean(),
+        "logit_margin": top_two_gap(test.logits.mean(0)).mean(),
     }
     for metric, value in scores.items():
         record.add(metric, value, images=len(test.labels), **tags)

@@ -6,9 +6,10 @@ from torch import Tensor
 from lipbnn.attacks.catalogue import run_attack
 from lipbnn.errors import LipbnnError
 from lipbnn.evaluation.record import Record, Subject
+from lipbnn.lipschitz.averages import mean_logits
 from lipbnn.lipschitz.crown import multiplications
 from lipbnn.lipschitz.layers import require_boundable
-from lipbnn.lipschitz.radius import attacked_radii, certified_radii, margins, mean_logits
+from lipbnn.lipschitz.radius import attacked_radii, certified_radii, label_lead
 from lipbnn.model.posterior import Ensemble
 from lipbnn.settings.attack import Attack, AttackSettings, PredictionSettings
 from lipbnn.settings.evaluation import CertificateEvaluation
@@ -23,7 +24,7 @@ def evaluate(subject: Subject, evaluation: CertificateEvaluation) -> Record:
     images, labels = subject.x_test[: settings.images], subject.y_test[: settings.images]
     ensemble = subject.posterior.draw(settings.samples, subject.generator("fixed samples"))
     logits = mean_logits(ensemble, images)
-    margin = margins(logits, labels)
+    margin = label_lead(logits, labels)
     correct = margin > 0
 
     lower = certified_radii(ensemble, images, labels, settings.epsilon, bisect=settings.radius)
@@ -60,7 +61,7 @@ def _attack(
     """The distance at which each image was broken, or inf."""
     found = run_attack(ensemble, images, labels, epsilon, attack, generator)
     distances = (found - images).abs().flatten(1).amax(1).double().clamp(max=epsilon)
-    return torch.where(margins(mean_logits(ensemble, found), labels) <= 0, distances, torch.inf)
+    return torch.where(label_lead(mean_logits(ensemble, found), labels) <= 0, distances, torch.inf)
 
 
 def _check(subject: Subject, samples: int) -> None:

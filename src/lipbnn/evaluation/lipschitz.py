@@ -8,12 +8,11 @@ from torch import Tensor
 
 from lipbnn.evaluation.record import Record, Subject
 from lipbnn.lipschitz.ascent import lower_bound
-from lipbnn.lipschitz.averages import Draw, running_mean_logits
+from lipbnn.lipschitz.averages import Draw, mean_logits, running_mean_logits
 from lipbnn.lipschitz.eclipse import upper_bound
 from lipbnn.lipschitz.layers import is_boundable, require_boundable
 from lipbnn.lipschitz.pairs import pairwise_lipschitz
 from lipbnn.lipschitz.products import fixed_product_bound, frobenius_bound, product_bound
-from lipbnn.lipschitz.radius import mean_logits
 from lipbnn.model.posterior import Ensemble
 from lipbnn.model.priors import make_prior
 from lipbnn.settings.bounds import LipschitzSettings

@@ -66,7 +66,7 @@ def calibration_error(probabilities: Tensor, labels: Tensor) -> Tensor:
     return gaps.abs().sum() / len(labels)
 
 
-def margin(scores: Tensor) -> Tensor:
+def top_two_gap(scores: Tensor) -> Tensor:
     """The largest of each image's scores minus its second largest."""
     first, second = scores.topk(2).values.unbind(1)
     return first - second

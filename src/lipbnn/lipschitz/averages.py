@@ -15,6 +15,11 @@ CHUNK = 10
 
 
 @torch.no_grad()
+def mean_logits(ensemble: Ensemble, images: Tensor) -> Tensor:
+    return torch.cat([ensemble.mean_logits(images[batch]) for batch in batches(ensemble, images, 1)])
+
+
+@torch.no_grad()
 def running_mean_logits(network: Network, draw: Draw, images: Tensor, counts: Collection[int]) -> dict[int, Tensor]:
     """For each T in `counts`, the mean logits [N, K] of the first T samples of one stream, in float64.
 

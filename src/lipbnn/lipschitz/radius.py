@@ -5,7 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from lipbnn.attacks.margins import margin
 from lipbnn.attacks.projected import ascend
+from lipbnn.lipschitz.averages import mean_logits
 from lipbnn.lipschitz.crown import margin_floor
 from lipbnn.model.posterior import Ensemble
 from lipbnn.model.predictive import batches
@@ -21,15 +23,9 @@ CLEARANCE = 1.025
 """An attack that failed may succeed from a better start, so its bisection's ends stay this factor apart."""
 
 
-def margins(logits: Tensor, labels: Tensor) -> Tensor:
+def label_lead(logits: Tensor, labels: Tensor) -> Tensor:
     """The label's logit minus the largest other. An image counts as broken unless this is positive."""
-    others = logits.scatter(1, labels[:, None], -torch.inf)
-    return logits.gather(1, labels[:, None]).squeeze(1) - others.amax(1)
-
-
-@torch.no_grad()
-def mean_logits(ensemble: Ensemble, images: Tensor) -> Tensor:
-    return torch.cat([ensemble.mean_logits(images[batch]) for batch in batches(ensemble, images, 1)])
+    return -margin(logits, labels)
 
 
 def certified_radii(
@@ -39,7 +35,7 @@ def certified_radii(
     logits = mean_logits(ensemble, images)
     slack = SLACK * logits.abs().amax(1)
     low = images.new_zeros(len(images), dtype=torch.float64)
-    high = torch.where(margins(logits, labels) > 0, torch.inf, low)
+    high = torch.where(label_lead(logits, labels) > 0, torch.inf, low)
 
     def attempt(chosen: Tensor, radii: Tensor) -> None:
         if chosen.any():
@@ -67,16 +63,16 @@ def attacked_radii(
 
 def _nearest(ensemble: Ensemble, images: Tensor, labels: Tensor, floors: Tensor, generator: torch.Generator) -> Tensor:
     """Bisect each image's radius. Each round descends the margin by signed steps, from where the last one ended."""
-    nearest = torch.where(margins(mean_logits(ensemble, images), labels) > 0, torch.inf, torch.zeros_like(floors))
+    nearest = torch.where(label_lead(mean_logits(ensemble, images), labels) > 0, torch.inf, torch.zeros_like(floors))
     low = floors.clamp(min=SMALLEST)
 
     @torch.enable_grad()
     def step(current: Tensor, iteration: int) -> Tensor:
         current = current.detach().requires_grad_()
-        margin = margins(ensemble.mean_logits(current), labels)
+        lead = label_lead(ensemble.mean_logits(current), labels)
         distances = (current.detach() - images).abs().flatten(1).amax(1)
-        torch.minimum(nearest, torch.where(margin.detach() <= 0, distances, torch.inf), out=nearest)
-        return torch.autograd.grad(-margin.sum(), current)[0].sign_().mul_(reach * 0.75**iteration)
+        torch.minimum(nearest, torch.where(lead.detach() <= 0, distances, torch.inf), out=nearest)
+        return torch.autograd.grad(-lead.sum(), current)[0].sign_().mul_(reach * 0.75**iteration)
 
     current = images + 1e-3 * torch.empty_like(images).uniform_(-1, 1, generator=generator)
     for _ in range(ROUNDS):

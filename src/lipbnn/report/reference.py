@@ -1,17 +1,15 @@
 """Making a reference: a finished study's results in a form that is small enough to commit and reads well on a forge."""
 
 import shutil
-from collections.abc import Iterator
 from pathlib import Path
-from urllib.parse import quote
 
 import pandas as pd
 
+from lipbnn import columns
 from lipbnn.errors import LipbnnError
 from lipbnn.files import read_json, write_json, write_text
-from lipbnn.report.chapter import Item, short_title
-from lipbnn.report.tables.formats import escape_markdown
-from lipbnn.results import columns
+from lipbnn.report.chapter import Item
+from lipbnn.report.readme import readme
 from lipbnn.results.csv_files import read_csv, write_csv
 from lipbnn.results.reading import Results, read_results
 
@@ -19,8 +17,6 @@ FORMATS = {"tables": ("csv", "tex"), "figures": ("png",)}
 """The README has every table as Markdown."""
 MINOR = r"adversarial_(brier|ece|\w+_uncertainty)"
 """Half of the rows of `metrics.csv`. Tables show them only for an experiment that keeps scores per image."""
-SHOWN = ("metrics", "attacks", "published", "timing", "masking", "bracket", "certificate")
-"""The kinds of table that the README shows open. The others are folded."""
 COPYING_SECONDS = 2
 """A copy of a finished study has its time stamps in any order, but close together."""
 
@@ -95,7 +91,7 @@ def _assemble(results: Results, target: Path) -> None:
     write_csv(target / "metrics.csv", _main_metrics(results))
     write_csv(target / "reference.csv", results.reference[:0])
     write_json(target / "study.json", results.study, indent=None)
-    write_text(target / "README.md", "\n\n".join(filter(None, _readme(results, **items))) + "\n")
+    write_text(target / "README.md", readme(results, **items))
 
 
 def _main_metrics(results: Results) -> pd.DataFrame:
@@ -106,56 +102,3 @@ def _main_metrics(results: Results) -> pd.DataFrame:
     ]
     rows = read_csv(results.folder / "metrics.csv", text=list(results.metrics))  # As text, so that no digit changes.
     return rows[~rows["metric"].str.fullmatch(MINOR) | rows["experiment"].isin(detailed)]
-
-
-def _readme(results: Results, tables: list[Item], figures: list[Item]) -> Iterator[str]:
-    def table(item: Item) -> str:
-        text = (results.folder / "tables" / f"{item['name']}.md").read_text(encoding="utf-8").strip()
-        title, body = escape_markdown(short_title(item)), text.split("\n\n", 1)[1]
-        if item["kind"] in (*SHOWN, "claims"):
-            return f"### {title}\n\n{body}"
-        return f"<details><summary>\n\n{title}\n\n</summary>\n\n{body}\n\n</details>"
-
-    yield f"# {escape_markdown(results.study['title'] or results.study['name'])}"
-    yield escape_markdown(results.study["description"])
-    yield from _origin(results)
-    if claims := [item for item in tables if item["kind"] in ("claims", "claim_cells")]:
-        yield "## Claims"
-        yield from map(table, claims)
-    for section in dict.fromkeys(item["section"] for item in [*tables, *figures] if item["section"]):
-        yield f"## {escape_markdown(section)}"
-        yield from (table(item) for item in tables if item["section"] == section and item["kind"] in SHOWN)
-        yield from (_figure(item) for item in figures if item["section"] == section)
-        yield from (table(item) for item in tables if item["section"] == section and item["kind"] not in SHOWN)
-    if general := [item for item in figures if not item["section"]]:
-        yield "## Across the study"
-        yield from map(_figure, general)
-    yield "## Settings"
-    yield from (table(item) for item in tables if item["kind"] == "settings")
-
-
-def _figure(item: Item) -> str:
-    title = escape_markdown(item["title"])
-    return f"### {title}\n\n![{title}](figures/{quote(item['name'])}.png)\n\n{escape_markdown(item['caption'])}"
-
-
-def _origin(results: Results) -> Iterator[str]:
-    """Runs outlive commits and may come from other machines, so the jobs' own environments are listed too."""
-    provenance = results.provenance
-    hardware, changed = provenance["hardware"], ", with uncommitted changes" if provenance["dirty"] else ""
-    yield escape_markdown(
-        f"Collected at commit {provenance['commit'] or 'unknown'}{changed}, on {hardware['cpu']} "
-        f"({hardware['cores']} cores, {hardware['memory_gb']} GB). The jobs ran as follows."
-    )
-    keys = ("commit", "device", "cpu", "threads", "python", "torch", "runs", "evaluations")
-    rows = [["Commit", "Device", "Processor", "Threads", "Python", "torch", "Runs", "Evaluations", "Minutes"]]
-    rows.append(["---"] * len(rows[0]))
-    for jobs in provenance["environments"]:
-        shown = jobs | {"commit": (jobs.get("commit") or "unknown")[:12]}
-        rows.append([*(escape_markdown(str(shown.get(key, "unknown"))) for key in keys), f"{jobs['seconds'] / 60:.1f}"])
-    yield "\n".join(f"| {' | '.join(row)} |" for row in rows)
-    yield (
-        "The numbers are in [metrics.csv](metrics.csv), and versions and data hashes are in "
-        "[provenance.json](provenance.json). [tables/](tables) has each table as CSV and LaTeX, and "
-        "[figures/](figures) each figure as PNG."
-    )

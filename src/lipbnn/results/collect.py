@@ -11,16 +11,15 @@ import pandas as pd
 from lipbnn import layout, shipped
 from lipbnn.data.prepared import describe_dataset
 from lipbnn.files import write_json
-from lipbnn.results import columns
+from lipbnn import columns
 from lipbnn.results.claims import judge_claims
 from lipbnn.results.comparison import compare_with_reference
 from lipbnn.results.csv_files import write_csv
 from lipbnn.results.provenance import provenance
-from lipbnn.results.reading import PER_IMAGE, read_results
+from lipbnn.results.reading import read_results
 from lipbnn.results.stored import Evaluated, History, Job, read_stored
 from lipbnn.study.plan import Cell, Experiment, Plan
 
-HISTORY = ("run", "epoch", "loss", "nll", "kl", "penalty_term", "accuracy")
 
 
 @dataclass(frozen=True)
@@ -56,8 +55,8 @@ def collect(plan: Plan, results: Path, config: dict[str, Any]) -> None:
     write_json(folder / "provenance.json", provenance(plan, config, data, trainings, list(evaluations.values())))
     write_json(folder / "examples.json", {"examples": _examples(cells, data)}, indent=None)
     write_csv(folder / "metrics.csv", _table(cells, map(_metric_rows, cells), columns.METRICS))
-    write_csv(folder / "history.csv", _table(cells, map(_history_rows, cells), HISTORY))
-    write_csv(folder / "per_image.csv", _table(cells, map(_image_rows, cells), PER_IMAGE))
+    write_csv(folder / "history.csv", _table(cells, map(_history_rows, cells), columns.HISTORY))
+    write_csv(folder / "per_image.csv", _table(cells, map(_image_rows, cells), columns.PER_IMAGE))
 
     # Read back, so that verdicts follow from the file that is published and from nothing else.
     metrics = read_results(folder).metrics

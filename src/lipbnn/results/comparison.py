@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from lipbnn.results import columns
+from lipbnn import columns
 from lipbnn.results.csv_files import read_csv
 
 RULE = (

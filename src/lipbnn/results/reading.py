@@ -8,10 +8,9 @@ from typing import Any
 import pandas as pd
 
 from lipbnn.files import read_json
-from lipbnn.results import columns
+from lipbnn import columns
 from lipbnn.results.csv_files import read_csv
 
-PER_IMAGE = ("run", "evaluation", "attack", "epsilon", "clip", "image", "label", "prediction")
 
 
 @dataclass(frozen=True)
@@ -36,7 +35,7 @@ class Results:
 
     @cached_property
     def per_image(self) -> pd.DataFrame:
-        return self._bulky_table("per_image.csv", PER_IMAGE)
+        return self._bulky_table("per_image.csv", columns.PER_IMAGE)
 
     @cached_property
     def reference(self) -> pd.DataFrame:

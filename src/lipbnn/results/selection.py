@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from lipbnn.results import columns
+from lipbnn import columns
 from lipbnn.settings.base import respell, suggest
 from lipbnn.settings.claims import Comparison, Filter
 from lipbnn.settings.run import short_name

@@ -25,7 +25,7 @@ class Attack(Settings):
     epsilon: tuple[float, ...]
     steps: int = 20
     step_size: float | None = None
-    """None stands for 2.5 ε / steps."""
+    """None stands for 2.5 ε / steps, or in `adaptive` for a first step of 2 ε."""
     random_start: bool = True
     clip: bool = True
     gradient: Gradient = "expected_loss"
@@ -65,7 +65,8 @@ class AttackSettings(Settings):
     clip: bool | None = None
     """Keep the adversarial images in [0, 1]."""
     gradient: Gradient | None = None
-    """Ascend the samples' mean loss, the loss of their averaged prediction, or the loss of the mean network."""
+    """Ascend the samples' mean loss, the loss of their averaged prediction, or the loss of the mean network.
+    `adaptive` always follows the prediction."""
     gradient_samples: Count | None = None
     """Fresh samples behind each gradient."""
     restarts: Count | None = None
@@ -73,7 +74,8 @@ class AttackSettings(Settings):
     queries: Natural | None = None
     """Rounds of the gradient-free search of `adaptive`."""
     prediction: PredictionSettings | None = None
-    """The predictor that scores this attack. By default, the experiment's if it sets one, or else the method's."""
+    """The predictor that scores this attack. By default, the experiment's if it sets one, or else the method's.
+    It replaces theirs whole, so give both of its keys."""
     masking: bool = False
     """Run the checks for masked gradients on this attack."""
     per_image: bool = False

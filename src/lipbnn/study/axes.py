@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from lipbnn.columns import METRICS
 from lipbnn.settings.base import as_list
 from lipbnn.settings.study import ExperimentSettings
 from lipbnn.study.keys import DESCRIPTIVE, MAIN_AXES, Key, find_key
@@ -14,10 +15,7 @@ from lipbnn.study.validation import mapping
 from lipbnn.study.yaml_file import scalar
 
 COORDINATES = ("dataset", "model", "prior_variance", "sebr_lambda", "seed")
-MEASUREMENT_COLUMNS = (
-    *("experiment", "attack", "epsilon", "metric", "value", "run"),
-    *("clip", "gradient", "steps", "average", "samples", "images", "variant"),
-)
+MEASUREMENT_COLUMNS = ("experiment", *METRICS)
 """With the coordinates, the columns that every `metrics.csv` has."""
 OVERRIDES = {f"{axis}s": axis for axis in MAIN_AXES}
 

@@ -72,7 +72,8 @@ def _presets(section: type[Settings]) -> list[str]:
         presets = {name: AttackSettings(method=(name,)).resolve()[0] for name in METHODS}
         keys = [key for key, field in section.model_fields.items() if field.default is None]
         lead = (
-            "Each method has its own defaults, and yours has those of `pgd_sign`. No `step_size` means 2.5 ε / steps."
+            "Each method has its own defaults, and yours has those of `pgd_sign`. No `step_size` means 2.5 ε / steps, "
+            "or in `adaptive` a first step of 2 ε."
         )
     else:
         return []

@@ -72,7 +72,8 @@ def _likelihood(
     means = [mean.detach().requires_grad_() for mean in means]
     variances = [of.variance.view_as(mean).requires_grad_() for of, mean in zip(moments, means, strict=True)]
     samples, generator = trainer.run.training.samples, trainer.generators["weights"]
-    nll, accuracy = trainer.fit(trainer.network.local_dense(images, means, variances, samples, generator), labels)
+    logits = trainer.network.local_dense(images, means, variances, samples, generator)
+    nll, accuracy = trainer.nll_and_accuracy(logits, labels)
     gradients = torch.autograd.grad(nll, [*means, *variances])
     return nll.detach(), accuracy, list(zip(gradients[: len(means)], gradients[len(means) :], strict=True))
 

@@ -72,7 +72,7 @@ class Trainer:
         posterior = self.posterior()
         images, labels = self.inputs(images, labels)
         logits = posterior.logits(images, settings.samples, self.generators["weights"], settings.sampling == "local")
-        nll, accuracy = self.fit(logits, labels)
+        nll, accuracy = self.nll_and_accuracy(logits, labels)
         kl = self.prior.kl(posterior.mean, posterior.std, self.generators["prior"])
         if not isinstance(kl, Tensor) or kl.dim():
             raise LipbnnError(f"`kl` of the prior {self.run.prior.name} should return a tensor with one number.")
@@ -92,8 +92,8 @@ class Trainer:
         return images, labels
 
     @staticmethod
-    def fit(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        """The mean NLL and the accuracy of logits [S, N, K]."""
+    def nll_and_accuracy(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        """Of logits [S, N, K], averaged over samples and images."""
         logits, labels = logits.flatten(0, 1), labels if len(logits) == 1 else labels.repeat(len(logits))
         return cross_entropy(logits, labels), (logits.argmax(1) == labels).mean(dtype=logits.dtype)
 

@@ -12,8 +12,7 @@ from pydantic import Field, ValidationError, ValidationInfo, field_validator
 from lipbnn.errors import LipbnnError
 from lipbnn.settings.base import Count, Natural, NonNegative, Settings, Text, suggest
 from lipbnn.shipped import ROOT
-
-AXES = ("datasets", "prior_variances", "sebr_lambdas", "seeds")
+from lipbnn.study.axes import OVERRIDES
 
 
 class Config(Settings):
@@ -33,7 +32,7 @@ class Config(Settings):
     @property
     def overrides(self) -> dict[str, Any]:
         """The axes that are replaced."""
-        return {axis: values for axis in AXES if (values := getattr(self, axis)) is not None}
+        return {axis: values for axis in OVERRIDES if (values := getattr(self, axis)) is not None}
 
     @field_validator("results_dir", "data_dir", mode="before")
     @classmethod
@@ -68,7 +67,7 @@ def read_config(given: Mapping[str, Any]) -> Config:
         if key not in Config.model_fields:
             raise LipbnnError(f"'{key}' is no config key. {suggest(key, Config.model_fields)}")
     # On the command line, `null` arrives as text.
-    for key in ("data_dir", *AXES):
+    for key in ("data_dir", *OVERRIDES):
         if values.get(key) in (None, "", "null"):
             values[key] = None
     values["data_dir"] = values["data_dir"] or os.environ.get("LIPBNN_DATA") or None

@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
+from lipbnn import columns
 from lipbnn.report import labels
 from lipbnn.report.labels import ATTACK_DETAILS
 from lipbnn.report.tables.table import Cell
-from lipbnn.results import columns
 from lipbnn.results.reading import Results
 
 T = TypeVar("T")

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from operator import itemgetter
 
+from lipbnn import columns
 from lipbnn.report import labels
 from lipbnn.report.tables.describing import counted, listed, scale
 from lipbnn.report.tables.measurements import Experiment, Row, grouped, records
 from lipbnn.report.tables.table import Cell, Column, Entry, Table, pivot
-from lipbnn.results import columns, comparison
+from lipbnn.results import comparison
 from lipbnn.results.reading import Results
 
 MAX_DISAGREEMENTS = 40

@@ -1,4 +1,4 @@
-"""The files of a study's folder and their columns. The Snakefile may import this: it needs no pandas."""
+"""The files of a study's folder and their columns. Planning imports this, so it needs no pandas."""
 
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
@@ -23,6 +23,8 @@ METRICS = ("attack", "epsilon", "metric", "value", "run", *TAGS)
 """The columns of `metrics.csv` that follow the experiment and the coordinates."""
 MEASUREMENT = ("attack", "epsilon", "metric", *TAGS)
 """The columns that say what a value measures."""
+HISTORY = ("run", "epoch", "loss", "nll", "kl", "penalty_term", "accuracy")
+PER_IMAGE = ("run", "evaluation", "attack", "epsilon", "clip", "image", "label", "prediction")
 
 TEXT = ("experiment", "run", "evaluation", "attack", "metric", "gradient", "average", "variant")
 CLAIM_TEXT = (*TEXT, "claim", "protocol", "verdict", "words", "source", "note", "rule", "measure", "cell", "problem")

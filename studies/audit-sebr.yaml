@@ -43,7 +43,7 @@ experiments:
     title: MLP on Fashion-MNIST
     extends: sebr-small.mlp-fashion
     data: {test_size: 1000}
-    prediction: {samples: 100, average: probabilities}
+    prediction: {samples: 30, average: probabilities}
     attacks:
       - {<<: *released, epsilon: 0.1}
       - {<<: *adaptive, epsilon: 0.1}
@@ -54,7 +54,7 @@ experiments:
     title: LeNet on MNIST
     extends: sebr-small.lenet-mnist
     data: {test_size: 1000}
-    prediction: {samples: 100, average: probabilities}
+    prediction: {samples: 30, average: probabilities}
     attacks:
       - {<<: *released, epsilon: 0.08}
       - {<<: *adaptive, epsilon: 0.08}

@@ -18,7 +18,7 @@
        where: {attack: [fgsm, pgd_released], epsilon: 0.16}, above: 0, note: Under FGSM and under PGD}
     - {protocol: audit, experiment: audit-mlp-mnist, metric: adversarial_accuracy, each: clip,
        where: {attack: strongest, epsilon: 0.16}, treatment: {defence: sebr}, control: {defence: none}, above: 0,
-       note: &both "Under the adaptive attack, both unclipped and clipped against T = 100"}
+       note: &both "Under the adaptive attack, both unclipped and clipped against the predictive"}
 
 - id: sebr-small-noise
   words: SEBR makes MNIST's MLP more robust at the small ε.
@@ -71,7 +71,7 @@
     - {protocol: audit, experiment: audit-mlp-mnist, metric: clean_accuracy,
        treatment: {defence: sebr}, control: {defence: none}, above: -0.01, note: The MLP's predictive at T = 100}
     - {protocol: audit, experiment: audit-lenet-mnist, metric: clean_accuracy, along: sebr_lambda, above: -0.01,
-       note: LeNet's predictive at T = 100}
+       note: LeNet's predictive at T = 30}
 
 - id: sebr-adversarial
   words: After adversarial training, SEBR still adds robustness against larger noise.
@@ -122,7 +122,7 @@
     - {protocol: audit, experiment: audit-mlp-mnist, metric: epistemic_uncertainty, below: 0,
        treatment: {defence: sebr}, control: {defence: none}, note: On clean images at T = 100}
     - {protocol: audit, experiment: audit-mlp-fashion, metric: epistemic_uncertainty, below: 0, along: sebr_lambda,
-       note: On clean images at T = 100}
+       note: On clean images at T = 30}
 
 - id: sebr-aleatoric
   words: SEBR lowers the aleatoric uncertainty.
@@ -133,7 +133,7 @@
     - {protocol: audit, experiment: audit-mlp-mnist, metric: aleatoric_uncertainty, below: 0,
        treatment: {defence: sebr}, control: {defence: none}, note: On clean images at T = 100}
     - {protocol: audit, experiment: audit-mlp-fashion, metric: aleatoric_uncertainty, below: 0, along: sebr_lambda,
-       note: On clean images at T = 100}
+       note: On clean images at T = 30}
 
 - id: sebr-confidence
   words: SEBR makes the predictions more confident, and that is an improvement.

@@ -54,7 +54,7 @@ experiments:
     dataset: fashion-mnist
     training: {track_norms: false}
     grid:
-      sebr_lambda: [0, 0.02]
+      sebr_lambda: [0, 0.05]
     attacks:
       - {method: [fgsm, pgd_released], epsilon: [0.04, 0.1, 0.2]}
     lipschitz: false

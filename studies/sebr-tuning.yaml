@@ -27,7 +27,7 @@ experiments:
       more clean accuracy than the paper's choice did.
     extends: sebr-small.lenet-mnist
     grid:
-      sebr_lambda: [0, 0.0005, 0.002, 0.005]
+      sebr_lambda: [0, 0.0005, 0.002, 0.005, 0.02]
     attacks: [{method: fgsm, epsilon: 0.08}]
   lenet-fashion:
     <<: *held-out
@@ -35,7 +35,7 @@ experiments:
     description: Take λ by the same rule.
     extends: sebr-small.lenet-fashion
     grid:
-      sebr_lambda: [0, 0.0005, 0.002, 0.005]
+      sebr_lambda: [0, 0.0005, 0.002, 0.005, 0.02]
     attacks: [{method: fgsm, epsilon: 0.08}]
   mlp-fashion:
     <<: *held-out

@@ -16,7 +16,7 @@ experiments:
     title: MLP on MNIST
     description: >
       Table 2 of the paper. The authors' code gives the settings of the MLP on MNIST. LeNet's settings and λ on
-      Fashion-MNIST are our guesses.
+      Fashion-MNIST are ours, chosen by sebr-tuning.
     extends: sebr-table2.mlp-mnist
     report: {published: sebr}
   mlp-fashion: {<<: *small, extends: sebr-table2.mlp-fashion, title: MLP on Fashion-MNIST, report: {published: sebr}}
@@ -29,13 +29,17 @@ experiments:
   mlp-adversarial:
     <<: *small
     title: MLP with adversarial training
-    description: Table 3 of the paper. The radius of the training attack is our guess.
+    description: >
+      Table 3 of the paper. The radius of the training attack is ours, chosen by sebr-tuning. Each image comes with an
+      adversarial twin, so these networks train for 5 epochs, and see as many images as the others.
+    training: &halved {epochs: 5, samples: 1}
     extends: sebr.mlp-adversarial
     report: {published: sebr-adversarial}
   lenet-adversarial:
     <<: *small
     title: LeNet with adversarial training
     extends: sebr.lenet-adversarial
+    training: *halved
     report: {published: sebr-adversarial}
   lambdas:
     <<: *small

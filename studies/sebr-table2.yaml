@@ -10,8 +10,8 @@ experiments:
   mlp-mnist:
     title: MLP on MNIST
     description: >
-      The authors' code gives the settings of the MLP on MNIST. LeNet's settings and λ on Fashion-MNIST are our
-      guesses.
+      The authors' code gives the settings of the MLP on MNIST. LeNet's settings and λ on Fashion-MNIST are ours,
+      chosen by sebr-tuning.
     dataset: mnist
     model: mlp-1200
     prior_variance: 0.01
@@ -77,7 +77,7 @@ experiments:
     extends: lenet-mnist
     dataset: fashion-mnist
     grid:
-      sebr_lambda: [0, 0.005]
+      sebr_lambda: [0, 0.02]
     attacks:
       - {method: fgsm, epsilon: [0.04, 0.08, 0.1]}
       - {method: pgd_released, epsilon: [0.04, 0.06, 0.08]}

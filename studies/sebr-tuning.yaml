@@ -54,7 +54,6 @@ experiments:
       It serves the MLP too.
     extends: sebr-small.lenet-adversarial
     sebr_lambda: 0
-    training: {epochs: 5}
     grid:
       training.adversarial_epsilon: [0.04, 0.1, 0.16]
     attacks: [{method: fgsm, epsilon: [0.04, 0.2, 0.44]}]

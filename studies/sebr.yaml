@@ -10,14 +10,14 @@ experiments:
   mlp-adversarial:
     title: MLP with adversarial training
     extends: mlp-mnist
-    training: {adversarial_epsilon: 0.1, adversarial_clip: false, track_norms: false}
+    training: {adversarial_epsilon: 0.04, adversarial_clip: false, track_norms: false}
     lipschitz: false
     report: {section: "Does it add to adversarial training?", published: sebr-adversarial}
     origins: &adversarial {training.adversarial_epsilon: assumed, training.adversarial_clip: assumed}
   lenet-adversarial:
     title: LeNet with adversarial training
     extends: lenet-mnist
-    training: {adversarial_epsilon: 0.1, adversarial_clip: false}
+    training: {adversarial_epsilon: 0.04, adversarial_clip: false}
     attacks:
       - {method: [fgsm, pgd_released], epsilon: [0.04, 0.2, 0.44]}
     report: {section: "Does it add to adversarial training?", published: sebr-adversarial}

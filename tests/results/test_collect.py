@@ -1,3 +1,4 @@
+from dataclasses import replace
 import csv
 import json
 import re
@@ -139,6 +140,11 @@ class TestReference:
         assert table.loc[0, ["seeds", "ours", "reference", "tolerance"]].tolist() == pytest.approx(
             [1, 0.53, 0.53, 0.03]
         )
+
+    def test_a_study_without_a_reference_is_compared_with_one_that_contains_it(self, finished, tmp_path):
+        assert len(collected(replace(finished(), name="part"), tmp_path).reference) == 4
+        wider = finished(experiments={"sweep": {}, "more": {}})
+        assert collected(replace(wider, name="wider"), tmp_path).reference.empty
 
     def test_another_study_of_the_same_name_is_not_compared(self, finished, tmp_path):
         assert collected(finished(training={"epochs": 3}), tmp_path).reference.empty

@@ -63,7 +63,7 @@ def collect(plan: Plan, results: Path, config: dict[str, Any]) -> None:
     claims, claim_cells = judge_claims(plan.claims, metrics)
     write_csv(folder / "claims.csv", claims)
     write_csv(folder / "claim_cells.csv", claim_cells)
-    reference = shipped.ROOT / "results" / "reference" / plan.name / "metrics.csv"
+    reference = shipped.reference_metrics(plan.name, plan.experiments)
     write_csv(folder / "reference.csv", compare_with_reference(metrics, reference))
 
 

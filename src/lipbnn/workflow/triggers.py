@@ -10,7 +10,7 @@ from lipbnn.settings.component import plugin_parts
 from lipbnn.settings.data import Reading
 from lipbnn.settings.evaluation import AttackEvaluation, CertificateEvaluation, Evaluation, TimingEvaluation
 from lipbnn.settings.run import RunSettings
-from lipbnn.shipped import ROOT
+from lipbnn.shipped import ROOT, reference_metrics
 from lipbnn.study.plan import Plan
 from lipbnn.workflow.fingerprints import code_fingerprint, content_hash, plugin_files
 
@@ -60,7 +60,7 @@ def collection(plan: Plan) -> str:
     return _describe(
         code=_code(["results.collect"], ["study"]),
         study=digest([plan.title, plan.description, experiments, claims, [str(path) for path in plan.chapters]]),
-        reference=content_hash(ROOT / "results" / "reference" / plan.name / "metrics.csv"),
+        reference=content_hash(reference_metrics(plan.name, plan.experiments)),
     )
 
 

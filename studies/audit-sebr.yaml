@@ -20,7 +20,7 @@ experiments:
       defence:
         none: {}
         sebr: {sebr_lambda: 0.02}
-        tight prior: {prior_variance: 0.001}
+        tight prior: {prior_variance: 0.006}
     prediction: {samples: 100, average: probabilities}
     attacks:
       - &released {method: [fgsm, pgd_released, adaptive], epsilon: 0.16, clip: false,

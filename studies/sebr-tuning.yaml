@@ -3,7 +3,7 @@ title: Choosing what the SEBR paper omits
 description: >
   On 5,000 held-out training images, with a seed that no other study uses. Each experiment states the rule by which
   its setting is chosen. The costlier ones train for five epochs, and the others for the ten of sebr-small.
-cost: 21 min on two cores
+cost: 20 min on two cores
 experiments:
   lenet-optimizer:
     <<: &held-out
@@ -19,6 +19,7 @@ experiments:
         sgd: {training: {optimizer: sgd, learning_rate: 0.1}}
         adam: {training: {optimizer: adam, learning_rate: 1e-3}}
     attacks: [{method: fgsm, epsilon: 0.08}]
+    report: {section: "Which optimiser for LeNet?"}
   lenet-mnist:
     <<: *held-out
     title: λ for LeNet on MNIST
@@ -29,6 +30,7 @@ experiments:
     grid:
       sebr_lambda: [0, 0.0005, 0.002, 0.005, 0.02]
     attacks: [{method: fgsm, epsilon: 0.08}]
+    report: &lenet {section: "Which λ for LeNet?"}
   lenet-fashion:
     <<: *held-out
     title: λ for LeNet on Fashion-MNIST
@@ -37,6 +39,7 @@ experiments:
     grid:
       sebr_lambda: [0, 0.0005, 0.002, 0.005, 0.02]
     attacks: [{method: fgsm, epsilon: 0.08}]
+    report: *lenet
   mlp-fashion:
     <<: *held-out
     title: λ for the MLP on Fashion-MNIST
@@ -46,6 +49,7 @@ experiments:
     grid:
       sebr_lambda: [0, 0.01, 0.02, 0.05]
     attacks: [{method: fgsm, epsilon: 0.1}]
+    report: {section: "Which λ for the MLP on Fashion-MNIST?"}
   radius:
     <<: *held-out
     title: The radius of adversarial training
@@ -57,3 +61,4 @@ experiments:
     grid:
       training.adversarial_epsilon: [0.04, 0.1, 0.16]
     attacks: [{method: fgsm, epsilon: [0.04, 0.2, 0.44]}]
+    report: {section: "Which radius for adversarial training?"}

@@ -6,6 +6,7 @@ differentiates the likelihood alone. The gradients of the KL and of the penalty 
 
 from functools import partial
 from math import log
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -88,7 +89,7 @@ def _penalty_term(
     trainer: Trainer, mean: Tensor, moments: Moments, largest_std: float, vector: Tensor
 ) -> tuple[Tensor, Pulls]:
     """One layer's part of `penalties.sebr`, and the gradient of λ times it."""
-    options = trainer.run.penalty.options
+    options: dict[str, Any] = trainer.run.penalty.options
     squared = options.get("squared", True)
     refine(mean, vector, options.get("iterations", ITERATIONS))
     image = torch.mv(mean, vector)

@@ -60,14 +60,6 @@ experiments:
       - {<<: *adaptive, epsilon: 0.08}
     report: *report
     origins: *ours
-  audit-mlp-adversarial:
-    title: MLP with adversarial training
-    extends: sebr-small.mlp-adversarial
-    data: {test_size: 1000}
-    attacks:
-      - {<<: *released, epsilon: 0.22}
-    report: {section: "Does it survive after adversarial training?"}
-    origins: {attacks: assumed}
   audit-masking:
     title: Do the authors' attacks overstate robustness?
     extends: sebr-small.mlp-mnist

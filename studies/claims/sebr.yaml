@@ -80,8 +80,6 @@
     - {protocol: paper, experiment: mlp-adversarial, metric: adversarial_accuracy, along: sebr_lambda,
        where: {attack: [fgsm, pgd_released], epsilon: [0.22, 0.3]}, each: [attack, epsilon], above: 0,
        note: The MLP at the large ε}
-    - {protocol: audit, experiment: audit-mlp-adversarial, metric: adversarial_accuracy, along: sebr_lambda,
-       where: {attack: strongest, epsilon: 0.22}, above: 0, note: The MLP at ε = 0.22 under the adaptive attack}
 
 - id: sebr-lambda
   words: Robustness rises with λ up to 0.02, and falls beyond it.

@@ -3,7 +3,8 @@ title: Which claims of Zhang et al. survive?
 description: >
   The runs of the sebr-small study under an adaptive attack, masking checks and a control. They train for a fifth of
   the paper's epochs with one sample per step, and a verdict is about these runs. To save time, the adaptive attack
-  has one start and three samples per gradient, so the true accuracies can only be lower.
+  has one start and three samples per gradient, so the true accuracies can only be lower. The networks with
+  adversarial training are not audited.
 cost: about 70 min on two cores after sebr-small
 include: [sebr-small]
 experiments:

@@ -4,7 +4,7 @@ description: >
   A check that the Bayesian VGG16 learns with and without the penalty: one seed, 2,000 training images and 120 steps.
   The authors' start has weight noise far above the means, which takes thousands of steps to overcome, so this one
   has little noise and a low learning rate. It is too small to test a claim.
-cost: about 10 min on two cores
+cost: 11 min on two cores
 experiments:
   vgg16:
     title: Does VGG16 learn?

@@ -20,7 +20,7 @@ ANY_LAMBDA = 0.01
 def evaluate(subject: Subject, evaluation: TimingEvaluation) -> Record:
     """The median over single steps. The penalties take turns, so that other load on the machine slows all alike.
 
-    None takes the fused step, which only one of them has.
+    The fused step is left out, because the literal and the direct penalty have none.
     """
     run, settings = subject.run, evaluation.timing
     allow_tf32(subject.x_train.is_cuda)

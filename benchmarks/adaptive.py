@@ -24,12 +24,12 @@ from lipbnn.data.prepare import prepare
 from lipbnn.data.sources import identify
 from lipbnn.evaluation.job import load_subject
 from lipbnn.evaluation.record import Subject
+from lipbnn.inference.job import train_run
 from lipbnn.model.device import prepare_device
 from lipbnn.model.predictive import log_predictive, sample_logits
 from lipbnn.settings.attack import METHODS, AttackSettings, PredictionSettings
 from lipbnn.settings.data import DataSettings, Reading
 from lipbnn.settings.run import RunSettings
-from lipbnn.training.job import train_run
 
 SCORING_SAMPLES = 1000
 

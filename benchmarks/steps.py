@@ -10,11 +10,11 @@ from statistics import median
 import torch
 from torch.nn.functional import cross_entropy
 
+from lipbnn.inference.vi.fused import fused_step
+from lipbnn.inference.vi.trainer import Trainer
 from lipbnn.model.device import prepare_device
 from lipbnn.settings.model import PenaltySettings
 from lipbnn.study.planning import make_plan
-from lipbnn.training.fused import fused_step
-from lipbnn.training.trainer import Trainer
 
 BATCH = 100
 WIDTHS = (784, 1200, 1200, 10)

@@ -17,8 +17,8 @@ hand_over()
 
 with job(f"training {arguments.folder.name}", arguments):
     with quick_imports():
+        from lipbnn.inference.job import train_run
         from lipbnn.settings.run import RunSettings
-        from lipbnn.training.job import train_run
 
     train_run(
         RunSettings.model_validate_json(arguments.settings),

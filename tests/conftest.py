@@ -4,11 +4,11 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
+from lipbnn.inference.vi.trainer import Trainer
 from lipbnn.model.build import build_network
 from lipbnn.model.posterior import Posterior
 from lipbnn.settings.model import ModelSettings
 from lipbnn.settings.run import RunSettings
-from lipbnn.training.trainer import Trainer
 
 settings.register_profile(
     "quick", derandomize=True, deadline=None, max_examples=25, suppress_health_check=[HealthCheck.too_slow]

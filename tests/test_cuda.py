@@ -7,14 +7,14 @@ from lipbnn.attacks.catalogue import run_attack
 from lipbnn.data.prepared import Dataset, write_dataset
 from lipbnn.evaluation.job import evaluate_run
 from lipbnn.files import read_json
+from lipbnn.inference import job
+from lipbnn.inference.vi.replay import replayed_step
 from lipbnn.layout import POSTERIOR
 from lipbnn.model.device import prepare_device
 from lipbnn.model.posterior import Posterior
 from lipbnn.settings.attack import METHODS, AttackSettings
 from lipbnn.settings.evaluation import AttackEvaluation, CertificateEvaluation, LipschitzEvaluation, TimingEvaluation
 from lipbnn.settings.run import RunSettings
-from lipbnn.training import job
-from lipbnn.training.replay import replayed_step
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 

@@ -7,10 +7,10 @@ from torch.nn.functional import cross_entropy
 
 from lipbnn.evaluation import attack, timing
 from lipbnn.evaluation.record import Subject
+from lipbnn.inference.vi.loop import train
 from lipbnn.model.posterior import Posterior
 from lipbnn.settings.attack import AttackSettings
 from lipbnn.settings.evaluation import AttackEvaluation, TimingEvaluation
-from lipbnn.training.loop import train
 
 
 @pytest.fixture(scope="module")

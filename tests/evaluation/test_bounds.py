@@ -7,11 +7,11 @@ import torch
 from lipbnn.errors import LipbnnError
 from lipbnn.evaluation import certificate, lipschitz
 from lipbnn.evaluation.record import Subject
-from lipbnn.lipschitz.radius import label_lead
 from lipbnn.model.build import build_network
 from lipbnn.model.posterior import Posterior
 from lipbnn.settings.evaluation import CertificateEvaluation, LipschitzEvaluation
 from lipbnn.settings.run import RunSettings
+from lipbnn.verification.radius import label_lead
 
 TINY = {"name": "mlp", "widths": [8, 8]}
 

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
-from lipbnn.results.claims import judge_claims
 from lipbnn.columns import METRICS
+from lipbnn.results.verdicts import judge_claims
 from lipbnn.settings.claims import Claim
 
 GAIN = {"treatment": {"sebr_lambda": 0.02}, "control": {"sebr_lambda": 0}, "above": 0}

@@ -1,15 +1,15 @@
-from dataclasses import replace
 import csv
 import json
 import re
 import socket
+from dataclasses import replace
 
 import pytest
 
 from lipbnn import layout
+from lipbnn.columns import FILES
 from lipbnn.errors import LipbnnError
 from lipbnn.results.collect import collect
-from lipbnn.columns import FILES
 from lipbnn.results.reading import read_results
 from lipbnn.settings.claims import Claim
 

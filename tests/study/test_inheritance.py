@@ -3,8 +3,9 @@ from pathlib import Path
 import pytest
 
 from lipbnn.errors import LipbnnError
-from lipbnn.study import cells, claims, grid, reading
+from lipbnn.study.grid import cells, claim_lists, expansion
 from lipbnn.study.planning import make_plan
+from lipbnn.study.reading import reader
 
 PARENT = """
 experiments:
@@ -124,7 +125,7 @@ def test_plug_ins_of_one_name_are_told_apart(write, experiment):
 
 
 def test_shipped_names_are_found(write, plan, monkeypatch):
-    for module in (reading, claims, grid):
+    for module in (reader, claim_lists, expansion):
         monkeypatch.setattr(module, "STUDIES", Path("shipped").absolute())
     write("shipped/paper.yaml", "claims: theirs\nexperiments: {table: {seed: 5}}")
     write("shipped/claims/theirs.yaml", f"- {claim('c', 'table', 'audit')}")

@@ -8,9 +8,9 @@ from hypothesis import strategies as st
 from lipbnn.data.extent import Extent
 from lipbnn.errors import LipbnnError
 from lipbnn.settings.study import ExperimentSettings, StudySettings
-from lipbnn.study import cells
-from lipbnn.study.keys import setting_keys
+from lipbnn.study.grid import cells
 from lipbnn.study.planning import make_plan
+from lipbnn.study.reading.keys import setting_keys
 
 IN_AN_EXPERIMENT = [
     ("trainig: {}", "trainig", "Did you mean 'training'?"),

@@ -1,9 +1,9 @@
 import pytest
 
 from lipbnn.report import labels
-from lipbnn.study.metrics import ACCURACIES, METRICS
-from lipbnn.study.published import read_numbers
-from lipbnn.study.reading import STUDIES
+from lipbnn.settings.metrics import ACCURACIES, METRICS
+from lipbnn.study.reading.published import read_numbers
+from lipbnn.study.reading.reader import STUDIES
 
 STUDY = "experiments: {e: {report: {published: theirs.csv}}}"
 

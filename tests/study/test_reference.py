@@ -6,12 +6,12 @@ import pytest
 import yaml
 from jsonschema import Draft202012Validator
 
-from lipbnn.study.listing import list_studies
+from lipbnn.study.authoring.listing import list_studies
+from lipbnn.study.authoring.manual import generated_files
+from lipbnn.study.authoring.schema import schema_text
+from lipbnn.study.authoring.starter import TEMPLATES, create
 from lipbnn.study.planning import make_plan
-from lipbnn.study.reading import STUDIES
-from lipbnn.study.reference import generated_files
-from lipbnn.study.schema import schema_text
-from lipbnn.study.starter import TEMPLATES, create
+from lipbnn.study.reading.reader import STUDIES
 
 
 @pytest.fixture(scope="module")
@@ -23,7 +23,7 @@ def editor():
 
 def test_the_committed_schema_and_reference_are_current():
     for path, text in generated_files().items():
-        assert path.read_text("utf-8") == text, "Run: python -m lipbnn.study.reference"
+        assert path.read_text("utf-8") == text, "Run: python -m lipbnn.study.authoring.manual"
 
 
 @pytest.mark.parametrize("path", [*sorted(STUDIES.glob("*.yaml")), TEMPLATES / "study.yaml.in"], ids=lambda p: p.name)

@@ -8,12 +8,12 @@ import torch
 from scipy import integrate, stats
 
 from lipbnn.errors import LipbnnError
+from lipbnn.inference.vi.penalties import PENALTIES
 from lipbnn.model.plugins import load_plugin
 from lipbnn.model.priors import PRIORS
 from lipbnn.settings.study import OPTIONS
+from lipbnn.study.authoring.starter import create
 from lipbnn.study.planning import make_plan
-from lipbnn.study.starter import create
-from lipbnn.training.penalties import PENALTIES
 
 
 @pytest.mark.usefixtures("write")

@@ -2,9 +2,9 @@ from types import SimpleNamespace
 
 import pytest
 
+from lipbnn.inference.vi.replay import TAPE_LIMIT
 from lipbnn.model.build import build_network
 from lipbnn.settings.model import ModelSettings
-from lipbnn.training.replay import TAPE_LIMIT
 from lipbnn.workflow.costs import SMALL_WEIGHTS, network_size
 from lipbnn.workflow.jobs import plan_jobs
 from lipbnn.workflow.resources import Requests

@@ -152,7 +152,7 @@ def test_snakemakes_own_report_has_the_captions(site):
 
 
 def test_nothing_reruns_for_what_changes_no_result(site):
-    site.edit_code("training/job.py", addition='# A comment.\n"""A docstring."""')
+    site.edit_code("inference/job.py", addition='# A comment.\n"""A docstring."""')
     site.edit_code("settings/training.py", "errors.py")
     for file in [*site.project.rglob("*"), *site.work.glob("*.*")]:
         os.utime(file)
@@ -203,7 +203,7 @@ def test_a_new_title_trains_and_evaluates_nothing(site):
 
 
 def test_changed_training_code_retrains_unless_the_runs_are_kept(site):
-    site.edit_code("training/job.py")
+    site.edit_code("inference/job.py")
     assert site.pending()[0] == {"train": 2, "attack": 2, "lipschitz": 1, **REPORTING}
     site.snakemake("--touch", "--until", "train")
     assert "train" not in site.pending()[0]

@@ -73,7 +73,7 @@ def _list(_: argparse.Namespace) -> None:
     from rich.console import Console
     from rich.table import Column, Table
 
-    from lipbnn.study.listing import list_studies
+    from lipbnn.study.authoring.listing import list_studies
 
     table = Table(Column("Study", no_wrap=True), Column("Runs", justify="right"), "Cost", "Title", box=None)
     for study in list_studies():
@@ -82,14 +82,14 @@ def _list(_: argparse.Namespace) -> None:
 
 
 def _new(arguments: argparse.Namespace) -> None:
-    from lipbnn.study.starter import create
+    from lipbnn.study.authoring.starter import create
 
     study = create(arguments.folder)
     print(f"Wrote a starter study to {arguments.folder}. Run it with:\n  lipbnn run {shlex.quote(str(study))}")
 
 
 def _publish(arguments: argparse.Namespace) -> None:
-    from lipbnn.report.reference import publish
+    from lipbnn.report.publish import publish
 
     study = Path(arguments.study)
     name = study.stem if study.suffix in (".yaml", ".yml") else study.name

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from lipbnn.data import labels, pixels
+from lipbnn.data import pixels
+from lipbnn.data.classes import encode
 from lipbnn.data.extent import Extent, check_size, spell
 from lipbnn.data.formats import Format, folders, idx, npz, table, visible
 from lipbnn.data.prepared import Dataset
@@ -47,7 +48,7 @@ def load(path: Path, reading: Reading) -> Dataset:
     with _reader(path) as reader:
         stored = reader.read(path, reading)
         x = pixels.scale([part.images for part in stored.parts], reading.value_range or stored.value_range)
-        y, classes = labels.encode([part.labels for part in stored.parts], stored.classes)
+        y, classes = encode([part.labels for part in stored.parts], stored.classes)
         if len(stored.parts) == 2:
             return Dataset(x[0], y[0], x[1], y[1], classes)
         test = stratified_split(y[0], reading.test_fraction, reading.split_seed)

@@ -7,12 +7,12 @@ from lipbnn.attacks.catalogue import run_attack
 from lipbnn.errors import LipbnnError
 from lipbnn.evaluation.record import Record, Subject
 from lipbnn.lipschitz.averages import mean_logits
-from lipbnn.lipschitz.crown import multiplications
 from lipbnn.lipschitz.layers import require_boundable
-from lipbnn.lipschitz.radius import attacked_radii, certified_radii, label_lead
 from lipbnn.model.posterior import Ensemble
 from lipbnn.settings.attack import Attack, AttackSettings, PredictionSettings
 from lipbnn.settings.evaluation import CertificateEvaluation
+from lipbnn.verification.crown import multiplications
+from lipbnn.verification.radius import attacked_radii, certified_radii, label_lead
 
 MOST_MULTIPLICATIONS = 1e10
 """Per image and radius, over all samples."""

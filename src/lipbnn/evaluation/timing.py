@@ -7,11 +7,11 @@ from statistics import median
 import torch
 
 from lipbnn.evaluation.record import Record, Subject
+from lipbnn.inference.vi.replay import Step, replayed_step
+from lipbnn.inference.vi.trainer import Trainer
 from lipbnn.model.device import allow_tf32
 from lipbnn.settings.evaluation import TimingEvaluation
 from lipbnn.settings.run import RunSettings, short_name
-from lipbnn.training.replay import Step, replayed_step
-from lipbnn.training.trainer import Trainer
 
 ANY_LAMBDA = 0.01
 """The cost of a penalty does not depend on its weight."""

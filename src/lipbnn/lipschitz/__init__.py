@@ -1,1 +1,1 @@
-"""Lipschitz constants and certificates, from below and from above."""
+"""Lipschitz constants, from below and from above."""

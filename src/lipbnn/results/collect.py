@@ -8,18 +8,16 @@ from typing import Any
 
 import pandas as pd
 
-from lipbnn import layout, shipped
+from lipbnn import columns, layout, shipped
 from lipbnn.data.prepared import describe_dataset
 from lipbnn.files import write_json
-from lipbnn import columns
-from lipbnn.results.claims import judge_claims
 from lipbnn.results.comparison import compare_with_reference
 from lipbnn.results.csv_files import write_csv
+from lipbnn.results.job_files import Evaluated, History, Job, read_stored
 from lipbnn.results.provenance import provenance
 from lipbnn.results.reading import read_results
-from lipbnn.results.stored import Evaluated, History, Job, read_stored
+from lipbnn.results.verdicts import judge_claims
 from lipbnn.study.plan import Cell, Experiment, Plan
-
 
 
 @dataclass(frozen=True)

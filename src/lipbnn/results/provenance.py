@@ -9,7 +9,7 @@ from pathlib import PurePath
 from typing import Any
 
 from lipbnn.machine import checkout, processor
-from lipbnn.results.stored import Job
+from lipbnn.results.job_files import Job
 from lipbnn.study.plan import Plan
 
 PACKAGES = ("lipbnn", "torch", "torchvision", "numpy", "scipy", "pandas", "seaborn", "snakemake", "papermill")

@@ -7,10 +7,9 @@ from typing import Any
 
 import pandas as pd
 
-from lipbnn.files import read_json
 from lipbnn import columns
+from lipbnn.files import read_json
 from lipbnn.results.csv_files import read_csv
-
 
 
 @dataclass(frozen=True)

@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from lipbnn.study.axes import read_overrides
-from lipbnn.study.cells import Resolver
-from lipbnn.study.claims import gather_claims
-from lipbnn.study.grid import check_size, expand
-from lipbnn.study.places import Place, is_file
+from lipbnn.study.grid.cells import Resolver
+from lipbnn.study.grid.claim_lists import gather_claims
+from lipbnn.study.grid.expansion import check_size, expand
 from lipbnn.study.plan import Plan
-from lipbnn.study.reading import Reader, StudyFile
+from lipbnn.study.reading.axes import read_overrides
+from lipbnn.study.reading.places import Place, is_file
+from lipbnn.study.reading.reader import Reader, StudyFile
 
 RESERVED_NAMES = ("runs", "data", "downloads", "logs", "reference")
 """The folders that lie beside the studies' under the results folder."""

@@ -12,7 +12,7 @@ from pydantic import Field, ValidationError, ValidationInfo, field_validator
 from lipbnn.errors import LipbnnError
 from lipbnn.settings.base import Count, Natural, NonNegative, Settings, Text, suggest
 from lipbnn.shipped import ROOT
-from lipbnn.study.axes import OVERRIDES
+from lipbnn.study.reading.axes import OVERRIDES
 
 
 class Config(Settings):

@@ -27,7 +27,7 @@ def training(run: RunSettings) -> str:
     if run.training.adversarial_epsilon:
         settings["attack"] = _preset("fgsm")
     return _describe(
-        code=_code(["training.job"], unused),
+        code=_code(["inference.job"], unused),
         settings=digest(settings),
         plugins=_plugins([run.model.name, run.prior.name, run.penalty.name]),
     )

@@ -14,7 +14,7 @@ from PIL import Image
 from lipbnn.files import read_json
 from lipbnn.report.figures import write_figures
 from lipbnn.report.figures.axis import level, setting_axis
-from lipbnn.report.figures.claims import lead
+from lipbnn.report.figures.effects import lead
 from lipbnn.report.figures.panels import STYLE, log_scale
 from lipbnn.report.figures.sweep import read_sweeps, spaced
 from lipbnn.report.figures.write import KINDS, drawings

@@ -8,7 +8,7 @@ import pytest
 
 from lipbnn.errors import LipbnnError
 from lipbnn.files import write_json
-from lipbnn.report.reference import publish
+from lipbnn.report.publish import publish
 from lipbnn.results.reading import read_results
 
 

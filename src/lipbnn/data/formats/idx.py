@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
-from lipbnn.data.axes import arrange, arranged_shape
+from lipbnn.data.classes import check_label_shape
 from lipbnn.data.formats import Part, Stored, visible
-from lipbnn.data.labels import check_label_shape
 from lipbnn.data.packed import DAMAGE, open_unpacked
+from lipbnn.data.shapes import arrange, arranged_shape
 from lipbnn.errors import LipbnnError
 from lipbnn.settings.data import Reading
 

@@ -9,9 +9,9 @@ from zipfile import BadZipFile, ZipFile
 import numpy as np
 from numpy.lib import format as npy
 
-from lipbnn.data.axes import arrange, arranged_shape
+from lipbnn.data.classes import check_label_shape
 from lipbnn.data.formats import Part, Stored
-from lipbnn.data.labels import check_label_shape
+from lipbnn.data.shapes import arrange, arranged_shape
 from lipbnn.errors import LipbnnError
 from lipbnn.settings.base import respell
 from lipbnn.settings.data import Reading

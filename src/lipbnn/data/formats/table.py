@@ -12,9 +12,9 @@ from pathlib import Path
 import numpy as np
 
 from lipbnn.data import extent
-from lipbnn.data.axes import arrange, arranged_shape
 from lipbnn.data.formats import Part, Stored, visible
 from lipbnn.data.formats.rows import Columns, data_rows, find_columns, is_number
+from lipbnn.data.shapes import arrange, arranged_shape
 from lipbnn.errors import LipbnnError
 from lipbnn.settings.data import Reading
 

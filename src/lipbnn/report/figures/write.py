@@ -12,7 +12,7 @@ from PIL import Image
 
 from lipbnn.files import write_bytes, write_json
 from lipbnn.report.figures import attacks, certificates, constants, overview, training
-from lipbnn.report.figures.claims import claims
+from lipbnn.report.figures.effects import claims
 from lipbnn.report.figures.examples import examples
 from lipbnn.report.figures.heatmap import heatmap
 from lipbnn.report.figures.panels import STYLE, Drawing

@@ -10,7 +10,7 @@ from lipbnn.report import labels
 from lipbnn.report.tables.measurements import Experiment, Measurement, grouped
 from lipbnn.report.tables.table import Cell
 from lipbnn.settings.base import respell
-from lipbnn.study.published import Number, read_numbers
+from lipbnn.study.reading.published import Number, read_numbers
 
 POINTS = 3
 FACTOR = 1.5

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from pathlib import Path
 
 from lipbnn.files import write_json, write_text
-from lipbnn.report.tables import bounds, layouts, origins, scores, training, verdicts
+from lipbnn.report.tables import bounds, findings, layouts, origins, scores, training
 from lipbnn.report.tables.formats import to_frame, to_html, to_markdown, to_text
 from lipbnn.report.tables.latex import to_latex
 from lipbnn.report.tables.measurements import Experiment, grouped, read_experiments
@@ -45,9 +45,9 @@ def make_tables(results: Results) -> dict[str, Table]:
     experiments = read_experiments(results)
     sections = grouped(experiments, lambda experiment: experiment.report["section"])
     tables = [
-        *verdicts.claims_tables(results, experiments),
+        *findings.claims_tables(results, experiments),
         *_without_repeats(list(_section_tables(members, section)) for section, members in sections.items()),
-        *verdicts.reference_tables(results, experiments),
+        *findings.reference_tables(results, experiments),
         *(table for section, members in sections.items() for table in origins.settings_tables(members, section)),
     ]
     stems = [slug("-".join(table.experiments[:1])).lower() * bool(table.experiments) for table in tables]

@@ -1,0 +1,1 @@
+"""Fitting a posterior to data: one module or folder per method."""

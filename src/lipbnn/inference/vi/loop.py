@@ -1,0 +1,62 @@
+"""The one training loop."""
+
+from collections.abc import Iterator
+from math import isfinite
+
+import torch
+from torch import Tensor
+
+from lipbnn.errors import LipbnnError
+from lipbnn.inference.vi.fused import fused_step
+from lipbnn.inference.vi.noise import noise_bound
+from lipbnn.inference.vi.optimizers import learning_rate
+from lipbnn.inference.vi.replay import replayed_step
+from lipbnn.inference.vi.trainer import TERMS, Trainer
+from lipbnn.model.norms import spectral_norm
+from lipbnn.model.seeding import generator, normal_like, seeded_globally
+
+NORM_DRAWS = 3
+"""The norm of a large random matrix hardly varies from draw to draw."""
+
+
+def train(trainer: Trainer, finished: int = 0) -> Iterator[dict[str, float]]:
+    """Train from the epoch after `finished` to the last, and yield each one's row of the history."""
+    run, device = trainer.run, trainer.images.device
+    if run.training.track_norms and not finished:
+        yield {"epoch": 0, **layer_norms(trainer, 0)}
+    trainer.network.train()
+    step = fused_step(trainer) or replayed_step(trainer)
+    for epoch in range(finished + 1, run.training.epochs + 1):
+        trainer.reseed(epoch)
+        trainer.optimizer.rate.fill_(learning_rate(run.training, epoch))
+        trainer.sums.zero_()
+        order = torch.randperm(len(trainer.labels), generator=generator(run.seed, "order", epoch)).to(device)
+        with seeded_globally(run.seed, "modules", epoch, device=device):
+            for indices in _batches(order, run.training.batch_size):
+                step(indices)
+        terms = dict(zip(TERMS, (trainer.sums / len(order)).tolist(), strict=True))
+        if not (isfinite(terms["loss"]) and trainer.mean.isfinite().all() and trainer.std_parameter.isfinite().all()):
+            raise LipbnnError(
+                f"The run {run.name} diverged in epoch {epoch}: its loss is not finite. Lower training.learning_rate."
+            )
+        yield {"epoch": epoch, **terms, **(layer_norms(trainer, epoch) if run.training.track_norms else {})}
+    trainer.network.eval()
+
+
+@torch.no_grad()
+def layer_norms(trainer: Trainer, epoch: int) -> dict[str, float]:
+    """E‖W‖₂ by Monte Carlo and Theorem 2's bound on it, with exact norms (Zhang et al., Figures 1 and 2)."""
+    draws = generator(trainer.run.seed, "norms", epoch, device=trainer.images.device)
+    norms = {}
+    for layer, (mean, std) in enumerate(trainer.posterior().matrices(), start=1):
+        sampled = [spectral_norm(torch.addcmul(mean, std, normal_like(std, draws))) for _ in range(NORM_DRAWS)]
+        norms[f"norm_{layer}"] = torch.stack(sampled).mean().item()
+        norms[f"bound_{layer}"] = (spectral_norm(mean) + noise_bound(std)).item()
+    return norms
+
+
+def _batches(order: Tensor, size: int) -> list[Tensor]:
+    batches = list(order.split(size))
+    if len(batches) > 1 and len(batches[-1]) == 1 < size:
+        batches[-2:] = [torch.cat(batches[-2:])]  # Batch norm cannot train on a single image.
+    return batches

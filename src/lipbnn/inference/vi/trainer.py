@@ -1,0 +1,145 @@
+"""The objective, mean NLL + KL / n + λ · penalty, and one optimiser step on it."""
+
+from collections.abc import Mapping
+from functools import partial
+
+import torch
+from torch import Tensor
+from torch.nn.functional import cross_entropy
+
+from lipbnn.attacks.projected import pgd
+from lipbnn.errors import LipbnnError
+from lipbnn.inference.vi.augment import crop_and_flip
+from lipbnn.inference.vi.optimizers import Optimizer
+from lipbnn.inference.vi.penalties import PENALTIES, Layer
+from lipbnn.inference.vi.start import STD_PARAMETERS, channel_statistics, initial_mean, initial_std_parameter
+from lipbnn.model import seeding
+from lipbnn.model.build import build_network
+from lipbnn.model.plugins import find
+from lipbnn.model.posterior import Ensemble, Posterior
+from lipbnn.model.priors import make_prior
+from lipbnn.settings.attack import AttackSettings
+from lipbnn.settings.run import RunSettings
+
+TERMS = ("loss", "nll", "kl", "penalty", "accuracy")
+
+
+class Trainer:
+    """Holds a run's data and everything that changes during training. A step never waits for the device."""
+
+    def __init__(self, run: RunSettings, images: Tensor, labels: Tensor, classes: int) -> None:
+        self.run, self.images, self.labels = run, images, labels
+        settings, device = run.training, images.device
+        _, channels, height, width = images.shape
+        self.network = build_network(run.model, (channels, height, width), classes, run.seed).to(device)
+        if run.model.normalize:
+            self.network.set_normalization(*channel_statistics(images))
+        # Drawn on the CPU, so that a run starts at the same point on every device.
+        start = seeding.generator(run.seed, "start")
+        self.mean = initial_mean(self.network, settings, start).to(device).requires_grad_()
+        self.std_parameter = initial_std_parameter(self.network, settings, start).to(device).requires_grad_()
+        self.optimizer = Optimizer([self.mean, self.std_parameter], settings)
+        self.prior = make_prior(run)
+        # One stream each, so that runs that differ in prior or penalty still see the same weight noise.
+        self.generators = {purpose: torch.Generator(device) for purpose in ("weights", "prior", "penalty", "augment")}
+        self.sums = torch.zeros(len(TERMS), dtype=torch.float64, device=device)
+        """Each of `TERMS`, summed over the images since it was last cleared."""
+        (self._fgsm,) = AttackSettings(method=("fgsm",), clip=settings.adversarial_clip).resolve()
+        self._penalty = partial(find(run.penalty.name, PENALTIES), **run.penalty.options)
+        self.memories: dict[int, dict[str, Tensor]] = {index: {} for index in self._penalised_layers()}
+        self.reseed(0)
+        with torch.no_grad():
+            self.penalty(self.posterior())  # Lets it fill its memory, which is then part of the state.
+
+    def reseed(self, epoch: int) -> None:
+        """An epoch's draws depend on its number alone, so a checkpoint needs no random state."""
+        for purpose, generator in self.generators.items():
+            generator.manual_seed(seeding.derive(self.run.seed, purpose, epoch))
+
+    def posterior(self) -> Posterior:
+        std = STD_PARAMETERS[self.run.training.std_parameter].to_std(self.std_parameter)
+        return Posterior(self.network, self.mean, std)
+
+    def step(self, indices: Tensor) -> None:
+        terms = self.objective(self.images.index_select(0, indices), self.labels.index_select(0, indices))
+        self.optimizer.step(torch.autograd.grad(terms[0], (self.mean, self.std_parameter)))
+        with torch.no_grad():
+            self.sums.add_(torch.stack(terms), alpha=len(indices))
+
+    def objective(self, images: Tensor, labels: Tensor) -> tuple[Tensor, ...]:
+        """The values of `TERMS` on a batch. KL and the penalty are computed once, whatever the number of samples."""
+        settings = self.run.training
+        posterior = self.posterior()
+        images, labels = self.inputs(images, labels)
+        logits = posterior.logits(images, settings.samples, self.generators["weights"], settings.sampling == "local")
+        nll, accuracy = self.nll_and_accuracy(logits, labels)
+        kl = self.prior.kl(posterior.mean, posterior.std, self.generators["prior"])
+        if not isinstance(kl, Tensor) or kl.dim():
+            raise LipbnnError(f"`kl` of the prior {self.run.prior.name} should return a tensor with one number.")
+        kl = kl / len(self.labels)
+        loss = torch.add(nll, kl, alpha=settings.kl_weight)
+        penalty = self.penalty(posterior)
+        if self.run.sebr_lambda:
+            loss = torch.add(loss, penalty, alpha=self.run.sebr_lambda)
+        return loss, nll, kl, penalty, accuracy
+
+    def inputs(self, images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        """A batch as the network gets it: augmented, and followed by its adversarial twins, if the run has these."""
+        if self.run.training.augment:
+            images = crop_and_flip(images, self.generators["augment"])
+        if self.run.training.adversarial_epsilon:
+            return torch.cat([images, self._adversarial(images, labels)]), labels.repeat(2)
+        return images, labels
+
+    @staticmethod
+    def nll_and_accuracy(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        """Of logits [S, N, K], averaged over samples and images."""
+        logits, labels = logits.flatten(0, 1), labels if len(logits) == 1 else labels.repeat(len(logits))
+        return cross_entropy(logits, labels), (logits.argmax(1) == labels).mean(dtype=logits.dtype)
+
+    def penalty(self, posterior: Posterior) -> Tensor:
+        if not self.run.sebr_lambda:
+            return self.mean.new_zeros(())
+        matrices = posterior.matrices()
+        layers = [Layer(*matrices[index], memory) for index, memory in self.memories.items()]
+        value = self._penalty(layers, self.generators["penalty"])
+        if not isinstance(value, Tensor) or value.dim() or (torch.is_grad_enabled() and not value.requires_grad):
+            raise LipbnnError(
+                f"The penalty {self.run.penalty.name} should return a tensor with one number, "
+                "computed with torch from the layers' `mean` or `std`."
+            )
+        return value
+
+    def state(self) -> dict[str, Tensor]:
+        """The live tensors that, with the epoch's number, decide the rest of training."""
+        state = {"mean": self.mean.detach(), "std_parameter": self.std_parameter.detach()}
+        state |= {f"optimizer.{name}": tensor for name, tensor in self.optimizer.state().items()}
+        state |= {f"buffer.{name}": tensor for name, tensor in self.network.named_buffers()}
+        return state | {f"memory.{i}.{name}": t for i, memory in self.memories.items() for name, t in memory.items()}
+
+    @torch.no_grad()
+    def restore(self, state: Mapping[str, Tensor]) -> None:
+        live = self.state()
+        for name, tensor in state.items():
+            if name in live and live[name].shape == tensor.shape:
+                live[name].copy_(tensor)
+            else:
+                _, index, key = name.split(".", 2)  # A user's penalty may add to its memory at any step.
+                self.memories[int(index)][key] = tensor.to(self.mean.device)
+
+    def _adversarial(self, images: Tensor, labels: Tensor) -> Tensor:
+        fixed = Ensemble(self.network, self.mean.detach()[None])
+        mode = self.network.training
+        self.network.eval()  # Making the images must not move the statistics of batch norm.
+        found = pgd(
+            fixed, images, labels, self.run.training.adversarial_epsilon, self._fgsm, self.generators["augment"]
+        )
+        self.network.train(mode)
+        return found
+
+    def _penalised_layers(self) -> list[int]:
+        count = sum(slot.is_matrix for slot in self.network.slots)
+        chosen = self.run.penalty.layers or range(1, count + 1)
+        if self.run.sebr_lambda and (not chosen or max(map(abs, chosen)) > count):
+            raise LipbnnError(f"penalty.layers is {list(chosen)}, but the model has {count} linear or conv layers.")
+        return sorted({layer - 1 if layer > 0 else count + layer for layer in chosen})

@@ -1,0 +1,1 @@
+"""From an experiment's draft to its cells: runs, evaluations and coordinates."""

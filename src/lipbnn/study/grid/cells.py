@@ -1,0 +1,100 @@
+"""From the settings at one point of a grid to its run and its evaluations."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from lipbnn.data.sources import Extent, extent, identify
+from lipbnn.errors import LipbnnError
+from lipbnn.settings.attack import Attack
+from lipbnn.settings.data import DataSettings, Reading, Source
+from lipbnn.settings.evaluation import (
+    AttackEvaluation,
+    CertificateEvaluation,
+    Evaluation,
+    LipschitzEvaluation,
+    TimingEvaluation,
+)
+from lipbnn.settings.model import PenaltySettings
+from lipbnn.settings.run import RunSettings
+from lipbnn.settings.study import ExperimentSettings
+from lipbnn.study.grid.checks import Where, check_attacks, check_model, check_sizes, with_checked_options
+from lipbnn.study.reading.keys import MAIN_AXES
+from lipbnn.study.reading.places import Place, locate
+from lipbnn.study.reading.validation import validate
+
+_TRAINING_IMAGES = {"train_size", "validation_size", "subset_seed"}
+
+
+@dataclass(frozen=True)
+class Variant:
+    settings: ExperimentSettings
+    run: RunSettings
+    evaluations: tuple[Evaluation, ...]
+
+
+class Resolver:
+    """Checks and resolves settings. It remembers data sets, since identifying a user's means hashing it."""
+
+    def __init__(self) -> None:
+        self._sources: dict[tuple[str, Path, Reading], tuple[Source, Extent]] = {}
+
+    def resolve(self, content: dict[str, Any], place: Place) -> Variant:
+        def where(*keys: str | int) -> Place:
+            return locate(content, keys, place)
+
+        settings = validate(ExperimentSettings, content, place)
+        for key in MAIN_AXES:
+            if len(getattr(settings, key)) != 1:
+                raise where(key).error("each value should be a single one, not a list.")
+        source, size = self._source(settings, where("dataset"))
+        check_sizes(settings.data, size, source.name, where)
+        check_model(settings, size, source.name, where)
+        penalty = with_checked_options(settings.penalty, where, "penalty")
+        run = RunSettings(
+            source=source,
+            data=DataSettings(**settings.data.model_dump(include=_TRAINING_IMAGES)),
+            model=with_checked_options(settings.model, where, "model"),
+            prior=with_checked_options(settings.prior, where, "prior"),
+            prior_variance=settings.prior_variance[0],
+            penalty=penalty if settings.sebr_lambda[0] else PenaltySettings(),
+            sebr_lambda=settings.sebr_lambda[0],
+            training=settings.training,
+            seed=settings.seed[0],
+        )
+        return Variant(settings, run, _evaluations(settings, where))
+
+    def _source(self, settings: ExperimentSettings, place: Place) -> tuple[Source, Extent]:
+        reading = Reading(**{name: getattr(settings.data, name) for name in Reading.model_fields})
+        key = (str(settings.dataset[0]), place.folder, reading)
+        if key not in self._sources:
+            try:
+                source = identify(*key)
+                self._sources[key] = source, extent(source)
+            except LipbnnError as error:
+                raise place.error(str(error)) from None
+        return self._sources[key]
+
+
+def _evaluations(settings: ExperimentSettings, where: Where) -> tuple[Evaluation, ...]:
+    size = settings.data.test_size
+    jobs: list[Evaluation] = [
+        AttackEvaluation(test_size=size, prediction=settings.prediction, attacks=_attacks(settings, where))
+    ]
+    if settings.lipschitz:
+        jobs.append(LipschitzEvaluation(test_size=size, lipschitz=settings.lipschitz))
+    if settings.certificate:
+        jobs.append(CertificateEvaluation(test_size=size, certificate=settings.certificate))
+    if timing := settings.timing:
+        penalties = [with_checked_options(p, where, "timing", "penalties", i) for i, p in enumerate(timing.penalties)]
+        jobs.append(TimingEvaluation(test_size=size, timing=timing.model_copy(update={"penalties": tuple(penalties)})))
+    return tuple(jobs)
+
+
+def _attacks(settings: ExperimentSettings, where: Where) -> tuple[Attack, ...]:
+    prediction = settings.prediction if settings.prediction.model_fields_set else None
+    attacks: list[tuple[int, Attack]] = []
+    for index, entry in enumerate(settings.attacks):
+        attacks += [(index, new) for new in entry.resolve(prediction) if all(new != old for _, old in attacks)]
+    check_attacks(attacks, where)
+    return tuple(attack for _, attack in attacks)

@@ -1,0 +1,110 @@
+"""Mistakes that lie between settings, or between settings and data, and would otherwise surface in a job."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TypeVar
+
+from lipbnn.data.extent import Extent
+from lipbnn.settings.attack import Attack
+from lipbnn.settings.base import Settings, suggest
+from lipbnn.settings.component import Component, plugin_parts
+from lipbnn.settings.data import DataSettings
+from lipbnn.settings.model import PriorSettings
+from lipbnn.settings.run import short_name
+from lipbnn.settings.study import OPTIONS, ExperimentSettings
+from lipbnn.study.reading.places import Place
+from lipbnn.study.reading.plugin_source import option_names
+from lipbnn.study.reading.validation import validate
+
+Where = Callable[..., Place]
+"""The place at which a setting, given as its keys, was written."""
+C = TypeVar("C", bound=Component)
+
+CONVOLUTIONS = {"lenet": 2, "vgg16": 13}
+SMALLEST_SIDE = {"lenet": 12}
+
+
+def check_sizes(data: DataSettings, extent: Extent, dataset: str, where: Where) -> None:
+    held_out = data.validation_size
+    if held_out >= extent.train:
+        raise where("data", "validation_size").error(
+            f"should be below {extent.train}, the number of training images in {dataset}, not {held_out}."
+        )
+    limits = {
+        "train_size": (extent.train - held_out, "training images left" if held_out else "training images"),
+        "test_size": (held_out or extent.test, "validation images" if held_out else "test images"),
+    }
+    for key, (limit, images) in limits.items():
+        if (size := getattr(data, key) or 0) > limit:
+            raise where("data", key).error(
+                f"should be at most {limit}, the number of {images} in {dataset}, not {size}. Leave it out for all."
+            )
+
+
+def check_model(settings: ExperimentSettings, extent: Extent, dataset: str, where: Where) -> None:
+    model = settings.model
+    if plugin_parts(model.name):
+        for key in sorted(model.model_fields_set & {"widths", "activation"}):
+            raise where("model", key).error("only applies to built-in models. Pass it to yours under `options:`.")
+        return
+    if min(extent.shape[1:]) < (side := SMALLEST_SIDE.get(model.name, 1)):
+        raise where("model").error(
+            f"{model.name} needs images of at least {side}×{side} pixels, but those of {dataset} have "
+            f"{extent.shape[1]}×{extent.shape[2]}. Use an MLP."
+        )
+    count = CONVOLUTIONS.get(model.name, 0) + len(model.widths) + 1
+    timed = settings.timing.penalties if settings.timing else ()
+    for keys, penalty in [(("penalty", "layers"), settings.penalty), *((("timing", "penalties"), p) for p in timed)]:
+        if beyond := [layer for layer in penalty.layers or () if abs(layer) > count]:
+            raise where(*keys).error(
+                f"{model.name} has {count} layers, so a layer is 1 to {count} or -1 to -{count}, not {beyond[0]}."
+            )
+    if model.name in CONVOLUTIONS:
+        problem = f"works on fully connected networks only, and {model.name} has convolutions. Set it to false."
+        if settings.certificate:
+            raise where("certificate").error(problem)
+        if settings.lipschitz and settings.lipschitz.bracket:
+            raise where("lipschitz", "bracket").error(problem)
+
+
+def with_checked_options(part: C, where: Where, *keys: str | int) -> C:
+    """A model, prior or penalty with its options checked. A built-in default is left out, so it names no new run."""
+    if not part.options:
+        return part
+    if plugin := plugin_parts(part.name):
+        known = option_names(Path(plugin[0]), plugin[1], given=1 if isinstance(part, PriorSettings) else 2)
+        for key in part.options:
+            if known is not None and key not in known:
+                advice = suggest(key, known) if known else "Add it to the signature."
+                raise where(*keys, "options", key).error(f"{part.name} has no such parameter. {advice}")
+        return part
+    section: type[Settings] | None = OPTIONS.get(part.name)
+    if section is None:
+        raise where(*keys, "options").error(f"{part.name} takes no options. Remove them.")
+    options = {where(*keys, "options", key).word(key): value for key, value in part.options.items()}
+    checked = validate(section, options, where(*keys, "options"))
+    return part.model_copy(update={"options": checked.model_dump(exclude_defaults=True)})
+
+
+def check_attacks(attacks: Iterable[tuple[int, Attack]], where: Where) -> None:
+    """`attacks` come with the numbers of their entries. Their rows in `metrics.csv` must differ in some column."""
+    first: dict[object, int] = {}
+    for entry, attack in attacks:
+        if attack.options and not plugin_parts(attack.method):
+            raise where("attacks", entry, "options").error(f"{attack.method} takes no options. Remove them.")
+        name = short_name(attack.method)
+        if name == "strongest":
+            raise where("attacks", entry).error("'strongest' names the best of all attacks. Rename your function.")
+        for epsilon in attack.epsilon:
+            if epsilon > 1:
+                raise where("attacks", entry, "epsilon").error(
+                    f"should be at most 1, as images lie in [0, 1]. For {epsilon:g}/255, write {epsilon / 255:.6g}."
+                )
+            row = (name, epsilon, attack.clip, attack.gradient, attack.steps, attack.prediction)
+            if row in first:
+                raise where("attacks", entry).error(
+                    f"{name} at epsilon {epsilon:g} is also in entry {first[row] + 1}, and metrics.csv could not tell "
+                    "the two apart. Let them differ in steps, clip, gradient or prediction, or make the setting "
+                    "that differs an axis, such as `attacks.step_size`."
+                )
+            first[row] = entry

@@ -1,0 +1,88 @@
+"""Gathering a study's claims, and checking them against its experiments."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from lipbnn.settings.base import as_list, respell, suggest
+from lipbnn.settings.claims import Claim, Comparison
+from lipbnn.settings.metrics import METRICS
+from lipbnn.study.plan import Experiment
+from lipbnn.study.reading.axes import COORDINATES, MEASUREMENT_COLUMNS
+from lipbnn.study.reading.places import Place, locate
+from lipbnn.study.reading.reader import STUDIES, Reader, StudyFile, find_file
+from lipbnn.study.reading.validation import validate
+from lipbnn.study.reading.yaml_file import read_yaml
+
+_FILTERS = ("where", "treatment", "control")
+
+
+def gather_claims(reader: Reader, study: StudyFile, experiments: Mapping[str, Experiment]) -> tuple[Claim, ...]:
+    """The claims of `study` and of those that it includes, with the tests that `experiments` allow."""
+    declared: dict[str, tuple[Claim, Place]] = {}
+    tests: dict[str, list[Comparison]] = {}
+    for file in reader.with_included(study):
+        # A test that names no experiment is about its own study, not about one that includes it.
+        scope = () if file is study else [name for part in reader.with_included(file) for name in part.experiments]
+        for content, place, inline in _entries(file):
+            claim = validate(Claim, content, place)
+            first, first_place = declared.setdefault(claim.id, (claim, place))
+            if first != claim:
+                raise place.error(f"another claim has the id '{claim.id}' ({first_place}). Rename one.")
+            kept = tests.setdefault(claim.id, [])
+            for index, test in enumerate(claim.tests):
+                _check_metrics(test, content, index, place)
+                if inline and file is study:
+                    _check(test, experiments, content, index, place)
+                if all(name in experiments for _, name in _named_experiments(test)):
+                    test = test.model_copy(update={"experiment": test.experiment or (*map(str, scope),)})
+                    kept += [] if test in kept else [test]
+    return tuple(declared[key][0].model_copy(update={"tests": tuple(kept)}) for key, kept in tests.items() if kept)
+
+
+def _entries(study: StudyFile) -> Iterator[tuple[Any, Place, bool]]:
+    """Each claim as written, its place, and whether it stands in the study file itself."""
+    for entry, place in study.entries("claims"):
+        if not isinstance(entry, str):
+            yield entry, place, True
+            continue
+        path = find_file(entry, place, STUDIES / "claims", "list of claims")
+        claims = as_list(read_yaml(path) or [])
+        for index, claim in enumerate(claims):
+            yield claim, locate(claims, [index], Place(path)), False
+
+
+def _named_experiments(test: Comparison) -> list[tuple[str, str]]:
+    filtered = [(key, name) for key in _FILTERS for name in getattr(test, key).get("experiment", ())]
+    named = [*(("experiment", name) for name in test.experiment), *filtered]
+    return [(key, f"{name:g}" if isinstance(name, float) else str(name)) for key, name in named]
+
+
+def _check_metrics(test: Comparison, content: Any, index: int, place: Place) -> None:
+    filtered = [(key, str(name)) for key in _FILTERS for name in getattr(test, key).get("metric", ())]
+    for key, name in [("metric", test.metric), *filtered]:
+        if not respell(name, METRICS):
+            raise locate(content, ["tests", index, key], place).error(
+                f"there is no metric '{name}'. {suggest(name, METRICS)}"
+            )
+
+
+def _check(test: Comparison, experiments: Mapping[str, Experiment], content: Any, index: int, place: Place) -> None:
+    for key, name in _named_experiments(test):
+        if name not in experiments:
+            raise locate(content, ["tests", index, key], place).error(
+                f"there is no experiment '{name}'. {suggest(name, experiments)}"
+            )
+    axes = (column for experiment in experiments.values() for column in experiment.cells[0].coordinates)
+    columns = dict.fromkeys([*COORDINATES, *axes, *MEASUREMENT_COLUMNS])
+    used = {key: getattr(test, key) for key in _FILTERS} | {"along": as_list(test.along or []), "each": test.each}
+    for key, names in used.items():
+        for name in names:
+            if not any(_spells(name, column) for column in columns):
+                raise locate(content, ["tests", index, key, name], place).error(
+                    f"metrics.csv has no column '{name}'. {suggest(name, columns)}"
+                )
+
+
+def _spells(name: str, column: str) -> bool:
+    """An axis may be named with or without its section."""
+    return bool(respell(name, [column])) or name.endswith(f".{column}") or column.endswith(f".{name}")

@@ -1,0 +1,106 @@
+"""Expanding an experiment's grid into cells."""
+
+from collections.abc import Mapping, Sequence
+from itertools import product
+from math import prod
+from typing import Any
+
+from lipbnn.settings.base import suggest
+from lipbnn.settings.evaluation import AttackEvaluation
+from lipbnn.settings.study import ExperimentSettings
+from lipbnn.study.grid.cells import Resolver, Variant
+from lipbnn.study.grid.coordinates import Label, axis_labels, main_coordinates
+from lipbnn.study.plan import Cell, Experiment
+from lipbnn.study.reading.axes import COORDINATES, MEASUREMENT_COLUMNS
+from lipbnn.study.reading.draft import Draft
+from lipbnn.study.reading.keys import MAIN_AXES, find_key
+from lipbnn.study.reading.merging import SWITCHES
+from lipbnn.study.reading.places import Place, locate
+from lipbnn.study.reading.published import read_numbers
+from lipbnn.study.reading.reader import STUDIES, find_file
+
+MAX_CELLS = 10_000
+"""Grid points in one study, over all its experiments."""
+
+
+def check_size(drafts: Mapping[str, Draft]) -> None:
+    sizes = {name: prod(len(axis.values) for axis in draft.axes) for name, draft in drafts.items()}
+    if (total := sum(sizes.values())) > MAX_CELLS:
+        largest = drafts[max(sizes, key=sizes.__getitem__)]
+        factors = " × ".join(f"{len(axis.values)} {axis.column}" for axis in largest.axes)
+        raise largest.place.error(
+            f"the study has {total:,} runs, and the limit is {MAX_CELLS:,}. "
+            f"This experiment has {factors}. Shorten an axis, or split the study."
+        )
+
+
+def expand(name: str, draft: Draft, resolver: Resolver) -> Experiment:
+    axes = draft.axes
+    # A whole section is set before a setting within it.
+    order = sorted(range(len(axes)), key=lambda position: len(axes[position].key))
+
+    def variant_at(point: Sequence[int]) -> Variant:
+        content = draft.settings
+        for position in order:
+            content = axes[position].apply(content, point[position])
+        return resolver.resolve(content, draft.place)
+
+    choices = []
+    for axis in axes:
+        points = ([index if other is axis else 0 for other in axes] for index in range(len(axis.values)))
+        labels = axis_labels(axis, [variant_at(point) for point in points])
+        choices.append({index: label for index, label in enumerate(labels) if label is not None})
+
+    cells = []
+    for point in product(*choices):
+        variant = variant_at(point)
+        labelled = {axis.column: choice[index] for axis, choice, index in zip(axes, choices, point, strict=True)}
+        cells.append(Cell(variant.run, variant.evaluations, main_coordinates(variant) | labelled))
+
+    columns = dict.fromkeys([*(axis.column for axis in axes), *COORDINATES])
+    values = {column: list(dict.fromkeys(cell.coordinates[column] for cell in cells)) for column in columns}
+    varying = tuple(column for column in columns if column != "seed" and len(values[column]) > 1)
+    first = variant_at([0] * len(axes)).settings
+    return Experiment(name, tuple(cells), varying, _describe(name, draft, first, cells, values))
+
+
+def _describe(
+    name: str, draft: Draft, first: ExperimentSettings, cells: list[Cell], values: dict[str, list[Label]]
+) -> dict[str, Any]:
+    """The experiment as JSON. A setting that an axis varies has its first value here, and all of them in `grid`."""
+    settings = first.model_dump(mode="json")
+    settings["title"] = first.title or name
+    settings["report"]["section"] = first.report.section or settings["title"]
+    if published := first.report.published:
+        place = locate(draft.settings, ["report", "published"], draft.place)
+        settings["report"]["published"] = _checked_published(published, place, [*values, *MEASUREMENT_COLUMNS])
+    jobs = (job for cell in cells for job in cell.evaluations if isinstance(job, AttackEvaluation))
+    attacks = {attack.model_dump_json(): attack for job in jobs for attack in job.attacks}
+    columns = {axis.column for axis in draft.axes} | set(MAIN_AXES)
+    return settings | {
+        **{axis: values[axis] for axis in MAIN_AXES},
+        **{switch: settings[switch] or False for switch in SWITCHES},
+        "attacks": [attack.model_dump(mode="json") for attack in attacks.values()],
+        "grid": {column: found for column, found in values.items() if column in columns or len(found) > 1},
+        "origins": {_origin_key(key, draft): origin for key, origin in first.origins.items()},
+    }
+
+
+def _checked_published(name: str, place: Place, columns: list[str]) -> str:
+    """The name of a shipped table, or the path of a user's."""
+    file = find_file(name, place, STUDIES / "published", "table of published numbers", (".csv",))
+    if file.parent == STUDIES / "published":
+        return file.stem
+    numbers = read_numbers(file)
+    # One file may serve several experiments, and hold rows for an axis that only another one has.
+    unknown = [[column for column in number.where if column not in columns] for number in numbers]
+    if unknown and all(unknown):
+        column = unknown[0][0]
+        raise place.error(f"{file} has a column '{column}' that this experiment lacks. {suggest(column, columns)}")
+    return str(file)
+
+
+def _origin_key(key: str, draft: Draft) -> str:
+    if any(key in axis.column.split("grid.") for axis in draft.axes if not axis.key):
+        return str(key)
+    return ".".join(find_key(key, locate(draft.settings, ["origins", key], draft.place)))

@@ -1,0 +1,1 @@
+"""From study files to drafts of their experiments, with every mistake named at its place."""

@@ -1,0 +1,1 @@
+"""Certificates: bounds on a fixed predictor's margin and robustness radius."""

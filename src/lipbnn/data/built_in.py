@@ -12,6 +12,7 @@ from lipbnn.data.formats.idx import read_array
 from lipbnn.data.packed import unpacked_sha256
 from lipbnn.data.prepared import Dataset
 from lipbnn.data.shuffle import stratified_split
+from lipbnn.data.standin import stand_in_extent
 from lipbnn.errors import LipbnnError
 
 
@@ -21,6 +22,15 @@ def load_built_in(name: str, data_dir: Path | None, downloads: Path) -> Dataset:
     if name.startswith("cifar"):
         return _cifar(name, data_dir, downloads)
     return _mnist_like(name, data_dir, downloads)
+
+
+def load_stand_in(name: str) -> Dataset:
+    extent, classes = stand_in_extent(name), BUILT_IN[name].classes
+    count, train = extent.train + extent.test, extent.train
+    images = np.random.PCG64(0).random_raw((count, *extent.shape)).astype(np.uint8)
+    labels = np.arange(count, dtype=np.int64) % len(classes)
+    note = f"{name} is not on disk, so random images of its shape stand in for it. No number says anything about it."
+    return Dataset(images[:train], labels[:train], images[train:], labels[train:], classes, notes=(note,))
 
 
 def _mnist_like(name: str, data_dir: Path | None, downloads: Path) -> Dataset:

@@ -13,7 +13,9 @@ class BuiltIn:
     mirrors: tuple[str, ...] = ()
     torchvision_name: str = ""
     classes: tuple[str, ...] = ()
-    """Empty if the files name the classes."""
+    """CIFAR's files name the classes, so numbers stand for them here."""
+    unpacked: str = ""
+    """The folder that an archive holds."""
 
 
 _DIGITS = tuple("0123456789")
@@ -59,9 +61,19 @@ BUILT_IN = {
         classes=_DIGITS,
     ),
     "cifar10": BuiltIn(
-        _CIFAR_EXTENT, {"cifar-10-python.tar.gz": "c58f30108f718f92721af3b95e74349a"}, _CIFAR_MIRRORS, "CIFAR10"
+        _CIFAR_EXTENT,
+        {"cifar-10-python.tar.gz": "c58f30108f718f92721af3b95e74349a"},
+        _CIFAR_MIRRORS,
+        "CIFAR10",
+        _DIGITS,
+        "cifar-10-batches-py",
     ),
     "cifar100": BuiltIn(
-        _CIFAR_EXTENT, {"cifar-100-python.tar.gz": "eb9058c3a382ffc7106e4002c42a8d85"}, _CIFAR_MIRRORS, "CIFAR100"
+        _CIFAR_EXTENT,
+        {"cifar-100-python.tar.gz": "eb9058c3a382ffc7106e4002c42a8d85"},
+        _CIFAR_MIRRORS,
+        "CIFAR100",
+        tuple(map(str, range(100))),
+        "cifar-100-python",
     ),
 }

@@ -35,7 +35,7 @@ def fetch(dataset: str, name: str, checksum: Checksum, data_dir: Path | None, do
     """A copy of the data set's file `name` for which `checksum` gives the pinned value."""
     expected = BUILT_IN[dataset].checksums[name]
     faults = []
-    for path in _copies(name, search_folders(dataset, data_dir, downloads)):
+    for path in copies(name, search_folders(dataset, data_dir, downloads)):
         if checksum(path) == expected:
             return path
         faults.append(f"{path} has the wrong checksum: it is damaged, or belongs to another data set")
@@ -57,7 +57,7 @@ def _packed(name: str) -> str:
     return name.removesuffix(".gz") + ".gz"
 
 
-def _copies(name: str, folders: Iterable[Path]) -> list[Path]:
+def copies(name: str, folders: Iterable[Path]) -> list[Path]:
     spellings = [spelling for stem in (name, name.replace("-idx", ".idx")) for spelling in (stem, _packed(stem))]
     paths = dict.fromkeys(folder / spelling for folder in folders for spelling in spellings)
     return [path for path in paths if path.is_file()]

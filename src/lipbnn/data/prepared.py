@@ -31,6 +31,8 @@ class Dataset:
     classes: tuple[str, ...]
     split_seed: int | None = None
     """Seed with which the test part was set aside, if the data came without one."""
+    notes: tuple[str, ...] = ()
+    """What a reader of the results should know, such as which files were left out."""
 
 
 def write_dataset(path: Path, dataset: Dataset, source: Source) -> None:
@@ -44,6 +46,7 @@ def write_dataset(path: Path, dataset: Dataset, source: Source) -> None:
         "train": len(dataset.x_train),
         "test": len(dataset.x_test),
         "split_seed": dataset.split_seed,
+        "notes": dataset.notes,
     }
     # One key, because safetensors writes several in random order.
     write_bytes(path, save(arrays, metadata={"lipbnn": json.dumps(description)}))

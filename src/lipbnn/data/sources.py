@@ -9,6 +9,7 @@ from pathlib import Path
 
 from lipbnn.data.catalogue import BUILT_IN
 from lipbnn.data.extent import Extent
+from lipbnn.data.standin import is_stand_in, stand_in_extent
 from lipbnn.errors import LipbnnError
 from lipbnn.settings.base import digest, respell
 from lipbnn.settings.data import Reading, Source
@@ -47,7 +48,7 @@ def identify(dataset: str, folder: Path, reading: Reading) -> Source:
 def extent(source: Source) -> Extent:
     """The sizes that the prepared data set will have."""
     if source.path is None:
-        return BUILT_IN[source.name].extent
+        return stand_in_extent(source.name) if is_stand_in(source) else BUILT_IN[source.name].extent
 
     from lipbnn.data import own
 

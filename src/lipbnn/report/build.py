@@ -36,7 +36,7 @@ def write_report(folder: Path, threads: int = 1) -> None:
         # After a failure or Ctrl-C, wait for no slow chapter: its kernel ends with this process.
         pool.shutdown(wait=False, cancel_futures=True)
     chapters = [*((part, None) for part in [findings, *questions]), *added, (settings, None)]
-    write_text(folder / "report.html", render_page(results.study, chapters))
+    write_text(folder / "report.html", render_page(results, chapters))
 
 
 def _read(path: Path) -> NotebookNode:

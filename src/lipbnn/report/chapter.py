@@ -43,7 +43,8 @@ class Chapter:
 
     def __init__(self, results: Path | str, section: str | None = None) -> None:
         self.folder = Path(results)
-        grouped = sections(read_json(self.folder / "study.json"))
+        self._study = read_json(self.folder / "study.json")
+        grouped = sections(self._study)
         self.section = "" if section is None else section or next(iter(grouped))
         self.experiments = grouped[self.section] if self.section else {}
         self._index = {part: read_json(self.folder / part / "index.json")["items"] for part in ("tables", "figures")}
@@ -84,6 +85,8 @@ class Chapter:
 
     def agreement(self) -> Html:
         """Whether this run came out as the reference did."""
+        if self._study.get("trial"):
+            return Html()
         with (self.folder / "reference.csv").open(encoding="utf-8", newline="") as file:
             agrees = [row["agrees"].lower() == "true" for row in csv.DictReader(file)]
         if not agrees:

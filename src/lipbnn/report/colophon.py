@@ -21,7 +21,9 @@ def provenance(results: Path | str) -> Html:
         "Collected on": "{cpu}, {cores} cores, {memory_gb} GB, {system} {machine}".format(**hardware),
         "Time in jobs": _duration(record["seconds"]) + ", counting runs that are shared with other studies",
     }
-    facts_list = "".join(f"<dt>{name}</dt><dd>{escape(text)}</dd>" for name, text in facts.items())
+    summaries = [(labels.value_label("dataset", part["name"]), part.get("summary")) for part in record["data"]]
+    entries = [*facts.items(), *summaries]
+    facts_list = "".join(f"<dt>{escape(name)}</dt><dd>{escape(text)}</dd>" for name, text in entries if text)
     jobs = _table(
         ["Commit", "Processor", "Device", "Threads", "torch", "Runs", "Evaluations", "Time"],
         (

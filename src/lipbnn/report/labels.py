@@ -11,6 +11,7 @@ from lipbnn.settings.run import short_name
 
 MISSING = "–"
 MINUS = "−"
+TRIAL = "Trial, not a result: a few images and training steps show only that every job runs."
 
 
 @dataclass(frozen=True)

@@ -24,12 +24,15 @@ COPYING_SECONDS = 2
 def publish(folder: Path, target: Path) -> None:
     """Replace the reference `target` by the study in `folder`. A failure leaves the old reference as it was."""
     _check_finished(folder)
+    results = read_results(folder)
+    if results.trial:
+        raise LipbnnError(f"{folder} holds a trial, whose numbers mean nothing. Run the study without --trial first.")
     target = target.resolve()
     _check_replaceable(target, folder.resolve())
     fresh, old = (target.with_name(f".{target.name}.{state}") for state in ("partial", "old"))
     try:
         shutil.rmtree(fresh, ignore_errors=True)
-        _assemble(read_results(folder), fresh)
+        _assemble(results, fresh)
         # No portable call swaps two folders, so the old one steps aside until the new one is in place.
         if target.exists():
             shutil.rmtree(old, ignore_errors=True)

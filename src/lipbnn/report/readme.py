@@ -25,6 +25,8 @@ def _paragraphs(results: Results, tables: list[Item], figures: list[Item]) -> It
 
     yield f"# {escape_markdown(results.study['title'] or results.study['name'])}"
     yield escape_markdown(results.study["description"])
+    notes = (f"{n['text']} ({n['about']})" if n["about"] else n["text"] for n in results.provenance.get("notes", []))
+    yield "\n".join(f"- **Note.** {escape_markdown(note)}" for note in notes)
     yield from _origin(results)
     if claims := [item for item in tables if item["kind"] in ("claims", "claim_cells")]:
         yield "## Claims"

@@ -24,6 +24,11 @@ class Results:
         """`dataset`, `model`, `prior_variance`, `sebr_lambda`, `seed`, then the study's other axes."""
         return list(self.study["coordinates"])
 
+    @property
+    def trial(self) -> bool:
+        """Whether the study was run in small, only to see that every job works."""
+        return bool(self.study.get("trial"))
+
     @cached_property
     def metrics(self) -> pd.DataFrame:
         return self._table("metrics.csv", ("experiment", *columns.METRICS))

@@ -22,8 +22,10 @@ CELLS = [*_VERDICT, *_TEST, "decides", "problem"]
 Row = dict[str, Any]
 
 
-def judge_claims(claims: Iterable[Claim], metrics: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """One row per claim and protocol, and one for every cell that was tested."""
+def judge_claims(
+    claims: Iterable[Claim], metrics: pd.DataFrame, trial: bool = False
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """One row per claim and protocol, and one for every cell that was tested. A trial gets no intervals or verdicts."""
     decided, tested = [], []
     for claim in claims:
         for protocol in dict.fromkeys(test.protocol for test in claim.tests):
@@ -39,7 +41,8 @@ def judge_claims(claims: Iterable[Claim], metrics: pd.DataFrame) -> tuple[pd.Dat
                 worst | {"words": claim.words, "source": claim.source, "cells": len(cells), "problem": problem}
             )
             tested += [cell | {"decides": cell is worst} for cell in cells]
-    return pd.DataFrame(decided, columns=CLAIMS), pd.DataFrame(tested, columns=CELLS)
+    blank = dict.fromkeys(["low", "high", "verdict"] if trial else [])
+    return pd.DataFrame(decided, columns=CLAIMS).assign(**blank), pd.DataFrame(tested, columns=CELLS).assign(**blank)
 
 
 def _judge_comparison(test: Comparison, metrics: pd.DataFrame) -> list[Row]:

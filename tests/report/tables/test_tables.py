@@ -61,6 +61,13 @@ def test_cells_that_miss_the_paper_stay_and_are_marked(everything):
     assert (difference["α² = 0.01"], difference["α² = 0.01 (note)"], difference["α² = 1 (note)"]) == ("83.0", "†", "")
 
 
+def test_every_comparison_with_a_paper_counts_its_misses(everything):
+    compared = {"priors-published-1": 36, "mlp-published": 10, "timing-timing": 1, "norms-norms": 6}
+    for name, cells in compared.items():
+        misses = everything.text(name, "csv").count("†")
+        assert f"Misses: {misses} of {cells}." in everything.items[name]["caption"]
+
+
 def test_with_sebr_matches_whichever_positive_lambda_there_is(everything):
     assert everything.row("mlp-published", "FGSM", "0.16")["With SEBR: Paper"] == "43.69"
     assert everything.row("cnn-published", "FGSM", "0.04")["With SEBR: Paper"] == "86.14"

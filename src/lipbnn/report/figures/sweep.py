@@ -122,6 +122,8 @@ def _sweep(results: Results, name: str, experiment: dict[str, Any]) -> Sweep:
         stored = {axis.column: frame.get(f"{axis.setting}_axis", frame[axis.setting]) for axis in axes}
         return frame.assign(**{column: _levels(values) for column, values in stored.items()})
 
+    without_pixels = {part["digest"] for part in results.provenance["data"] if part.get("features")}
+    pictured = {run for run in cells["run"] if results.study["runs"][run]["source"]["digest"] not in without_pixels}
     settings = experiment["settings"]
     title = settings["title"] or name
     return Sweep(
@@ -133,7 +135,9 @@ def _sweep(results: Results, name: str, experiment: dict[str, Any]) -> Sweep:
         metrics=_whole_means(own(everything), axes),
         history=own(results.history),
         per_image=own(results.per_image),
-        examples=[example for example in results.examples if example["experiment"] == name],
+        examples=[
+            example for example in results.examples if example["experiment"] == name and example["run"] in pictured
+        ],
     )
 
 

@@ -12,12 +12,14 @@ from PIL import Image
 
 from lipbnn.files import write_bytes, write_json
 from lipbnn.report.figures import attacks, certificates, constants, overview, training
+from lipbnn.report.figures.axis import RED
 from lipbnn.report.figures.effects import claims
 from lipbnn.report.figures.examples import examples
 from lipbnn.report.figures.heatmap import heatmap
 from lipbnn.report.figures.panels import STYLE, Drawing
 from lipbnn.report.figures.sweep import Sweep, read_sweeps
 from lipbnn.report.figures.uncertainty import histograms
+from lipbnn.report.labels import TRIAL
 from lipbnn.results.reading import Results, read_results
 from lipbnn.settings.run import slug
 
@@ -77,14 +79,21 @@ def write_figures(folder: Path) -> None:
 
 def drawings(results: Results) -> Iterator[tuple[str, Sweep | None, Drawing]]:
     """Every figure that has data, with its kind and its experiment."""
-    if drawing := claims(results.claims):
+    if not results.trial and (drawing := claims(results.claims)):
         yield "claims", None, drawing
     drawn: dict[str, list[Sweep]] = {kind: [] for kind in KINDS}
     for sweep in read_sweeps(results):
         for kind, draw in KINDS.items():
             if not _repeats(kind, sweep, drawn[kind]) and (drawing := draw(sweep)):
                 drawn[kind].append(sweep)
-                yield kind, sweep, drawing
+                yield kind, sweep, _stamped(drawing) if results.trial else drawing
+
+
+def _stamped(drawing: Drawing) -> Drawing:
+    """Across the picture itself, since a file is passed on without its caption."""
+    look: dict[str, Any] = {"size": 4 * drawing.figure.get_figwidth(), "color": RED, "alpha": 0.35, "weight": "bold"}
+    drawing.figure.text(0.5, 0.5, "Trial, not a result", ha="center", va="center", rotation=10, zorder=9, **look)
+    return Drawing(drawing.figure, f"{drawing.title} (trial)", [TRIAL, *drawing.sentences])
 
 
 def _repeats(kind: str, sweep: Sweep, earlier: list[Sweep]) -> bool:

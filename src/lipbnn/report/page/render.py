@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from html import escape
 from pathlib import Path
-from typing import Any
 
 import jinja2
 from nbformat import NotebookNode
@@ -16,7 +15,9 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
 from lipbnn.report.chapter import paragraphs
+from lipbnn.report.labels import TRIAL
 from lipbnn.report.page.markdown import formula, markdown
+from lipbnn.results.reading import Results
 
 Cells = Sequence[NotebookNode]
 
@@ -30,13 +31,15 @@ class _Chapter:
     code: str
 
 
-def render_page(study: dict[str, Any], chapters: Sequence[tuple[Cells, Path | None]]) -> str:
+def render_page(results: Results, chapters: Sequence[tuple[Cells, Path | None]]) -> str:
     """Each chapter comes as its executed cells and, if it is a user's, its file."""
     counts: Counter[str] = Counter()
     templates = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
     return templates.get_template("report.html.j2").render(
-        title=study["title"],
-        description=paragraphs(study["description"]),
+        title=results.study["title"],
+        description=paragraphs(results.study["description"]),
+        trial=TRIAL * results.trial,
+        notes=results.provenance.get("notes", []),
         chapters=[_chapter(cells, file, number, counts) for number, (cells, file) in enumerate(chapters, start=1)],
         code_style=HtmlFormatter().get_style_defs(".highlight"),
     )

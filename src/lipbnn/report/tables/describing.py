@@ -77,17 +77,32 @@ def counted(numbers: Iterable[float], noun: str) -> str:
 
 
 def tabulate(
-    kind: str, title: str, found: Measurements, entries: Iterable[Entry], *sentences: str, spread: bool = True
+    kind: str,
+    title: str,
+    found: Measurements,
+    entries: Iterable[Entry],
+    *sentences: str,
+    spread: bool = True,
+    rule: str = "",
 ) -> list[Table]:
-    """The table of `found`, if anything was. After the sentences, its caption gives threat, predictor and scale."""
+    """The table of `found`, if anything was. After the sentences, its caption gives threat, predictor and scale.
+
+    If cells were held against published numbers, it also gives the `rule` for a miss, and counts the misses.
+    """
     if not found:
         return []
-    caption = " ".join(filter(None, [*sentences, _clipping(found), _predictor(found), scale(found, spread)]))
+    conditions = [_clipping(found), _predictor(found), scale(found, spread)]
+
+    def caption(table: Table) -> str:
+        missed = [cell.mark == "miss" for row in table.rows for cell in row if cell.compared]
+        count = f"{rule} Misses: {sum(missed)} of {len(missed)}." if missed else ""
+        return " ".join(filter(None, [*sentences, count, *conditions]))
+
     experiments = tuple(dict.fromkeys(one.experiment.name for one in found))
     section = found[0].experiment.report["section"]
     facts = frozenset(fact for one in found for fact in one.facts)
-    tables = pivot(kind, title, caption, entries)
-    return [replace(table, section=section, experiments=experiments, facts=facts) for table in tables]
+    tables = pivot(kind, title, "", entries)
+    return [replace(t, caption=caption(t), section=section, experiments=experiments, facts=facts) for t in tables]
 
 
 def by_condition(kind: str, title: str, found: Measurements, *sentences: str) -> list[Table]:

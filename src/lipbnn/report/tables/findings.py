@@ -14,6 +14,8 @@ from lipbnn.results import comparison
 from lipbnn.results.reading import Results
 
 MAX_DISAGREEMENTS = 40
+_CLAIM = (Column("Claim", kind="prose"), Column("Protocol", kind="word"), Column("Test", kind="prose"))
+_OUTCOME = (Column("Effect"), Column("95% interval", kind="word"), Column("Verdict", kind="word"))
 _VERDICTS = (
     "The effect is paired over seeds. A claim holds if the whole 95% interval meets its rule, fails if none of it "
     "does, and is otherwise inconclusive. Differences of accuracies are in percentage points."
@@ -23,6 +25,9 @@ _VERDICTS = (
 def claims_tables(results: Results, experiments: list[Experiment]) -> Iterator[Table]:
     claims, cells = records(results.claims), records(results.claim_cells)
     if not claims:
+        return
+    if results.trial:
+        yield _unjudged(claims)
         return
     names = {name for cell in cells for name in (cell["experiment"] or "").split(", ")}
     tested = [experiment for experiment in experiments if experiment.name in names] or experiments
@@ -48,8 +53,7 @@ def claims_tables(results: Results, experiments: list[Experiment]) -> Iterator[T
         return Cell(place(claim), note=f"({verdicts.count('holds')} of {len(verdicts)} hold)")
 
     def table(kind: str, title: str, caption: str, place_title: str, rows: list[tuple[Cell, ...]]) -> Table:
-        head = (Column("Claim", kind="prose"), Column("Protocol", kind="word"), Column("Test", kind="prose"))
-        return Table(kind, title, caption, (*head, Column(place_title, kind="prose"), *_OUTCOME), tuple(rows), 2)
+        return Table(kind, title, caption, (*_CLAIM, Column(place_title, kind="prose"), *_OUTCOME), tuple(rows), 2)
 
     rows = [(Cell(_words(row)), Cell(row["protocol"]), _test(row), decider(row), *_outcome(row)) for row in claims]
     problems = [f"{claim['claim']} ({claim['protocol']}): {claim['problem']}" for claim in claims if claim["problem"]]
@@ -70,7 +74,12 @@ def claims_tables(results: Results, experiments: list[Experiment]) -> Iterator[T
     yield table("claim_cells", "Every cell of the claims", f"{_VERDICTS} {sizes}", "Cell", rows)
 
 
-_OUTCOME = (Column("Effect"), Column("95% interval", kind="word"), Column("Verdict", kind="word"))
+def _unjudged(claims: list[Row]) -> Table:
+    """A trial still shows whether each claim finds the rows that it compares."""
+    found = (Cell(row["problem"] or counted([row["cells"]], "cell")) for row in claims)
+    rows = [(Cell(_words(r)), Cell(r["protocol"]), _test(r), cell) for r, cell in zip(claims, found, strict=True)]
+    head = (*_CLAIM, Column("Compares", kind="prose"))
+    return Table("claims", "Claims", "A trial judges no claim.", head, tuple(rows), 2)
 
 
 def _scale(experiment: Experiment) -> str:
@@ -104,7 +113,7 @@ def _outcome(row: Row, note: str = "") -> tuple[Cell, ...]:
 
 
 def reference_tables(results: Results, experiments: list[Experiment]) -> Iterator[Table]:
-    rows = records(results.reference)
+    rows = [] if results.trial else records(results.reference)
     known = {experiment.name: experiment for experiment in experiments}
     entries: list[Entry] = []
     for name, compared in grouped(rows, lambda row: row["experiment"]).items():

@@ -5,7 +5,7 @@ import re
 
 import pandas as pd
 
-from lipbnn.report.labels import MINUS, MISSING
+from lipbnn.report.labels import MINUS, MISSING, TRIAL
 from lipbnn.report.tables.table import Cell, Table
 
 
@@ -46,6 +46,8 @@ def to_frame(table: Table) -> pd.DataFrame:
             columns.append([f"{column} (spread)", *(cell.spread for cell in cells)])
         if any(cell.note for cell in cells):
             columns.append([f"{column} (note)", *(cell.note for cell in cells)])
+    if table.trial:  # A comment line would break other readers of the file.
+        columns.append(["Trial", *["not a result"] * len(table.rows)])
     header, *rows = zip(*columns, strict=True)
     return pd.DataFrame(rows, columns=list(header), dtype=object)
 
@@ -59,7 +61,7 @@ def to_html(table: Table) -> str:
         return f"<{tag}{attributes}>{html.escape(one_line(text))}</{tag}>"
 
     kinds = ["" if column.kind == "number" else "text" for column in table.columns]
-    lines = ["<table>", "<thead>"]
+    lines = ["<table>", *[element("caption", TRIAL)] * table.trial, "<thead>"]
     if any(column.group for column in table.columns):
         groups = [element("th", group, attributes=f' colspan="{span}"') for group, span in table.groups]
         lines.append(f"<tr>{''.join(groups)}</tr>")
@@ -81,4 +83,4 @@ def to_text(table: Table) -> str:
     rows.insert(len(head), ["-" * width for width in widths])
     pads = [str.rjust if column.kind == "number" else str.ljust for column in table.columns]
     lines = ["  ".join(pad(text, w) for pad, text, w in zip(pads, row, widths, strict=True)).rstrip() for row in rows]
-    return "\n".join([one_line(table.title), "", *lines])
+    return "\n".join([one_line(table.title), *[TRIAL] * table.trial, "", *lines])

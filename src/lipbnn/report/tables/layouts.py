@@ -16,7 +16,7 @@ from lipbnn.report.tables.describing import (
     titled,
 )
 from lipbnn.report.tables.measurements import Experiment, Measurement, grouped
-from lipbnn.report.tables.published import RULE, counterparts, marked
+from lipbnn.report.tables.published import RULE, counterparts, marked, sources
 from lipbnn.report.tables.table import Cell, Column, Entry, Table
 
 NINE_ROWS = (
@@ -179,19 +179,16 @@ def published_tables(experiment: Experiment) -> Iterator[Table]:
     for title, part, column, row in parts:
         side_by_side = len(set(map(column, part))) <= 2
         entries: list[Entry] = []
-        misses = 0
         for one in part:
             theirs = published[one]
-            misses += (missed := theirs.missed_by(one.mean))
             value = float(theirs.value)
             difference = labels.metric(one.metric).format(one.mean - value, max(abs(one.mean), abs(value)), signed=True)
-            cells = {"Paper": theirs.cell(), "Ours": one.cell(), "Difference": marked(Cell(difference), missed)}
+            judged = marked(one, Cell(difference), theirs.missed_by(one.mean))
+            cells = {"Paper": theirs.cell(), "Ours": one.cell(), "Difference": judged}
             for whose, cell in cells.items():
                 if side_by_side:
                     entries.append((row(one), Column(whose, group=str(column(one))), cell))
                 else:
                     entries.append((row(one) | {"Source": whose}, column(one), cell))
-        if part:
-            sources = listed((published[one].source for one in part), "and")
-            sentences = (f"{unit}The paper's numbers are from {sources}.", RULE, f"Misses: {misses} of {len(part)}.")
-            yield from tabulate("published", titled(title, "beside the paper"), part, entries, *sentences)
+        whence = unit + sources(published[one] for one in part)
+        yield from tabulate("published", titled(title, "beside the paper"), part, entries, whence, rule=RULE)

@@ -31,6 +31,7 @@ class Experiment:
     """Those that vary, less those that only follow another, as λ may follow a labelled axis."""
     runs: list[tuple[Row, dict[str, Any]]]
     """The coordinates and the settings of each run."""
+    trial: bool
     measurements: list["Measurement"] = field(default_factory=list)
 
     @property
@@ -120,7 +121,7 @@ def read_experiments(results: Results) -> list[Experiment]:
         places = {(row["run"], *(row[axis] for axis in coordinates)): row for row in rows[name]}.values()
         runs = [({axis: row[axis] for axis in coordinates}, results.study["runs"][row["run"]]) for row in places]
         axes = results.free_axes(name)
-        experiment = Experiment(name, stored["settings"], stored["seeds"], stored["data"], axes, runs)
+        experiment = Experiment(name, stored["settings"], stored["seeds"], stored["data"], axes, runs, results.trial)
         experiment.measurements.extend(_gather(experiment, rows[name], coordinates, results.study["runs"]))
         experiments.append(experiment)
     return experiments

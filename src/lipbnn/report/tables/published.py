@@ -2,11 +2,13 @@
 
 import logging
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from lipbnn import shipped
 from lipbnn.report import labels
+from lipbnn.report.tables.describing import listed
 from lipbnn.report.tables.measurements import Experiment, Measurement, grouped
 from lipbnn.report.tables.table import Cell
 from lipbnn.settings.base import respell
@@ -42,8 +44,16 @@ def beyond_factor(ours: float, theirs: float, rounding: float = 0) -> bool:
     return not min(ends) <= ours <= max(ends)
 
 
-def marked(cell: Cell, missed: bool) -> Cell:
-    return replace(cell, note=f"{cell.note} †".strip(), mark="miss") if missed else cell
+def marked(one: Measurement, cell: Cell, missed: bool) -> Cell:
+    """The cell that shows how `one` compares with the paper. A trial is held against nothing."""
+    if one.experiment.trial:
+        return cell
+    return replace(cell, note=f"{cell.note} {'†' * missed}".strip(), mark="miss" if missed else "", compared=True)
+
+
+def sources(published: Iterable[Published]) -> str:
+    names = [row.source for row in published]
+    return f"The paper's numbers are from {listed(names, 'and')}." if names else ""
 
 
 def read_published(name: str) -> list[Published]:

@@ -18,6 +18,8 @@ class Cell:
     spread: str = ""
     note: str = ""
     mark: Literal["", "miss", "flagged", "holds", "fails", "inconclusive"] = ""
+    compared: bool = False
+    """Whether it was held against a published number."""
 
     def __str__(self) -> str:
         return " ".join(filter(None, [self.text, self.spread and f"± {self.spread}", self.note]))
@@ -51,6 +53,7 @@ class Table:
     experiments: tuple[str, ...] = ()
     facts: frozenset[Hashable] = frozenset()
     """The measured numbers behind it, by which a table that repeats others is known."""
+    trial: bool = False
 
     @property
     def groups(self) -> list[tuple[str, int]]:

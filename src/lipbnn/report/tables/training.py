@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from lipbnn.report import labels
-from lipbnn.report.tables.describing import condition_labels, counted, listed, select, tabulate, titled
+from lipbnn.report.tables.describing import condition_labels, counted, select, tabulate, titled
 from lipbnn.report.tables.measurements import Experiment, Measurement
-from lipbnn.report.tables.published import FACTOR, RULE, Published, beyond_factor, counterparts, marked
+from lipbnn.report.tables.published import FACTOR, RULE, Published, beyond_factor, counterparts, marked, sources
 from lipbnn.report.tables.table import Cell, Column, Entry, Table
 
 
@@ -33,7 +33,7 @@ def timing_tables(experiments: list[Experiment], section: str) -> list[Table]:
             cell = speed_up.cell()
             if one in published and direct in published:
                 expected = float(published[direct].value / published[one].value)
-                cell = marked(cell, beyond_factor(speed_up.mean, expected))
+                cell = cell if one is direct else marked(one, cell, beyond_factor(speed_up.mean, expected))
                 theirs.append((row(one), Column("Speed-up over direct", "Paper"), Cell(f"{expected:.2f}")))
             entries.append((row(one), Column("Speed-up over direct", ours), cell))
     return tabulate(
@@ -43,10 +43,9 @@ def timing_tables(experiments: list[Experiment], section: str) -> list[Table]:
         entries + theirs,
         f"Median of {counted((one.tags['steps'] for one in found), 'timed step')}; the time per epoch is that times "
         "the steps in an epoch. All are timed without the fused step, which speeds up some of them in training.",
-        f"{_sources(published)} Seconds depend on the machine, so only the speed-up compares with the paper. † marks "
-        f"one that is off by more than a factor of {FACTOR}."
-        if published
-        else "",
+        sources(published.values()),
+        "Seconds depend on the machine, so only the speed-up compares with the paper." * bool(published),
+        rule=f"† marks one that is off by more than a factor of {FACTOR}.",
     )
 
 
@@ -67,7 +66,9 @@ def norms_tables(experiments: list[Experiment], section: str) -> list[Table]:
         if published:
             theirs = published.get(one)
             entries.append((row, Column("Paper", moment), theirs.cell() if theirs else Cell()))
-            entries.append((row, Column("Ours", moment), marked(cell, bool(theirs and theirs.missed_by(one.mean)))))
+            entries.append(
+                (row, Column("Ours", moment), marked(one, cell, theirs.missed_by(one.mean)) if theirs else cell)
+            )
         else:
             entries.append((row, Column(moment), cell))
     return tabulate(
@@ -77,14 +78,11 @@ def norms_tables(experiments: list[Experiment], section: str) -> list[Table]:
         entries,
         "E‖W‖₂ by Monte Carlo and the bound of Zhang et al., Theorem 2, with c = 1: before training, at their "
         "largest, and after the last epoch.",
-        f"{_sources(published)} {RULE}" if published else "",
+        sources(published.values()),
+        rule=RULE,
     )
 
 
 def _published(experiments: list[Experiment], found: list[Measurement]) -> dict[Measurement, Published]:
     known = {one: row for experiment in experiments for one, row in counterparts(experiment).items()} if found else {}
     return {one: known[one] for one in found if one in known}
-
-
-def _sources(published: dict[Measurement, Published]) -> str:
-    return f"The paper's numbers are from {listed((row.source for row in published.values()), 'and')}."

@@ -2,9 +2,11 @@
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from lipbnn.files import write_json, write_text
+from lipbnn.report.labels import TRIAL
 from lipbnn.report.tables import bounds, findings, layouts, origins, scores, training
 from lipbnn.report.tables.formats import to_frame, to_html, to_markdown, to_text
 from lipbnn.report.tables.latex import to_latex
@@ -50,6 +52,8 @@ def make_tables(results: Results) -> dict[str, Table]:
         *findings.reference_tables(results, experiments),
         *(table for section, members in sections.items() for table in origins.settings_tables(members, section)),
     ]
+    if results.trial:
+        tables = [replace(t, title=f"{t.title} (trial)", caption=f"{TRIAL} {t.caption}", trial=True) for t in tables]
     stems = [slug("-".join(table.experiments[:1])).lower() * bool(table.experiments) for table in tables]
     stems = [f"{stem}-{table.kind}".lstrip("-").replace("_", "-") for stem, table in zip(stems, tables, strict=True)]
     total, seen = Counter(stems), Counter[str]()

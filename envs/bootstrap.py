@@ -9,12 +9,15 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 from typing import IO, List  # noqa: UP035
 
 ROOT = Path(__file__).resolve().parents[1]
 CONSTRAINTS = ROOT / "envs" / "constraints.txt"
-OLDEST_PYTHON = (3, 11)
+OLDEST_PYTHON, NEWEST_PYTHON = (3, 11), (3, 14)
+"""For the pins: torch and numpy have no builds beyond."""
+PROGRESS_SECONDS = 5
 
 STAMP = "lipbnn-stamp"
 """A file in the environment, and the lock on it. It holds where the environment was made, then from which pins."""
@@ -61,10 +64,10 @@ def bring_up_to_date(venv: Path, stamp: IO[str]) -> None:
 
     # pip takes a half-written package for installed, and scripts hold absolute paths: neither can be mended in place.
     sound = python.exists() and (not found or found.startswith(place))
-    if not sound and sys.version_info < OLDEST_PYTHON:
+    if not sound and not OLDEST_PYTHON <= sys.version_info[:2] <= NEWEST_PYTHON:
         sys.exit(
-            f"lipbnn needs Python 3.11 or newer, but {sys.executable} is {sys.version.split()[0]}. "
-            "Name a newer one, as in: PYTHON=python3.12 ./reproduce"
+            f"The pinned versions need Python 3.11 to 3.14, but {sys.executable} is {sys.version.split()[0]}. "
+            "Name another, as in: PYTHON=python3.12 ./reproduce"
         )
     print(f"{'Updating' if sound else 'Setting up'} {venv}. This can take a few minutes.", file=sys.stderr)
     rewrite(stamp, UNFINISHED)
@@ -90,10 +93,24 @@ def empty(venv: Path) -> None:
 
 def succeeds(command: List[str], stamp: IO[str]) -> bool:  # noqa: UP006
     """The child inherits the lock, so a pip that outlives this process still keeps a second one out."""
-    status = subprocess.call(command, cwd=ROOT, stdout=sys.stderr, pass_fds=[stamp.fileno()])
+    started, status = time.monotonic(), None
+    with subprocess.Popen(command, cwd=ROOT, stdout=sys.stderr, pass_fds=[stamp.fileno()]) as child:
+        while status is None:
+            try:
+                status = child.wait(PROGRESS_SECONDS)
+            except subprocess.TimeoutExpired:
+                print(f"  {time.monotonic() - started:3.0f} s: {progress(Path(stamp.name).parent)}", file=sys.stderr)
     if status < 0:
         sys.exit(f"The set-up was killed by signal {-status}. The same command starts it again.")
     return status == 0
+
+
+def progress(venv: Path) -> str:
+    """pip's own account is thousands of lines while it resolves, and then nothing while it installs."""
+    installed = len(list(venv.glob("lib/*/site-packages/*.dist-info")))
+    if installed <= 2:  # pip and setuptools.
+        return "finding and downloading packages; torch is the largest"
+    return f"{installed} packages installed, of about {CONSTRAINTS.read_text(encoding='utf-8').count('==')}"
 
 
 def rewrite(stamp: IO[str], text: str) -> None:

@@ -95,6 +95,8 @@ def test_set_up_survives_a_kill_a_rival_a_failed_update_and_a_move(project):
     first = stalled_install(project)
     second = reproduce(project, "my study.yaml", "-n")
     assert "Waiting" in second.stdout.readline()
+    assert "Setting up" in first.stdout.readline()
+    assert " s: finding and downloading" in first.stdout.readline()
     (project / "stall").unlink()
     finish(first)
     assert "['run', 'my study.yaml', '-n']" in finish(second)
@@ -143,5 +145,5 @@ def test_a_folder_of_the_users_is_never_changed(project, tmp_path):
 def test_an_old_python_is_named(project, tmp_path):
     (tmp_path / "sitecustomize.py").write_text("import sys; sys.version_info = (3, 9, 2); sys.version = '3.9.2'")
     output = finish(reproduce(project, PYTHONPATH=str(tmp_path)), 1)
-    assert "needs Python 3.11" in output
+    assert "need Python 3.11 to 3.14" in output
     assert "is 3.9.2" in output

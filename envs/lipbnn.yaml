@@ -5,7 +5,6 @@ dependencies:
   - python=3.12
   - pytorch-cpu=2.13.0
   - torchvision=0.28.0
-  - filelock
   - ipykernel
   - jinja2
   - jupyter_client

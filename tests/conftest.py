@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, settings
 
 from lipbnn.inference.vi.trainer import Trainer
 from lipbnn.model.build import build_network
-from lipbnn.model.posterior import Posterior
+from lipbnn.model.posterior import MeanField
 from lipbnn.settings.model import ModelSettings
 from lipbnn.settings.run import RunSettings
 
@@ -33,7 +33,7 @@ def random_posterior():
         network = build_network(ModelSettings.model_validate(model or {"widths": [7, 5]}), shape, classes)
         draws = torch.Generator().manual_seed(seed)
         mean = scale * torch.randn(network.size, generator=draws)
-        return Posterior(network, mean, std * (0.5 + torch.rand(network.size, generator=draws)))
+        return MeanField(network, mean, std * (0.5 + torch.rand(network.size, generator=draws)))
 
     return make
 

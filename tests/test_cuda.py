@@ -11,7 +11,7 @@ from lipbnn.inference import job
 from lipbnn.inference.vi.replay import replayed_step
 from lipbnn.layout import POSTERIOR
 from lipbnn.model.device import prepare_device
-from lipbnn.model.posterior import Posterior
+from lipbnn.model.posterior import MeanField
 from lipbnn.settings.attack import METHODS, AttackSettings
 from lipbnn.settings.evaluation import AttackEvaluation, CertificateEvaluation, LipschitzEvaluation, TimingEvaluation
 from lipbnn.settings.run import RunSettings
@@ -101,7 +101,7 @@ def test_a_deterministic_attack_finds_the_cpus_images(random_posterior, blobs):
     posterior, (images, labels) = random_posterior(), blobs()
     (settings,) = AttackSettings(method="pgd_mean", random_start=False).resolve()
     expected = run_attack(posterior, images, labels, 0.1, settings, torch.Generator())
-    moved = Posterior(posterior.network.cuda(), posterior.mean.cuda(), posterior.std.cuda())
+    moved = MeanField(posterior.network.cuda(), posterior.mean.cuda(), posterior.std.cuda())
     found = run_attack(moved, images.cuda(), labels.cuda(), 0.1, settings, torch.Generator("cuda"))
     assert ((found.cpu() - expected).abs() < 1e-6).float().mean() > 0.98
 

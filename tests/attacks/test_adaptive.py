@@ -15,7 +15,7 @@ from lipbnn.attacks.margins import log_odds
 from lipbnn.attacks.worst_case import WorstCase
 from lipbnn.model.architectures import mlp
 from lipbnn.model.network import Network
-from lipbnn.model.posterior import Ensemble, Posterior
+from lipbnn.model.posterior import Ensemble, FixedPredictor, MeanField
 from lipbnn.model.predictive import log_predictive
 from lipbnn.settings.attack import METHODS, AttackSettings, PredictionSettings
 
@@ -55,7 +55,9 @@ def linear_worst_margin(network, weights, images, labels, epsilon, clip):
 @given(st.integers(0, 1000), st.sampled_from([2, 3, 10]), st.sampled_from([0.01, 0.05, 0.1]), st.booleans())
 def test_breaks_exactly_the_breakable_images_of_a_linear_model(seed, classes, epsilon, clip):
     network, weights, images, labels = problem(classes, seed=seed)
-    found = adaptive(Ensemble(network, weights[None]), images, labels, epsilon, method(clip=clip), seeded())
+    found = adaptive(
+        FixedPredictor(Ensemble(network, weights[None])), images, labels, epsilon, method(clip=clip), seeded()
+    )
     breakable = linear_worst_margin(network, weights, images, labels, epsilon, clip) > 0
     assert torch.equal(network(found, weights).argmax(1) != labels, breakable)
     assert (found - images).abs().max() <= epsilon + 1e-6
@@ -68,7 +70,7 @@ def test_finds_a_rival_that_is_distant_but_steep():
     matrix[1:5], matrix[5] = -0.05, 10
     weights = torch.cat([matrix.flatten(), bias - 0.5 * matrix.sum(1)])
     images, labels = torch.full((3, *SHAPE), 0.5), torch.zeros(3, dtype=torch.long)
-    posterior = Posterior(network, weights, torch.full_like(weights, 1e-4))
+    posterior = MeanField(network, weights, torch.full_like(weights, 1e-4))
     found = adaptive(posterior, images, labels, 0.1, method(restarts=1, queries=0), seeded())
     assert network(found, weights).argmax(1).tolist() == [5, 5, 5]
 
@@ -81,7 +83,9 @@ def test_scaling_the_logits_changes_nothing(as_posterior):
         scaled = weights.clone()
         for part in network.unflatten(scaled)[-2:]:
             part *= scale
-        sampler = Posterior(network, scaled, 0 * scaled) if as_posterior else Ensemble(network, scaled[None])
+        sampler = (
+            MeanField(network, scaled, 0 * scaled) if as_posterior else FixedPredictor(Ensemble(network, scaled[None]))
+        )
         return run_attack(sampler, images, labels, 0.05, method(name), seeded())
 
     def correct(found):
@@ -96,7 +100,7 @@ def test_scaling_the_logits_changes_nothing(as_posterior):
 def test_reaches_the_best_corner_of_a_noisy_linear_predictor():
     network, weights, images, labels = problem(2)
     std, samples, epsilon = 0.7, 5, 0.1
-    posterior = Posterior(network, weights, torch.full_like(weights, std))
+    posterior = MeanField(network, weights, torch.full_like(weights, std))
 
     def chance_correct(found):
         lead = log_odds(network(found, weights), labels)
@@ -120,14 +124,14 @@ def test_attacks_the_predictor_that_it_is_given(average):
 
     ensemble = Ensemble(network, torch.stack([member(100.0, 100.0), member(-5.0, 3.0), member(-5.0, 3.0)]))
     images, labels = torch.full((4, *SHAPE), 0.5), torch.zeros(4, dtype=torch.long)
-    found = adaptive(ensemble, images, labels, 0.1, method(prediction={"average": average}), seeded())
+    found = adaptive(FixedPredictor(ensemble), images, labels, 0.1, method(prediction={"average": average}), seeded())
     assert log_predictive(ensemble(found), average).argmax(1).tolist() == [1] * 4
 
 
 @pytest.mark.parametrize("prediction", [{"samples": 100}, {"samples": 5, "average": "logits"}])
 def test_is_at_least_as_strong_as_every_paper_attack(prediction):
     network, weights, images, labels = problem(5, widths=(20, 20), count=150)
-    posterior = Posterior(network, weights / 2, torch.full_like(weights, 0.05))
+    posterior = MeanField(network, weights / 2, torch.full_like(weights, 0.05))
     labels = posterior.mean_logits(images).argmax(1)
 
     def accuracy(name):
@@ -141,7 +145,7 @@ def test_is_at_least_as_strong_as_every_paper_attack(prediction):
 
 def test_spends_nothing_on_broken_images():
     network, weights, images, labels = problem(3)
-    ensemble, seen = Ensemble(network, weights[None]), []
+    ensemble, seen = FixedPredictor(Ensemble(network, weights[None])), []
     network.register_forward_pre_hook(lambda _, inputs: seen.append(len(inputs[0])))
     assert torch.equal(adaptive(ensemble, images, (labels + 1) % 3, 0.1, method(), seeded()), images)
     assert sum(seen) == len(images)
@@ -161,7 +165,9 @@ def test_the_search_breaks_a_model_without_gradients():
     network.set_normalization(torch.tensor(0.5), torch.tensor(1.0))
 
     def broken(queries):
-        found = run_attack(Ensemble(network, weights[None]), images, labels, 0.1, method(queries=queries), seeded())
+        found = run_attack(
+            FixedPredictor(Ensemble(network, weights[None])), images, labels, 0.1, method(queries=queries), seeded()
+        )
         return (network(found, weights).argmax(1) != labels).sum()
 
     breakable = (linear_worst_margin(plain, weights, images, labels, 0.1, clip=True) > 0).sum()
@@ -172,7 +178,7 @@ def test_the_search_breaks_a_model_without_gradients():
 @pytest.mark.parametrize(("steps", "random_start"), list(product([1, 2, 7], [False, True])))
 def test_depends_on_its_generator_alone_and_changes_no_input(steps, random_start):
     network, weights, images, labels = problem(3, widths=(8,), count=20)
-    posterior, before = Posterior(network, weights, torch.full_like(weights, 0.1)), images.clone()
+    posterior, before = MeanField(network, weights, torch.full_like(weights, 0.1)), images.clone()
     attack = method(steps=steps, random_start=random_start, gradient_samples=1, restarts=3, queries=3)
     state = torch.get_rng_state()
     first, second = (adaptive(posterior, images, labels, 0.05, attack, seeded()) for _ in range(2))
@@ -207,7 +213,7 @@ def test_a_lead_is_counted_in_the_noise_of_a_fresh_prediction():
     network = Network(mlp(SHAPE, 2, (), "relu"), SHAPE, 2)
     mean, std = torch.zeros(network.size), torch.zeros(network.size)
     mean[-1], std[-1] = 1.5, 1
-    target = (Posterior(network, mean, std), torch.zeros(1, *SHAPE), torch.tensor([0]))
+    target = (MeanField(network, mean, std), torch.zeros(1, *SHAPE), torch.tensor([0]))
     for samples, expected, broken in [(1, 1.5 / (1 + 1 / 32) ** 0.5, False), (96, 1.5 * 24**0.5, True)]:
         cases = [
             WorstCase(*target, PredictionSettings(samples=samples, average="logits"), seeded(s)) for s in range(30)
@@ -219,7 +225,7 @@ def test_a_lead_is_counted_in_the_noise_of_a_fresh_prediction():
 def test_the_worst_case_keeps_the_worse_candidate():
     network, weights, images, labels = problem(3)
     others = torch.rand(images.shape, generator=seeded(1))
-    worst = WorstCase(Ensemble(network, weights[None]), images, labels, PredictionSettings(), seeded())
+    worst = WorstCase(FixedPredictor(Ensemble(network, weights[None])), images, labels, PredictionSettings(), seeded())
     worst.offer(torch.arange(len(images)), others)
 
     def lead(candidates):

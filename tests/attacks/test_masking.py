@@ -6,7 +6,7 @@ from torch import nn
 
 from lipbnn.attacks.masking import check_masking
 from lipbnn.model.network import Network
-from lipbnn.model.posterior import Ensemble, Posterior
+from lipbnn.model.posterior import Ensemble, FixedPredictor, MeanField
 from lipbnn.settings.attack import METHODS, AttackSettings
 
 SHAPE, CLASSES, EPSILON = (1, 4, 4), 4, 0.1
@@ -35,7 +35,11 @@ def checks(first=None, scale=1.0, std=None, fixed_label=False, **attack):
     labels = network(images, weights).argmax(1)
     weights *= scale
     weights[-1] += fixed_label
-    sampler = Posterior(network, weights, torch.full_like(weights, std)) if std else Ensemble(network, weights[None])
+    sampler = (
+        MeanField(network, weights, torch.full_like(weights, std))
+        if std
+        else FixedPredictor(Ensemble(network, weights[None]))
+    )
     (settings,) = AttackSettings(**{"method": "pgd_sign", **attack}).resolve()
     found = check_masking(sampler, images, labels, EPSILON, settings, generator)
     assert [check.name for check in found] == CHECKS

@@ -8,7 +8,7 @@ from torch.nn.functional import cross_entropy
 from lipbnn.evaluation import attack, timing
 from lipbnn.evaluation.record import Subject
 from lipbnn.inference.vi.loop import train
-from lipbnn.model.posterior import Posterior
+from lipbnn.model.posterior import MeanField
 from lipbnn.settings.attack import AttackSettings
 from lipbnn.settings.evaluation import AttackEvaluation, TimingEvaluation
 
@@ -17,7 +17,7 @@ from lipbnn.settings.evaluation import AttackEvaluation, TimingEvaluation
 def subject(new_trainer):
     trainer = new_trainer(prior_variance=2, training={"epochs": 30, "learning_rate": 0.03, "kl_weight": 0.01})
     list(train(trainer))
-    posterior = Posterior(trainer.network, trainer.mean.detach(), trainer.posterior().std.detach())
+    posterior = MeanField(trainer.network, trainer.mean.detach(), trainer.posterior().std.detach())
     labels = trainer.labels[:30].clone()
     labels[:6] = (labels[:6] + 1) % 3  # So that clean and net accuracy differ.
     return Subject(trainer.run, posterior, trainer.images, trainer.labels, trainer.images[:30], labels)

@@ -8,7 +8,7 @@ from lipbnn.errors import LipbnnError
 from lipbnn.evaluation import certificate, lipschitz
 from lipbnn.evaluation.record import Subject
 from lipbnn.model.build import build_network
-from lipbnn.model.posterior import Posterior
+from lipbnn.model.posterior import MeanField
 from lipbnn.settings.evaluation import CertificateEvaluation, LipschitzEvaluation
 from lipbnn.settings.run import RunSettings
 from lipbnn.verification.radius import label_lead
@@ -20,7 +20,7 @@ def make_subject(model=TINY, shape=(1, 2, 2), std=0.05, images=30, **settings):
     """A random posterior, with images of which it misclassifies the first."""
     run = RunSettings(source={"name": "random", "digest": "0"}, model=model, **settings)
     network, generator = build_network(run.model, shape, 3), torch.Generator().manual_seed(4)
-    posterior = Posterior(network, torch.randn(network.size, generator=generator), torch.full((network.size,), std))
+    posterior = MeanField(network, torch.randn(network.size, generator=generator), torch.full((network.size,), std))
     x = torch.rand(images, *shape, generator=generator)
     y = posterior.mean_logits(x).argmax(1)
     y[0] = (y[0] + 1) % 3

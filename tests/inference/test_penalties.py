@@ -11,7 +11,7 @@ from lipbnn.inference.vi.noise import expected_maximum, noise_bound
 from lipbnn.inference.vi.penalties import Layer, direct, sebr, sebr_literal
 from lipbnn.inference.vi.spectral import tracked_spectral_norm
 from lipbnn.model.norms import spectral_norm, top_singular_vector
-from lipbnn.model.posterior import Posterior
+from lipbnn.model.posterior import MeanField
 
 RELEASED_START = {"initial_mean": "uniform", "initial_std": [0.048587, 0.126928]}
 seeds, sides = st.integers(0, 1000), st.integers(1, 12)
@@ -131,7 +131,7 @@ def test_theorem_3_a_step_with_sebr_leaves_less_epistemic_uncertainty(new_traine
         training = {"optimizer": "sgd", "learning_rate": 0.1, "initial_std": [0.2, 0.8]}
         trainer = new_trainer(model={"widths": []}, seed=seed, sebr_lambda=sebr_lambda, training=training)
         trainer.step(torch.arange(20))
-        posterior = Posterior(trainer.network, trainer.mean.detach(), trainer.posterior().std.detach())
+        posterior = MeanField(trainer.network, trainer.mean.detach(), trainer.posterior().std.detach())
         outputs = posterior.logits(trainer.images[:1], 2000, torch.Generator().manual_seed(0))
         return posterior.std, regression_uncertainty(outputs, torch.zeros_like(outputs)).epistemic.mean()
 

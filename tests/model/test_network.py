@@ -6,7 +6,7 @@ from torch.func import functional_call
 from lipbnn.errors import LipbnnError
 from lipbnn.model import predictive
 from lipbnn.model.network import Network
-from lipbnn.model.posterior import Posterior
+from lipbnn.model.posterior import MeanField
 from lipbnn.model.predictive import log_predictive, sample_logits
 
 
@@ -52,7 +52,7 @@ def test_any_module_becomes_bayesian(blobs, body):
     weights = torch.randn(2, network.size, generator=draws())
     expected = torch.stack([plain_logits(network, images, flat) for flat in weights])
     torch.testing.assert_close(network(images, weights), expected)
-    exact = Posterior(network, weights[0], torch.zeros(network.size))
+    exact = MeanField(network, weights[0], torch.zeros(network.size))
     torch.testing.assert_close(exact.logits(images, 2, draws(), local=True), expected[:1].expand(2, -1, -1))
     assert not network.is_dense
 
@@ -87,7 +87,7 @@ def test_local_reparameterisation_has_the_right_gradients(random_posterior, blob
     posterior, images = random_posterior({"widths": [3], "activation": "tanh"}), blobs(2)[0].double()
     inputs = [part.double().requires_grad_() for part in (posterior.mean, posterior.std, images)]
     assert torch.autograd.gradcheck(
-        lambda mean, std, x: Posterior(posterior.network, mean, std).logits(x, 2, draws(), local=True), inputs
+        lambda mean, std, x: MeanField(posterior.network, mean, std).logits(x, 2, draws(), local=True), inputs
     )
 
 
@@ -95,7 +95,7 @@ def test_local_reparameterisation_has_finite_gradients_on_a_black_image():
     network = Network(nn.Sequential(nn.Flatten(), nn.Linear(16, 3, bias=False)), (1, 4, 4), 3)
     inputs = [torch.ones(48, requires_grad=True), torch.ones(48, requires_grad=True)]
     images = torch.zeros(2, 1, 4, 4, requires_grad=True)
-    logits = Posterior(network, *inputs).logits(images, 2, draws(), local=True)
+    logits = MeanField(network, *inputs).logits(images, 2, draws(), local=True)
     assert all(gradient.isfinite().all() for gradient in torch.autograd.grad(logits.sum(), [*inputs, images]))
 
 

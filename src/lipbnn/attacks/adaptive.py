@@ -10,7 +10,7 @@ from lipbnn.attacks.margins import log_odds, margin, rivals
 from lipbnn.attacks.projected import ball, random_start
 from lipbnn.attacks.search import square_search
 from lipbnn.attacks.worst_case import WorstCase
-from lipbnn.model.posterior import Ensemble, Posterior, Sampler
+from lipbnn.model.posterior import FixedPredictor, Sampler
 from lipbnn.model.predictive import batches, log_predictive
 from lipbnn.settings.attack import Attack
 
@@ -62,8 +62,12 @@ class _Phases:
         settings: Attack,
         generator: torch.Generator,
     ) -> None:
-        if isinstance(sampler, Posterior) and not sampler.std.any():
-            sampler = Ensemble(sampler.network, sampler.mean[None])
+        if not sampler.is_random(settings.prediction.samples):
+            sampler = FixedPredictor(sampler.draw(sampler.count(settings.prediction.samples), generator))
+        # The phases without noise follow the mean network, or else the mean logits of a few draws.
+        self.guide = sampler
+        if not sampler.has_mean_network:
+            self.guide = FixedPredictor(sampler.draw(settings.gradient_samples, generator))
         self.sampler, self.images, self.labels = sampler, images, labels
         self.epsilon, self.settings, self.generator = epsilon, settings, generator
         self.rows = torch.arange(len(images), device=images.device)
@@ -124,13 +128,13 @@ class _Phases:
         return ~self.worst.broken[climb.rows]
 
     def objective(self, loss: Loss, of_mean: bool = False) -> Objective:
-        samples = 1 if of_mean else self.settings.gradient_samples
+        samples = self.guide.count(1) if of_mean else self.sampler.count(self.settings.gradient_samples)
 
         @torch.enable_grad()
         def objective(images: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
             values: list[Tensor] = []
             gradients: list[Tensor] = []
-            for batch in batches(self.sampler, images, samples):
+            for batch in batches(self.sampler.network, images, samples):
                 inputs = images[batch].detach().requires_grad_()
                 value = loss(self._scores(inputs, rows[batch], of_mean), rows[batch])
                 values.append(value.detach())
@@ -141,7 +145,7 @@ class _Phases:
 
     def _scores(self, images: Tensor, rows: Tensor, of_mean: bool) -> Tensor:
         if of_mean:
-            return self.sampler.mean_logits(images) / self.temperature[rows]
+            return self.guide.mean_logits(images) / self.temperature[rows]
         logits = self.sampler.logits(images, self.settings.gradient_samples, self.generator, local=True)
         return self._average(logits, rows)
 

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from lipbnn.model.posterior import Posterior, Sampler
+from lipbnn.model.posterior import Sampler
 from lipbnn.model.predictive import batches, log_predictive, log_softmax
 from lipbnn.settings.attack import Attack
 
@@ -15,8 +15,7 @@ def attack_loss(
     if settings.gradient == "mean_network":
         log_probabilities = sampler.mean_logits(images).log_softmax(-1)
     else:
-        draw = sampler.marginal_logits if isinstance(sampler, Posterior) else sampler.logits
-        logits = draw(images, settings.gradient_samples, generator)
+        logits = sampler.marginal_logits(images, settings.gradient_samples, generator)
         if settings.gradient == "expected_loss":
             log_probabilities = log_softmax(logits).mean(0)
         else:
@@ -30,7 +29,8 @@ def loss_gradient(
 ) -> Tensor:
     """Each image's gradient of its own loss."""
     gradients: list[Tensor] = []
-    for batch in batches(sampler, images, 1 if settings.gradient == "mean_network" else settings.gradient_samples):
+    samples = sampler.count(1 if settings.gradient == "mean_network" else settings.gradient_samples)
+    for batch in batches(sampler.network, images, samples):
         inputs = images[batch].detach().requires_grad_()
         loss = attack_loss(sampler, inputs, labels[batch], settings, generator).sum()
         gradients += torch.autograd.grad(loss, inputs)

@@ -15,7 +15,7 @@ from lipbnn.attacks.catalogue import run_attack
 from lipbnn.attacks.gradients import loss_gradient
 from lipbnn.attacks.search import square_search
 from lipbnn.attacks.worst_case import WorstCase
-from lipbnn.model.posterior import Ensemble, Sampler
+from lipbnn.model.posterior import Sampler
 from lipbnn.model.predictive import log_predictive, sample_logits
 from lipbnn.settings.attack import Attack
 
@@ -96,7 +96,7 @@ def _predict(sampler: Sampler, versions: Tensor, settings: Attack, generator: to
     A predictor with few samples is noisy, and is repeated.
     """
     samples, average = settings.prediction.samples, settings.prediction.average
-    repeats = 1 if isinstance(sampler, Ensemble) else max(1, SCORING_SAMPLES // samples)
+    repeats = max(1, SCORING_SAMPLES // samples) if sampler.is_random(samples) else 1
     classes = [
         log_predictive(sample_logits(sampler, versions.flatten(0, 1), samples, generator), average).argmax(-1)
         for _ in range(repeats)

@@ -7,7 +7,7 @@ from torch import Tensor
 from lipbnn.attacks.margins import margin
 from lipbnn.attacks.projected import ball
 from lipbnn.attacks.worst_case import WorstCase
-from lipbnn.model.predictive import log_predictive, sample_logits
+from lipbnn.model.predictive import fixed_logits, log_predictive
 from lipbnn.settings.attack import Attack
 
 FIRST_SIDE, LAST_SIDE = 0.5, 0.1
@@ -30,7 +30,7 @@ def square_search(
     ensemble = worst.sampler.draw(settings.gradient_samples, generator)
 
     def loss_of(candidates: Tensor, rows: Tensor) -> Tensor:
-        logits = sample_logits(ensemble, candidates, settings.gradient_samples, generator)
+        logits = fixed_logits(ensemble, candidates)
         return margin(log_predictive(logits, settings.prediction.average), worst.labels[rows])
 
     current = worst.images[rows]

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from lipbnn.attacks.margins import margin
-from lipbnn.model.posterior import Ensemble, Sampler
-from lipbnn.model.predictive import log_predictive, sample_logits
+from lipbnn.model.posterior import Sampler
+from lipbnn.model.predictive import fixed_logits, log_predictive
 from lipbnn.settings.attack import PredictionSettings
 
 SAMPLES = 32
@@ -32,9 +32,10 @@ class WorstCase:
         generator: torch.Generator,
     ) -> None:
         self.sampler, self.labels, self.prediction = sampler, labels, prediction
-        self.is_random = not isinstance(sampler, Ensemble)
-        self._ensemble, self._generator = sampler.draw(SAMPLES, generator), generator
-        self._resampling = torch.randn(RESAMPLES, SAMPLES, generator=generator, device=images.device)
+        self.is_random = sampler.is_random(prediction.samples)
+        self._ensemble = sampler.draw(SAMPLES if self.is_random else sampler.count(prediction.samples), generator)
+        resampling = torch.randn(RESAMPLES, SAMPLES, generator=generator, device=images.device)
+        self._resampling = resampling[:, : len(self._ensemble)]
         self.clean_logits = self._logits(images)
         self.images, self.lead = images.clone(), self._lead(self.clean_logits, labels)
 
@@ -56,7 +57,7 @@ class WorstCase:
         self.images[rows] = candidates.where(is_worse.view(-1, 1, 1, 1), self.images[rows])
 
     def _logits(self, images: Tensor) -> Tensor:
-        return sample_logits(self._ensemble, images, SAMPLES, self._generator)
+        return fixed_logits(self._ensemble, images)
 
     def _lead(self, logits: Tensor, labels: Tensor) -> Tensor:
         if not self.is_random:
@@ -64,7 +65,7 @@ class WorstCase:
         votes = logits.softmax(-1) if self.prediction.average == "probabilities" else logits
         center = votes.mean(0)
         # A multiplier bootstrap of fresh predictions. They differ from `center` by their own noise and by its noise.
-        scale = sqrt((1 / self.prediction.samples + 1 / SAMPLES) / (SAMPLES - 1))
+        scale = sqrt((1 / self.prediction.samples + 1 / len(votes)) / (len(votes) - 1))
         noise = torch.tensordot(self._resampling.to(votes.dtype), votes - center, dims=1) * scale
         margins = margin(center + torch.cat([noise, -noise]), labels)
         return margins.mean(0) / margins.std(0).clamp(min=1e-12)

@@ -1,5 +1,6 @@
-"""Scores a run on its clean test images and under each attack, always with samples that the attack has not seen."""
+"""Scores a run on its clean test images and under each attack, with samples that the attack has not seen."""
 
+import logging
 from base64 import b64encode
 from collections import defaultdict
 from functools import cache
@@ -12,6 +13,7 @@ from lipbnn.attacks.catalogue import run_attack
 from lipbnn.attacks.masking import IMAGES, check_masking
 from lipbnn.evaluation.record import Record, Subject
 from lipbnn.evaluation.scores import Scored, top_two_gap
+from lipbnn.model.posterior import Posterior
 from lipbnn.model.predictive import log_softmax, sample_logits
 from lipbnn.model.priors import make_prior
 from lipbnn.settings.attack import Attack, PredictionSettings
@@ -26,7 +28,7 @@ Row = dict[str, Any]
 
 
 def evaluate(subject: Subject, evaluation: AttackEvaluation) -> Record:
-    record = Record()
+    record, evaluation = Record(), _within_reach(evaluation, subject.posterior)
     clean = cache(lambda prediction: _score(subject, subject.x_test, subject.y_test, prediction))
     _add_clean(record, subject, clean(evaluation.prediction), evaluation.prediction)
     if any(attack.per_image for attack in evaluation.attacks):
@@ -57,6 +59,24 @@ def strongest(attacks: list[list[Row]]) -> list[Row]:
     return [accuracy, *others]
 
 
+def _within_reach(evaluation: AttackEvaluation, posterior: Posterior) -> AttackEvaluation:
+    """The evaluation with the numbers of samples that the posterior has, and the attacks that apply to it."""
+    warn = logging.getLogger(__name__).warning
+
+    def limited(prediction: PredictionSettings) -> PredictionSettings:
+        return prediction.model_copy(update={"samples": posterior.count(prediction.samples)})
+
+    attacks = []
+    for attack in evaluation.attacks:
+        if attack.gradient == "mean_network" and attack.method != "adaptive" and not posterior.has_mean_network:
+            warn("%s is left out: it attacks the mean network, and this posterior has none.", short_name(attack.method))
+        else:
+            attacks.append(attack.model_copy(update={"prediction": limited(attack.prediction)}))
+    if attacks and posterior.size:
+        warn("The posterior has only %d draws, so the attacks saw those that score them.", posterior.size)
+    return evaluation.model_copy(update={"prediction": limited(evaluation.prediction), "attacks": tuple(attacks)})
+
+
 def _score(subject: Subject, images: Tensor, labels: Tensor, prediction: PredictionSettings) -> Scored:
     # Clean and attacked images meet the same samples, so that net accuracy counts no flips from sampling noise.
     logits = sample_logits(subject.posterior, images, prediction.samples, subject.generator("prediction"))
@@ -67,10 +87,11 @@ def _add_clean(record: Record, subject: Subject, test: Scored, prediction: Predi
     posterior = subject.posterior
     train = _score(subject, subject.x_train[:TRAIN_IMAGES], subject.y_train[:TRAIN_IMAGES], prediction)
     expected_nll = -log_softmax(train.logits).mean(0).gather(1, train.labels[:, None]).mean()
-    kl = make_prior(subject.run).kl(posterior.mean, posterior.std, subject.generator("elbo"))
+    kl = posterior.kl(make_prior(subject.run), subject.generator("elbo"))
     tags = {"average": prediction.average, "samples": prediction.samples}
     record.add("train_accuracy", train.agreement(train.labels), images=len(train.labels), **tags)
-    record.add("negative_elbo", expected_nll + kl / len(subject.y_train), images=len(train.labels), **tags)
+    if kl is not None:
+        record.add("negative_elbo", expected_nll + kl / len(subject.y_train), images=len(train.labels), **tags)
     scores: dict[str, float | Tensor] = {
         "clean_accuracy": test.agreement(test.labels),
         "nll": test.loss(),

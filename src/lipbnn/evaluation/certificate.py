@@ -8,7 +8,7 @@ from lipbnn.errors import LipbnnError
 from lipbnn.evaluation.record import Record, Subject
 from lipbnn.lipschitz.averages import mean_logits
 from lipbnn.lipschitz.layers import require_boundable
-from lipbnn.model.posterior import Ensemble
+from lipbnn.model.posterior import Ensemble, FixedPredictor
 from lipbnn.settings.attack import Attack, AttackSettings, PredictionSettings
 from lipbnn.settings.evaluation import CertificateEvaluation
 from lipbnn.verification.crown import multiplications
@@ -20,9 +20,10 @@ MOST_MULTIPLICATIONS = 1e10
 
 def evaluate(subject: Subject, evaluation: CertificateEvaluation) -> Record:
     settings = evaluation.certificate
-    _check(subject, settings.samples)
+    samples = subject.posterior.count(settings.samples)
+    _check(subject, samples)
     images, labels = subject.x_test[: settings.images], subject.y_test[: settings.images]
-    ensemble = subject.posterior.draw(settings.samples, subject.generator("fixed samples"))
+    ensemble = subject.posterior.draw(samples, subject.generator("fixed samples"))
     logits = mean_logits(ensemble, images)
     margin = label_lead(logits, labels)
     correct = margin > 0
@@ -32,7 +33,7 @@ def evaluate(subject: Subject, evaluation: CertificateEvaluation) -> Record:
         upper = attacked_radii(ensemble, images, labels, lower, subject.generator("certificate", "radius"))
     else:
         upper = torch.where(correct, torch.inf, torch.zeros_like(lower))
-    prediction = PredictionSettings(samples=settings.samples, average="logits")
+    prediction = PredictionSettings(samples=samples, average="logits")
     (attack,) = AttackSettings(method=("adaptive",), epsilon=settings.epsilon).resolve(prediction)
     for epsilon in settings.epsilon:
         if (undecided := (lower < epsilon) & (epsilon < upper)).any():
@@ -41,7 +42,7 @@ def evaluate(subject: Subject, evaluation: CertificateEvaluation) -> Record:
             upper[undecided] = upper[undecided].minimum(found)
 
     record = Record()
-    tags = {"average": "logits", "samples": settings.samples, "images": len(images)}
+    tags = {"average": "logits", "samples": samples, "images": len(images)}
     record.add("certificate_clean_accuracy", correct.double().mean(), **tags)
     record.add("certificate_logit_margin", margin.mean(), **tags)
     for epsilon in settings.epsilon:
@@ -59,7 +60,7 @@ def _attack(
     ensemble: Ensemble, images: Tensor, labels: Tensor, epsilon: float, attack: Attack, generator: torch.Generator
 ) -> Tensor:
     """The distance at which each image was broken, or inf."""
-    found = run_attack(ensemble, images, labels, epsilon, attack, generator)
+    found = run_attack(FixedPredictor(ensemble), images, labels, epsilon, attack, generator)
     distances = (found - images).abs().flatten(1).amax(1).double().clamp(max=epsilon)
     return torch.where(label_lead(mean_logits(ensemble, found), labels) <= 0, distances, torch.inf)
 

@@ -12,7 +12,6 @@ from lipbnn.evaluation.record import Subject
 from lipbnn.files import read_json, write_json
 from lipbnn.layout import SETTINGS
 from lipbnn.model.device import as_images, describe_environment, prepare_device
-from lipbnn.model.posterior import Posterior
 from lipbnn.model.seeding import seeded_globally
 from lipbnn.model.stored import load
 from lipbnn.settings.evaluation import Evaluation
@@ -38,7 +37,7 @@ def load_subject(folder: Path, data: Path, test_size: int | None, device: torch.
     dataset = select(read_dataset(data), run.data.model_copy(update={"test_size": test_size}))
     return Subject(
         run,
-        Posterior(stored.network.to(device), stored.mean.to(device), stored.std.to(device)),
+        stored.to(device),
         as_images(dataset.x_train, device),
         torch.from_numpy(dataset.y_train).to(device),
         as_images(dataset.x_test, device),

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from lipbnn.evaluation.record import Record, Subject
 from lipbnn.lipschitz.ascent import lower_bound
-from lipbnn.lipschitz.averages import Draw, mean_logits, running_mean_logits
+from lipbnn.lipschitz.averages import Draw, mean_logits, running_mean_logits, stream
 from lipbnn.lipschitz.eclipse import upper_bound
 from lipbnn.lipschitz.layers import is_boundable, require_boundable
 from lipbnn.lipschitz.pairs import pairwise_lipschitz
@@ -31,14 +31,15 @@ def evaluate(subject: Subject, evaluation: LipschitzEvaluation) -> Record:
     if is_boundable(network):
         _add_products(record, subject, settings)
     if settings.bracket:
-        _add_bracket(record, subject, settings.bracket_samples)
+        _add_bracket(record, subject, subject.posterior.count(settings.bracket_samples))
     return record
 
 
 def _add_pairs(record: Record, subject: Subject, settings: LipschitzSettings) -> None:
     network, images, samples = subject.posterior.network, subject.x_test, settings.samples
+    drawn = subject.posterior.count(samples)
     prior = running_mean_logits(network, _prior(subject, "pairs"), images, {samples, *settings.prior_samples})
-    posterior = running_mean_logits(network, _posterior(subject, "pairs"), images, {samples})
+    posterior = running_mean_logits(network, _posterior(subject, "pairs"), images, {drawn})
 
     def add(norm: float, functions: dict[tuple[str, int], Tensor]) -> None:
         finite = {key: logits for key, logits in functions.items() if logits.isfinite().all()}
@@ -47,21 +48,25 @@ def _add_pairs(record: Record, subject: Subject, settings: LipschitzSettings) ->
             _add_finite(record, metric, constants.get((metric, count), inf), samples=count, images=len(images))
 
     for name, norm in (("l2", 2), ("linf", inf)):
-        both = {"prior": prior[samples], "posterior": posterior[samples]}
-        add(norm, {(f"{source}_lipschitz_{name}", samples): logits for source, logits in both.items()})
+        both = {("prior", samples): prior[samples], ("posterior", drawn): posterior[drawn]}
+        add(norm, {(f"{source}_lipschitz_{name}", count): logits for (source, count), logits in both.items()})
     if settings.prior_samples:
         add(2, {("prior_lipschitz_l2_by_samples", count): logits for count, logits in prior.items()})
 
 
 def _add_products(record: Record, subject: Subject, settings: LipschitzSettings) -> None:
-    posterior, samples = subject.posterior, settings.norm_samples
-    mean, std = posterior.mean.double(), posterior.std.double()
-    for prefix, draw, second_moments in (
-        ("prior_", _prior(subject, "norms"), torch.full_like(mean, subject.run.prior_variance)),
-        ("", _posterior(subject, "norms"), mean.square() + std.square()),
-    ):
-        _add_finite(record, f"{prefix}product_bound", product_bound(posterior.network, draw, samples), samples=samples)
-        _add_finite(record, f"{prefix}frobenius_bound", frobenius_bound(posterior.network, second_moments))
+    posterior, network = subject.posterior, subject.posterior.network
+
+    def add(prefix: str, draw: Draw, samples: int, independent: bool, second_moments: Tensor | None) -> None:
+        bound = product_bound(network, draw, samples, independent)
+        _add_finite(record, f"{prefix}product_bound", bound, samples=samples)
+        if independent and second_moments is not None:
+            _add_finite(record, f"{prefix}frobenius_bound", frobenius_bound(network, second_moments))
+
+    variances = subject.x_test.new_full((network.size,), subject.run.prior_variance, dtype=torch.float64)
+    add("prior_", _prior(subject, "norms"), settings.norm_samples, True, variances)
+    drawn = posterior.count(settings.norm_samples)
+    add("", _posterior(subject, "norms"), drawn, posterior.independent_layers, posterior.second_moments())
 
 
 def _add_bracket(record: Record, subject: Subject, samples: int) -> None:
@@ -85,8 +90,7 @@ def _prior(subject: Subject, purpose: str) -> Draw:
 
 
 def _posterior(subject: Subject, purpose: str) -> Draw:
-    generator = subject.generator("lipschitz", "posterior", purpose)
-    return lambda samples: subject.posterior.draw(samples, generator).weights
+    return stream(subject.posterior, subject.generator("lipschitz", "posterior", purpose))
 
 
 def _add_finite(record: Record, metric: str, value: float, **tags: int) -> None:

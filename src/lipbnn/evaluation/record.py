@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from lipbnn.errors import LipbnnError
 from lipbnn.model.posterior import Posterior
 from lipbnn.model.seeding import Purpose, generator
 from lipbnn.settings.run import RunSettings
@@ -21,6 +22,15 @@ class Subject:
     y_train: Tensor
     x_test: Tensor
     y_test: Tensor
+
+    def __post_init__(self) -> None:
+        posterior = self.posterior
+        tracks = any(getattr(layer, "track_running_stats", False) for layer in posterior.network.modules())
+        if tracks and not posterior.has_mean_network and posterior.size != 1:
+            raise LipbnnError(
+                "The draws of this posterior lie around no one network, so they cannot share the running statistics "
+                f"of the batch norm in {self.run.model.name}. Use GroupNorm or LayerNorm."
+            )
 
     def generator(self, *purpose: Purpose) -> torch.Generator:
         return generator(self.run.seed, *purpose, device=self.x_test.device)

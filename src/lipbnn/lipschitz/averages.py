@@ -1,22 +1,33 @@
 """Mean logits over any number of weight samples, in bounded memory."""
 
 from collections.abc import Callable, Collection
+from itertools import islice
 
 import torch
 from torch import Tensor
 
 from lipbnn.model.network import Network
-from lipbnn.model.posterior import Ensemble
+from lipbnn.model.posterior import Ensemble, Posterior
 from lipbnn.model.predictive import CPU_BUDGET, batches
 
 Draw = Callable[[int], Tensor]
-"""A number of samples S → fresh weights [S, P]."""
+"""A number of samples S → the next weights [S, P] of a stream, or as many as it has left."""
 CHUNK = 10
+
+
+def stream(posterior: Posterior, generator: torch.Generator) -> Draw:
+    """No member of a finite pool comes twice."""
+    if posterior.size is None:
+        return lambda samples: posterior.draw(samples, generator).weights
+    pool = iter(posterior.draw(posterior.size, generator).weights)
+    return lambda samples: torch.stack([*islice(pool, samples)])
 
 
 @torch.no_grad()
 def mean_logits(ensemble: Ensemble, images: Tensor) -> Tensor:
-    return torch.cat([ensemble.mean_logits(images[batch]) for batch in batches(ensemble, images, 1)])
+    return torch.cat(
+        [ensemble.mean_logits(images[batch]) for batch in batches(ensemble.network, images, len(ensemble))]
+    )
 
 
 @torch.no_grad()
@@ -30,7 +41,7 @@ def running_mean_logits(network: Network, draw: Draw, images: Tensor, counts: Co
     means = {}
     for done in range(0, max(counts), size):
         ensemble = Ensemble(network, draw(size))
-        logits = torch.cat([ensemble(images[batch]) for batch in batches(ensemble, images, size)], dim=1)
+        logits = torch.cat([ensemble(images[batch]) for batch in batches(network, images, size)], dim=1)
         for count, sample in enumerate(logits, done + 1):
             total += sample
             if count in counts:

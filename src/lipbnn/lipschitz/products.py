@@ -11,10 +11,10 @@ from lipbnn.model.network import Network
 from lipbnn.model.norms import spectral_norm
 
 
-def product_bound(network: Network, draw: Draw, samples: int) -> float:
-    """∏ k E‖W‖₂ (Blaas & Roberts, Proposition 1), with each expectation estimated from `samples` draws."""
+def product_bound(network: Network, draw: Draw, samples: int, independent_layers: bool) -> float:
+    """E ∏ k ‖W‖₂ from `samples` draws. With independent layers, that is ∏ k E‖W‖₂ (Blaas & Roberts, Proposition 1)."""
     norms = torch.stack([_layer_constants(network, draw(1)[0]) for _ in range(samples)])
-    return norms.mean(0).prod().item()
+    return (norms.mean(0).prod() if independent_layers else norms.prod(1).mean()).item()
 
 
 def fixed_product_bound(network: Network, weights: Tensor) -> float:
@@ -23,7 +23,7 @@ def fixed_product_bound(network: Network, weights: Tensor) -> float:
 
 
 def frobenius_bound(network: Network, second_moments: Tensor) -> float:
-    """∏ k √E‖W‖²_F (Blaas & Roberts, Eq. 14), from each parameter's m² + s²."""
+    """∏ k √E‖W‖²_F (Blaas & Roberts, Eq. 14), from each parameter's m² + s². For independent layers only."""
     layers = pixel_layers(network, second_moments.double().sqrt())
     return prod(largest_slope(layer.activation) * layer.weight.norm().item() for layer in layers)
 

@@ -1,4 +1,4 @@
-"""Distributions over a network's weights: the mean-field posterior, and a fixed set of samples."""
+"""Distributions over a network's weights, what an attack sees of them, and a fixed set of draws."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,57 +7,125 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
+from lipbnn.errors import LipbnnError
 from lipbnn.model.network import Network
+from lipbnn.model.priors import Prior
 from lipbnn.model.seeding import normal_like
-
-
-class Sampler(Protocol):
-    """What an attack sees of a model."""
-
-    @property
-    def network(self) -> Network: ...
-
-    def logits(self, images: Tensor, samples: int, generator: torch.Generator, local: bool = False) -> Tensor:
-        """Logits [S, N, K] under fresh samples.
-
-        With `local`, activations are drawn in place of weights. Each image's logits keep their distribution, but
-        images no longer share their samples.
-        """
-
-    def mean_logits(self, images: Tensor) -> Tensor:
-        """Logits [N, K] without any noise."""
-
-    def draw(self, samples: int, generator: torch.Generator) -> "Ensemble":
-        """A fixed set of samples."""
 
 
 @dataclass(frozen=True, eq=False)
 class Ensemble:
-    """Fixed weights [S, P]. As a `Sampler`, it always answers with these."""
+    """These draws, as weights [S, P]: a function from images to logits [S, N, K]."""
 
     network: Network
     weights: Tensor
 
+    def __len__(self) -> int:
+        return len(self.weights)
+
     def __call__(self, images: Tensor) -> Tensor:
         return self.network(images, self.weights)
-
-    def logits(self, images: Tensor, samples: int, generator: torch.Generator, local: bool = False) -> Tensor:
-        return self(images)
 
     def mean_logits(self, images: Tensor) -> Tensor:
         return self(images).mean(0)
 
-    def draw(self, samples: int, generator: torch.Generator) -> "Ensemble":
-        return self
+
+class Sampler(Protocol):
+    """What an attack sees of a model: a posterior, or a `FixedPredictor`."""
+
+    network: Network
+    size: int | None
+    """How many draws exist, or None if there is no limit."""
+    has_mean_network: bool = False
+    """Whether `mean_logits` exists. The mean of an ensemble's or a chain's weights is no sensible network."""
+
+    def draw(self, samples: int, generator: torch.Generator) -> Ensemble:
+        """`count(samples)` draws. From a finite pool, they are chosen at random without replacement."""
+
+    def count(self, samples: int) -> int:
+        """How many draws answer a request for `samples`."""
+        return min(samples, self.size or samples)
+
+    def is_random(self, samples: int) -> bool:
+        """Whether two requests for `samples` can get different sets."""
+        return self.count(samples) != self.size
+
+    def logits(self, images: Tensor, samples: int, generator: torch.Generator, local: bool = False) -> Tensor:
+        """Logits [S, N, K] under `draw(samples)`.
+
+        With `local`, activations may be drawn in place of weights. Each image's logits keep their distribution, but
+        images need no longer share their samples.
+        """
+        return self.draw(samples, generator)(images)
+
+    def marginal_logits(self, images: Tensor, samples: int, generator: torch.Generator) -> Tensor:
+        """Logits [S, N, K] by the cheapest way that keeps each image's distribution, and so its expected gradient."""
+        return self.logits(images, samples, generator)
+
+    def mean_logits(self, images: Tensor) -> Tensor:
+        """Logits [N, K] without any noise."""
+        raise LipbnnError("This posterior has no mean network. Use the logits of its draws.")
 
 
-@dataclass(frozen=True, eq=False)
-class Posterior:
+class Posterior(Sampler, Protocol):
+    """A subclass gives `network`, `size`, `independent_layers` and `draw`.
+
+    It overrides the other methods where it has them. The metrics that need one that it lacks have no rows.
+    """
+
+    independent_layers: bool
+    """Whether the weights of different layers are independent, as Proposition 1 of Blaas & Roberts assumes."""
+
+    def kl(self, prior: Prior, generator: torch.Generator) -> Tensor | None:
+        """KL(posterior ‖ prior), or an unbiased estimate."""
+        return None
+
+    def second_moments(self) -> Tensor | None:
+        """E w² of each parameter, in float64."""
+        return None
+
+
+class FixedPredictor(Sampler):
+    """The target of an attack that knows the very draws: every request gets all of them."""
+
+    has_mean_network = True
+
+    def __init__(self, ensemble: Ensemble) -> None:
+        self.ensemble, self.network, self.size = ensemble, ensemble.network, len(ensemble)
+
+    def draw(self, samples: int, generator: torch.Generator) -> Ensemble:
+        return self.ensemble
+
+    def count(self, samples: int) -> int:
+        return len(self.ensemble)
+
+    def mean_logits(self, images: Tensor) -> Tensor:
+        return self.ensemble.mean_logits(images)
+
+
+@dataclass(eq=False)
+class MeanField(Posterior):
     """Independent Gaussians N(mean, std²), one for each of the network's P parameters."""
 
     network: Network
     mean: Tensor
     std: Tensor
+
+    independent_layers = True
+    has_mean_network = True
+
+    @cached_property
+    def size(self) -> int | None:  # type: ignore[override]
+        return None if self.std.any() else 1
+
+    def to(self, device: torch.device) -> "MeanField":
+        return MeanField(self.network.to(device), self.mean.to(device), self.std.to(device))
+
+    def kl(self, prior: Prior, generator: torch.Generator) -> Tensor:
+        return prior.kl(self.mean, self.std, generator)
+
+    def second_moments(self) -> Tensor:
+        return self.mean.double().square() + self.std.double().square()
 
     def logits(self, images: Tensor, samples: int, generator: torch.Generator, local: bool = False) -> Tensor:
         if local:
@@ -67,7 +135,6 @@ class Posterior:
         return self.draw(samples, generator)(images)
 
     def marginal_logits(self, images: Tensor, samples: int, generator: torch.Generator) -> Tensor:
-        """Logits [S, N, K] by the cheapest way that keeps each image's distribution, and so its expected gradient."""
         if self.network.is_dense and samples > 2:
             return self.network.local_first(images, *self._parts, samples, generator)
         return self.logits(images, samples, generator)

@@ -6,7 +6,8 @@ from math import log
 import torch
 from torch import Tensor
 
-from lipbnn.model.posterior import Ensemble, Posterior, Sampler
+from lipbnn.model.network import Network
+from lipbnn.model.posterior import Ensemble, Sampler
 from lipbnn.settings.attack import Average
 
 # How many numbers, weights or activations, are held at a time.
@@ -29,28 +30,27 @@ def log_softmax(logits: Tensor) -> Tensor:
     return logits.mT.log_softmax(-2).mT
 
 
-@torch.no_grad()
 def sample_logits(sampler: Sampler, images: Tensor, samples: int, generator: torch.Generator) -> Tensor:
     """Logits [S, N, K] in bounded memory. All images share their weight samples."""
-    return torch.cat(
-        [
-            torch.cat([ensemble(images[batch]) for batch in _batches_without_gradients(ensemble, images)], dim=1)
-            for ensemble in _in_chunks(sampler, samples, generator, _budget(images))
-        ]
-    )
+    return torch.cat([fixed_logits(part, images) for part in _in_chunks(sampler, samples, generator, _budget(images))])
 
 
-def batches(sampler: Sampler, images: Tensor, samples: int) -> list[slice]:
+@torch.no_grad()
+def fixed_logits(ensemble: Ensemble, images: Tensor) -> Tensor:
+    """`ensemble(images)` in bounded memory."""
+    return torch.cat([ensemble(images[batch]) for batch in _batches_without_gradients(ensemble, images)], dim=1)
+
+
+def batches(network: Network, images: Tensor, samples: int) -> list[slice]:
     """Slices of `images` whose activations under `samples` samples fit in memory, with their gradients."""
-    samples = len(sampler.weights) if isinstance(sampler, Ensemble) else samples
-    return _slices(images, samples * sampler.network.activations)
+    return _slices(images, samples * network.activations)
 
 
 def _batches_without_gradients(ensemble: Ensemble, images: Tensor) -> list[slice]:
     """The trunk runs once per sample, and here keeps nothing from one to the next."""
     network = ensemble.network
     head = network.head_activations
-    return _slices(images, len(ensemble.weights) * head + network.activations - min(head, network.activations))
+    return _slices(images, len(ensemble) * head + network.activations - min(head, network.activations))
 
 
 def _slices(images: Tensor, numbers_per_image: int) -> list[slice]:
@@ -59,7 +59,7 @@ def _slices(images: Tensor, numbers_per_image: int) -> list[slice]:
 
 
 def _in_chunks(sampler: Sampler, samples: int, generator: torch.Generator, budget: int) -> Iterator[Ensemble]:
-    if not isinstance(sampler, Posterior):
+    if sampler.size:  # Separate draws from a pool would overlap.
         yield sampler.draw(samples, generator)
         return
     size = max(1, budget // sampler.network.size)

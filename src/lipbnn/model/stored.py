@@ -13,13 +13,16 @@ from torch import Tensor, nn
 from lipbnn.errors import LipbnnError
 from lipbnn.layout import POSTERIOR
 from lipbnn.model.build import build_network
-from lipbnn.model.posterior import Ensemble, Posterior
+from lipbnn.model.posterior import Ensemble, MeanField
 from lipbnn.model.predictive import log_predictive
 from lipbnn.model.seeding import generator
 from lipbnn.model.tensors import read_tensors, write_tensors
 from lipbnn.settings.attack import Average
 from lipbnn.settings.component import plugin_parts
 from lipbnn.settings.model import ModelSettings
+
+KIND = "mean-field"
+"""The kind of posterior that is stored here. A file that names none has this one."""
 
 
 class Predictor(nn.Module):
@@ -46,7 +49,7 @@ class Predictor(nn.Module):
 
 @dataclass(frozen=True)
 class TrainedModel:
-    posterior: Posterior
+    posterior: MeanField
     classes: tuple[str, ...]
     """The labels, in the order of the predictor's outputs."""
 
@@ -67,6 +70,8 @@ def load(run_folder: str | os.PathLike[str]) -> TrainedModel:
     """
     path = Path(run_folder) / POSTERIOR
     tensors, description = read_tensors(path)
+    if (kind := description.get("kind", KIND)) != KIND:
+        raise LipbnnError(f"{path} holds a posterior of the kind '{kind}', and this release reads only '{KIND}'.")
     settings = ModelSettings(**description["model"])
     classes = tuple(description["classes"])
     workdir = path.parent.resolve() / description["workdir"]
@@ -80,10 +85,10 @@ def load(run_folder: str | os.PathLike[str]) -> TrainedModel:
         buffer.copy_(tensors[f"buffer.{name}"])
     network.normalizes = settings.normalize
     mean, std = (torch.cat([tensors[f"{part}.{s.name}"].flatten() for s in network.slots]) for part in ("mean", "std"))
-    return TrainedModel(Posterior(network, mean, std), classes)
+    return TrainedModel(MeanField(network, mean, std), classes)
 
 
-def save(run_folder: Path, posterior: Posterior, settings: ModelSettings, classes: Sequence[str]) -> None:
+def save(run_folder: Path, posterior: MeanField, settings: ModelSettings, classes: Sequence[str]) -> None:
     network = posterior.network
     tensors = {f"buffer.{name}": buffer for name, buffer in network.named_buffers()}
     for part, flat in (("mean", posterior.mean), ("std", posterior.std)):
@@ -91,4 +96,4 @@ def save(run_folder: Path, posterior: Posterior, settings: ModelSettings, classe
     # A plug-in's path is relative to the working directory, and must still be found from any other.
     workdir = os.path.relpath(Path.cwd(), run_folder.resolve()) if plugin_parts(settings.name) else "."
     description = {"model": settings.model_dump(), "shape": network.shape, "classes": classes, "workdir": workdir}
-    write_tensors(run_folder / POSTERIOR, tensors, description)
+    write_tensors(run_folder / POSTERIOR, tensors, {"kind": KIND, **description})

@@ -57,7 +57,7 @@ def attacked_radii(
     ensemble: Ensemble, images: Tensor, labels: Tensor, floors: Tensor, generator: torch.Generator
 ) -> Tensor:
     """For each image, the distance of the nearest broken image found in [0, 1], or inf. None is below `floors`."""
-    parts = batches(ensemble, images, 1)
+    parts = batches(ensemble.network, images, len(ensemble))
     return torch.cat([_nearest(ensemble, images[part], labels[part], floors[part], generator) for part in parts])
 
 

@@ -16,7 +16,7 @@ from lipbnn.inference.vi.start import STD_PARAMETERS, channel_statistics, initia
 from lipbnn.model import seeding
 from lipbnn.model.build import build_network
 from lipbnn.model.plugins import find
-from lipbnn.model.posterior import Ensemble, Posterior
+from lipbnn.model.posterior import Ensemble, FixedPredictor, MeanField
 from lipbnn.model.priors import make_prior
 from lipbnn.settings.attack import AttackSettings
 from lipbnn.settings.run import RunSettings
@@ -56,9 +56,9 @@ class Trainer:
         for purpose, generator in self.generators.items():
             generator.manual_seed(seeding.derive(self.run.seed, purpose, epoch))
 
-    def posterior(self) -> Posterior:
+    def posterior(self) -> MeanField:
         std = STD_PARAMETERS[self.run.training.std_parameter].to_std(self.std_parameter)
-        return Posterior(self.network, self.mean, std)
+        return MeanField(self.network, self.mean, std)
 
     def step(self, indices: Tensor) -> None:
         terms = self.objective(self.images.index_select(0, indices), self.labels.index_select(0, indices))
@@ -73,7 +73,7 @@ class Trainer:
         images, labels = self.inputs(images, labels)
         logits = posterior.logits(images, settings.samples, self.generators["weights"], settings.sampling == "local")
         nll, accuracy = self.nll_and_accuracy(logits, labels)
-        kl = self.prior.kl(posterior.mean, posterior.std, self.generators["prior"])
+        kl = posterior.kl(self.prior, self.generators["prior"])
         if not isinstance(kl, Tensor) or kl.dim():
             raise LipbnnError(f"`kl` of the prior {self.run.prior.name} should return a tensor with one number.")
         kl = kl / len(self.labels)
@@ -97,7 +97,7 @@ class Trainer:
         logits, labels = logits.flatten(0, 1), labels if len(logits) == 1 else labels.repeat(len(logits))
         return cross_entropy(logits, labels), (logits.argmax(1) == labels).mean(dtype=logits.dtype)
 
-    def penalty(self, posterior: Posterior) -> Tensor:
+    def penalty(self, posterior: MeanField) -> Tensor:
         if not self.run.sebr_lambda:
             return self.mean.new_zeros(())
         matrices = posterior.matrices()
@@ -128,7 +128,7 @@ class Trainer:
                 self.memories[int(index)][key] = tensor.to(self.mean.device)
 
     def _adversarial(self, images: Tensor, labels: Tensor) -> Tensor:
-        fixed = Ensemble(self.network, self.mean.detach()[None])
+        fixed = FixedPredictor(Ensemble(self.network, self.mean.detach()[None]))
         mode = self.network.training
         self.network.eval()  # Making the images must not move the statistics of batch norm.
         found = pgd(

@@ -13,7 +13,7 @@ from lipbnn.attacks.apgd import apgd
 from lipbnn.attacks.catalogue import run_attack
 from lipbnn.attacks.margins import log_odds
 from lipbnn.attacks.worst_case import WorstCase
-from lipbnn.model.architectures import mlp
+from lipbnn.model.architectures import built_in
 from lipbnn.model.network import Network
 from lipbnn.model.posterior import Ensemble, FixedPredictor, MeanField
 from lipbnn.model.predictive import log_predictive
@@ -33,7 +33,7 @@ def method(name="adaptive", **changes):
 def problem(classes, widths=(), count=100, seed=0):
     """A random network, and images with many black and white pixels, which it labels itself."""
     generator = seeded(seed)
-    network = Network(mlp(SHAPE, classes, widths, "relu"), SHAPE, classes)
+    network = Network(built_in("mlp", SHAPE, classes, widths, "relu"), SHAPE, classes)
     network.set_normalization(torch.tensor(0.5), torch.tensor(1.0))
     weights = torch.randn(network.size, generator=generator)
     images = (1.6 * torch.rand(count, *SHAPE, generator=generator) - 0.3).clamp(0, 1)
@@ -65,7 +65,7 @@ def test_breaks_exactly_the_breakable_images_of_a_linear_model(seed, classes, ep
 
 
 def test_finds_a_rival_that_is_distant_but_steep():
-    network = Network(mlp(SHAPE, 6, (), "relu"), SHAPE, 6)
+    network = Network(built_in("mlp", SHAPE, 6, (), "relu"), SHAPE, 6)
     matrix, bias = torch.zeros(6, PIXELS), torch.tensor([0, -0.1, -0.2, -0.3, -0.4, -15])
     matrix[1:5], matrix[5] = -0.05, 10
     weights = torch.cat([matrix.flatten(), bias - 0.5 * matrix.sum(1)])
@@ -117,7 +117,7 @@ def test_reaches_the_best_corner_of_a_noisy_linear_predictor():
 @pytest.mark.parametrize("average", ["probabilities", "logits"])
 def test_attacks_the_predictor_that_it_is_given(average):
     """One loud member decides the mean of the logits, and two quiet ones the mean of the probabilities."""
-    network = Network(mlp(SHAPE, 2, (), "relu"), SHAPE, 2)
+    network = Network(built_in("mlp", SHAPE, 2, (), "relu"), SHAPE, 2)
 
     def member(slope, lead):
         return torch.cat([torch.zeros(PIXELS), torch.full((PIXELS,), slope), torch.tensor([lead, -8 * slope])])
@@ -210,7 +210,7 @@ def test_apgd_shortens_its_steps_to_reach_an_inner_maximum(noise):
 
 
 def test_a_lead_is_counted_in_the_noise_of_a_fresh_prediction():
-    network = Network(mlp(SHAPE, 2, (), "relu"), SHAPE, 2)
+    network = Network(built_in("mlp", SHAPE, 2, (), "relu"), SHAPE, 2)
     mean, std = torch.zeros(network.size), torch.zeros(network.size)
     mean[-1], std[-1] = 1.5, 1
     target = (MeanField(network, mean, std), torch.zeros(1, *SHAPE), torch.tensor([0]))

@@ -8,9 +8,10 @@ from torch import Tensor, nn
 from torch.func import functional_call
 
 from lipbnn.errors import LipbnnError
-from lipbnn.model.architectures import ACTIVATIONS, Shape
+from lipbnn.model.architectures import ACTIVATIONS
 from lipbnn.model.dense import DenseLayer, apply_local, apply_many, apply_one, squared
 from lipbnn.model.seeding import normal_like
+from lipbnn.settings.architectures import Shape
 
 LINEAR_MAPS = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)
 ELEMENTWISE = (*ACTIVATIONS.values(), nn.GELU, nn.SiLU, nn.Softplus)

@@ -83,7 +83,7 @@ def load(run_folder: str | os.PathLike[str]) -> TrainedModel:
         raise LipbnnError(f"{path} does not fit the model {settings.name} as it is defined now. Train the run again.")
     for name, buffer in network.named_buffers():
         buffer.copy_(tensors[f"buffer.{name}"])
-    network.normalizes = settings.normalize
+    network.normalizes |= settings.normalize
     mean, std = (torch.cat([tensors[f"{part}.{s.name}"].flatten() for s in network.slots]) for part in ("mean", "std"))
     return TrainedModel(MeanField(network, mean, std), classes)
 

@@ -151,7 +151,14 @@ _VALUES = {
         "cifar10": "CIFAR-10",
         "cifar100": "CIFAR-100",
     },
-    "model": {"mlp-small": "Small MLP", "mlp-1200": "MLP-1200", "mlp": "MLP", "lenet": "LeNet", "vgg16": "VGG16"},
+    "model": {
+        "mlp-small": "Small MLP",
+        "mlp-1200": "MLP-1200",
+        "mlp": "MLP",
+        "lenet": "LeNet",
+        "lenet-bn": "LeNet with batch norm",
+        "vgg16": "VGG16",
+    },
     "prior": {"gaussian": "Gaussian", "laplace": "Laplace", "scale_mixture": "Scale mixture"},
 }
 

@@ -1,10 +1,10 @@
 """The network, its prior and its penalty."""
 
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 from pydantic import field_validator, model_validator
 
-from lipbnn.settings.base import Count, Many, respell
+from lipbnn.settings.base import Count, Many, Positive, respell
 from lipbnn.settings.component import Component, known_name
 
 MODELS: dict[str, dict[str, Any]] = {
@@ -12,6 +12,7 @@ MODELS: dict[str, dict[str, Any]] = {
     "mlp-1200": {"widths": (1200, 1200), "normalize": True},
     "mlp": {"widths": (32, 64, 32)},
     "lenet": {"widths": (120, 84), "normalize": True},
+    "lenet-bn": {"widths": (120, 84), "normalize": True},
     "vgg16": {"normalize": True},
 }
 PRIORS = ("gaussian", "laplace", "scale_mixture")
@@ -20,13 +21,18 @@ PENALTIES = ("sebr", "sebr_literal", "direct")
 
 class ModelSettings(Component):
     name: str = "mlp-small"
-    """`mlp-small` (32-64-32), `mlp-1200` (1200-1200), `mlp`, `lenet`, `vgg16`, or `file.py:function`."""
+    """`mlp-small` (32-64-32), `mlp-1200` (1200-1200), `mlp`, `lenet` (max pooling), `lenet-bn` (batch norm and
+    average pooling), `vgg16`, or `file.py:function`."""
     widths: Many[Count] = ()
     """Sizes of the fully connected hidden layers. Each built-in model has its own default."""
     activation: Literal["relu", "leaky_relu", "elu", "tanh", "sigmoid"] = "relu"
     """Activation function of a built-in model."""
     normalize: bool = False
-    """Standardise each channel by the training images, as the first layer. On for `mlp-1200`, `lenet` and `vgg16`."""
+    """Standardise each channel by the training images, as the first layer. Each built-in model has its own default."""
+    input_mean: Many[float] = ()
+    """Standardise by this mean and `input_std` instead: one value for all channels, or one for each."""
+    input_std: Many[Positive] = ()
+    """The standard deviation that goes with `input_mean`, on the scale of images in [0, 1]."""
 
     @model_validator(mode="before")
     @classmethod
@@ -34,7 +40,19 @@ class ModelSettings(Component):
         value = {"name": value} if isinstance(value, str) else value
         if not isinstance(value, dict):
             return value
-        return {**MODELS.get(respell(str(value.get("name", "mlp-small")), MODELS) or "", {}), **value}
+        preset = MODELS.get(respell(str(value.get("name", "mlp-small")), MODELS) or "", {})
+        given = {"normalize": False} if value.get("input_mean", ()) not in ((), []) else {}
+        return {**preset, **given, **value}
+
+    @model_validator(mode="after")
+    def _one_normalization(self) -> Self:
+        if bool(self.input_mean) != bool(self.input_std):
+            raise ValueError("`input_mean` and `input_std` go together: give both or neither")
+        if self.input_mean and self.normalize:
+            raise ValueError(
+                "`normalize: true` takes the training images' mean, so leave out either it or `input_mean`"
+            )
+        return self
 
     @field_validator("name")
     @classmethod

@@ -36,10 +36,13 @@ class TrainingSettings(Settings):
     """If positive, half of the likelihood term comes from FGSM images of this radius, made on the mean network."""
     adversarial_clip: bool = True
     """Keep those images in [0, 1]."""
-    initial_mean: Literal["normal", "uniform", "fan_in"] = "normal"
-    """The means start as N(0, scale²), as U(-scale, scale), or as U(±1/√fan-in)."""
+    initial_mean: Literal["normal", "uniform", "fan_in", "module"] = "normal"
+    """The means start as N(0, scale²), as U(-scale, scale), as U(±1/√fan-in), or at the module's own values,
+    such as pretrained ones."""
     initial_mean_scale: Positive = 0.1
     """That scale."""
+    initial_batch_norm: Literal["module", "uniform"] = "module"
+    """The means of the batch norms' scales start at the module's own values (1 in a built-in model), or as U(0, 1)."""
     initial_std: Many[Positive] = Field((0.05,), min_length=1, max_length=2)
     """The standard deviation at the start, or two between which its parameter is drawn uniformly."""
     std_parameter: Literal["softplus", "log_std", "log_variance"] = "softplus"

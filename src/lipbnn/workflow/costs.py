@@ -5,13 +5,14 @@ The constants are fitted to the CPU time and peak resident memory of short jobs 
 
 from dataclasses import dataclass
 from functools import cache
-from itertools import pairwise
 from math import ceil, prod
 
 from lipbnn.data.sources import extent
+from lipbnn.settings.architectures import CONVOLUTIONS, Shape, layer_sizes
 from lipbnn.settings.attack import Attack
 from lipbnn.settings.component import plugin_parts
 from lipbnn.settings.evaluation import AttackEvaluation, Evaluation, LipschitzEvaluation, TimingEvaluation
+from lipbnn.settings.model import MODELS
 from lipbnn.settings.run import RunSettings
 
 START_SECONDS = 4.0
@@ -95,29 +96,14 @@ def evaluation_cost(run: RunSettings, job: Evaluation) -> Cost:
 
 
 @cache
-def network_size(model: str, widths: tuple[int, ...], shape: tuple[int, int, int]) -> Size:
+def network_size(model: str, widths: tuple[int, ...], shape: Shape) -> Size:
     """With ten classes. A user's architecture is unknown without torch, and counts as mlp-1200."""
-    channels, height, width = shape
-    blocks: list[tuple[int, int, int, bool]] = []  # Filters, kernel, pixels lost at the border, and whether pooled.
-    if model == "lenet":
-        blocks = [(6, 5, 0, True), (16, 5, 4, True)]
-    elif model == "vgg16":
-        stages = ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))
-        blocks = [(filters, 3, 0, left == 1) for filters, count in stages for left in range(count, 0, -1)]
-    layers = []  # Inputs per output, outputs per position, and positions.
-    for filters, kernel, lost, pooled in blocks:
-        height, width = max(1, height - lost), max(1, width - lost)
-        layers.append((channels * kernel**2, filters, height * width))
-        channels = filters
-        if pooled:
-            height, width = ceil(height / 2), ceil(width / 2)
-    widths = (1200, 1200) if plugin_parts(model) else widths
-    layers += [(inputs, outputs, 1) for inputs, outputs in pairwise([channels * height * width, *widths, 10])]
+    layers = layer_sizes(model, MODELS["mlp-1200"]["widths"] if plugin_parts(model) else widths, shape, 10)
     return Size(
         parameters=sum((inputs + 1) * outputs for inputs, outputs, _ in layers),
         products=sum(prod(layer) for layer in layers),
         activations=sum(outputs * positions for _, outputs, positions in layers),
-        dense=not blocks,
+        dense=model not in CONVOLUTIONS,
     )
 
 

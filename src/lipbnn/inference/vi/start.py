@@ -5,11 +5,13 @@ from math import exp, log, log1p, sqrt
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from lipbnn.model.network import Network
 from lipbnn.settings.training import TrainingSettings
+
+BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d)
 
 
 class StdParameter(NamedTuple):
@@ -39,11 +41,15 @@ STD_PARAMETERS = {
 
 
 def initial_mean(network: Network, settings: TrainingSettings, generator: torch.Generator) -> Tensor:
-    """Layers other than linear maps, such as batch norm, start as their module does."""
+    """`initial_mean` is about linear and convolutional layers. The others start as their module does."""
     parts = []
-    for slot, template in zip(network.slots, network.body.parameters(), strict=True):
-        part = template.detach().to("cpu", copy=True).flatten()
-        if slot.fan_in is None:
+    for slot in network.slots:
+        part = network.body.get_parameter(slot.name).detach().to("cpu", copy=True).flatten()
+        layer, _, role = slot.name.rpartition(".")
+        is_scale = role == "weight" and isinstance(network.body.get_submodule(layer), BATCH_NORMS)
+        if is_scale and settings.initial_batch_norm == "uniform":
+            part.uniform_(0, 1, generator=generator)
+        elif slot.fan_in is None or settings.initial_mean == "module":
             pass
         elif settings.initial_mean == "normal":
             part.normal_(0, settings.initial_mean_scale, generator=generator)

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from lipbnn.data.extent import Extent
+from lipbnn.settings.architectures import CONVOLUTIONS, smallest_side
 from lipbnn.settings.attack import Attack
 from lipbnn.settings.base import Settings, suggest
 from lipbnn.settings.component import Component, plugin_parts
@@ -19,9 +20,6 @@ from lipbnn.study.reading.validation import validate
 Where = Callable[..., Place]
 """The place at which a setting, given as its keys, was written."""
 C = TypeVar("C", bound=Component)
-
-CONVOLUTIONS = {"lenet": 2, "vgg16": 13}
-SMALLEST_SIDE = {"lenet": 12}
 
 
 def check_sizes(data: DataSettings, extent: Extent, dataset: str, where: Where) -> None:
@@ -43,16 +41,19 @@ def check_sizes(data: DataSettings, extent: Extent, dataset: str, where: Where) 
 
 def check_model(settings: ExperimentSettings, extent: Extent, dataset: str, where: Where) -> None:
     model = settings.model
+    for key in ("input_mean", "input_std"):
+        if len(getattr(model, key)) not in (0, 1, channels := extent.shape[0]):
+            raise where("model", key).error(f"should have one value, or one per channel. {dataset} has {channels}.")
     if plugin_parts(model.name):
         for key in sorted(model.model_fields_set & {"widths", "activation"}):
             raise where("model", key).error("only applies to built-in models. Pass it to yours under `options:`.")
         return
-    if min(extent.shape[1:]) < (side := SMALLEST_SIDE.get(model.name, 1)):
+    if min(extent.shape[1:]) < (side := smallest_side(model.name)):
         raise where("model").error(
             f"{model.name} needs images of at least {side}×{side} pixels, but those of {dataset} have "
             f"{extent.shape[1]}×{extent.shape[2]}. Use an MLP."
         )
-    count = CONVOLUTIONS.get(model.name, 0) + len(model.widths) + 1
+    count = len(CONVOLUTIONS.get(model.name, ())) + len(model.widths) + 1
     timed = settings.timing.penalties if settings.timing else ()
     for keys, penalty in [(("penalty", "layers"), settings.penalty), *((("timing", "penalties"), p) for p in timed)]:
         if beyond := [layer for layer in penalty.layers or () if abs(layer) > count]:

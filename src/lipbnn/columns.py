@@ -35,14 +35,6 @@ def coordinates(metrics: "DataFrame") -> list[str]:
     return [column for column in metrics.columns if column not in ("experiment", *METRICS)]
 
 
-def measurement(metrics: "DataFrame") -> "DataFrame":
-    """What each row measures, in a form that is the same for all seeds: which attack is `strongest` is not."""
-    tags = metrics[list(MEASUREMENT)].copy()
-    for column in ("gradient", "steps", "variant"):
-        tags[column] = tags[column].mask(tags["attack"] == "strongest")
-    return tags
-
-
 def axis_column(axis: str, taken: Iterable[str]) -> str:
     """An axis's column in a file whose own columns are `taken`. Users name their axes freely."""
     return f"{axis}_axis" if axis in taken else axis

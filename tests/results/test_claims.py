@@ -164,7 +164,7 @@ def test_the_strongest_attack_may_differ_between_seeds():
         (pair(0.1)[1:], GAIN, "Pin seed"),
         (pair(0.1) + rows(BASE, dataset="toy"), GAIN | {"each": "dataset"}, "treatment has no rows for dataset = toy"),
         (pair(-0.5), GAIN | {"effect": "ratio"}, "positive values, but accuracy is -0.31 for seed 0"),
-        (pair(np.array([0.1, np.nan, 0.1])), GAIN, "is nan for seed 1"),
+        (pair(np.array([0.1, np.nan, 0.1])), GAIN, "has no finite value for seed 1"),
         (pair(0.1), {"along": "dataset", "above": 0}, "dataset has: mnist"),
         (rows(BASE), {"along": "sebr_lambda", "above": 0}, "two or more numbers"),
         (rows(BASE), {"control": {"sebr_lambda": 0}, "above": 0}, "the same rows"),

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from lipbnn.results.intervals import Interval, mean_interval, verdict
+from lipbnn.results.verdicts import Interval, mean_interval, verdict
 
 
 @pytest.mark.parametrize("seeds", [2, 3, 5])

@@ -1,7 +1,5 @@
 import pytest
 
-from lipbnn.report import labels
-from lipbnn.settings.metrics import ACCURACIES, METRICS
 from lipbnn.study.reading.published import read_numbers
 from lipbnn.study.reading.reader import STUDIES
 
@@ -33,9 +31,3 @@ def test_a_table_may_have_rows_for_another_experiments_axis(write, plan):
 def test_the_shipped_tables_pass_the_same_checks():
     counts = [len(read_numbers(path)) for path in (STUDIES / "published").glob("*.csv")]
     assert counts and all(counts)
-
-
-def test_planning_knows_the_metrics_that_the_report_has_labels_for():
-    not_in_metrics_csv = {"ratio", "loss", "kl", "penalty_term", "accuracy", "norm", "bound"}
-    assert set(METRICS) == set(labels.METRICS) - not_in_metrics_csv
-    assert set(ACCURACIES) == {name for name in METRICS if labels.metric(name).unit == "%"}

@@ -1,12 +1,12 @@
-"""What metrics, axes, attacks and data sets are called in tables and figures, and how their numbers are written.
+"""What axes, attacks and data sets are called in tables and figures, and how numbers are written.
 
 Everything here is plain text. A name that is not known is a user's, and is shown as they wrote it.
 """
 
 import math
 import re
-from dataclasses import dataclass
 
+from lipbnn.settings.metrics import METRICS, PER_EPOCH, Metric
 from lipbnn.settings.run import short_name
 
 MISSING = "–"
@@ -14,105 +14,6 @@ MINUS = "−"
 TRIAL = "Trial, not a result: a few images and training steps show only that every job runs."
 
 
-@dataclass(frozen=True)
-class Metric:
-    name: str
-    unit: str = ""
-    decimals: int | None = None
-    """None for quantities that span orders of magnitude, which get three significant digits."""
-
-    @property
-    def scale(self) -> float:
-        """The factor from a value in `metrics.csv` to the number that is shown."""
-        return 100 if self.unit == "%" else 1
-
-    @property
-    def label(self) -> str:
-        return f"{self.name} ({self.unit})" if self.unit else self.name
-
-    def format(self, value: float, like: float | None = None, signed: bool = False) -> str:
-        """A value from `metrics.csv` as text, without its unit. A spread or a difference is rounded `like` its mean."""
-        if math.isnan(value):
-            return MISSING
-        sign = "+" if signed else ""
-        size = abs((value if like is None else like) * self.scale)
-        if math.isinf(value):
-            text = f"{value:{sign}}".replace("inf", "∞")
-        elif value and max(size, abs(value)) >= 1e6:
-            text = f"{value * self.scale:{sign}.2e}".replace("e+0", "e").replace("e+", "e")
-        else:
-            text = f"{value * self.scale:{sign}.{_decimals(size) if self.decimals is None else self.decimals}f}"
-            text = text.lstrip("+-") if float(text) == 0 else text
-        return text.replace("-", MINUS)
-
-
-def _decimals(size: float) -> int:
-    return min(max(2 - int(f"{size:.2e}".partition("e")[2]), 0), 4) if 0 < size < math.inf else 2
-
-
-def _accuracy(name: str) -> Metric:
-    return Metric(name, "%", 1)
-
-
-def _nats(name: str) -> Metric:
-    return Metric(name, "nats", 3)
-
-
-METRICS = {
-    "train_accuracy": _accuracy("Training accuracy"),
-    "clean_accuracy": _accuracy("Clean accuracy"),
-    "adversarial_accuracy": _accuracy("Adversarial accuracy"),
-    "net_adversarial_accuracy": _accuracy("Net adversarial accuracy"),
-    "adversarial_loss": Metric("Adversarial loss", decimals=2),
-    "nll": Metric("Negative log-likelihood", decimals=3),
-    "brier": Metric("Brier score", decimals=3),
-    "ece": Metric("Expected calibration error", decimals=3),
-    "adversarial_brier": Metric("Brier score under attack", decimals=3),
-    "adversarial_ece": Metric("Expected calibration error under attack", decimals=3),
-    "total_uncertainty": _nats("Total uncertainty"),
-    "aleatoric_uncertainty": _nats("Aleatoric uncertainty"),
-    "epistemic_uncertainty": _nats("Epistemic uncertainty"),
-    "misclassified_uncertainty": _nats("Uncertainty when wrong"),
-    "adversarial_total_uncertainty": _nats("Total uncertainty under attack"),
-    "adversarial_aleatoric_uncertainty": _nats("Aleatoric uncertainty under attack"),
-    "adversarial_epistemic_uncertainty": _nats("Epistemic uncertainty under attack"),
-    "adversarial_misclassified_uncertainty": _nats("Uncertainty when wrong under attack"),
-    "negative_elbo": Metric("Negative ELBO per image", decimals=3),
-    "margin": Metric("Probability margin", decimals=3),
-    "logit_margin": Metric("Logit margin", decimals=2),
-    "masking_gap": Metric("Masking statistic", decimals=3),
-    "masking_flagged": Metric("Flagged for masking", decimals=2),
-    "prior_lipschitz_l2": Metric("Prior Lipschitz constant, L₂"),
-    "prior_lipschitz_linf": Metric("Prior Lipschitz constant, L∞"),
-    "posterior_lipschitz_l2": Metric("Posterior Lipschitz constant, L₂"),
-    "posterior_lipschitz_linf": Metric("Posterior Lipschitz constant, L∞"),
-    "prior_lipschitz_l2_by_samples": Metric("Prior Lipschitz constant, L₂"),
-    "product_bound": Metric("Posterior product bound"),
-    "frobenius_bound": Metric("Posterior Frobenius bound"),
-    "prior_product_bound": Metric("Prior product bound"),
-    "prior_frobenius_bound": Metric("Prior Frobenius bound"),
-    "bracket_pairs": Metric("Lower bound from image pairs"),
-    "bracket_lower": Metric("Lower bound by gradient ascent"),
-    "bracket_upper": Metric("Upper bound"),
-    "bracket_product": Metric("Product of norms"),
-    "bracket_width": Metric("Width, upper / lower"),
-    "certified_accuracy": _accuracy("Certified accuracy"),
-    "attacked_accuracy": _accuracy("Attacked accuracy"),
-    "certificate_clean_accuracy": _accuracy("Clean accuracy"),
-    "certificate_logit_margin": Metric("Logit margin", decimals=2),
-    "radius_lower": Metric("Robustness radius, lower bound", decimals=4),
-    "radius_upper": Metric("Robustness radius, upper bound", decimals=4),
-    "ratio": Metric("Ratio", decimals=2),
-    "seconds_per_step": Metric("Time per step", "s"),
-    "seconds_per_epoch": Metric("Time per epoch", "s"),
-    # The columns of history.csv.
-    "loss": Metric("Loss", decimals=3),
-    "kl": Metric("KL divergence"),
-    "penalty_term": Metric("Penalty"),
-    "accuracy": _accuracy("Training accuracy"),
-    "norm": Metric("E‖W‖₂", decimals=1),
-    "bound": Metric("Bound on E‖W‖₂", decimals=1),
-}
 AXES = {
     "experiment": "Experiment",
     "dataset": "Data set",
@@ -137,8 +38,6 @@ ATTACKS = {
     "strongest": "Strongest",
 }
 PENALTIES = {"none": "No penalty", "sebr": "SEBR", "sebr_literal": "Literal SEBR", "direct": "Direct E‖W‖₂"}
-ATTACK_DETAILS = {"steps": "{:.0f} steps", "gradient": "{} gradient", "samples": "T = {:.0f}", "average": "mean {}"}
-"""What may tell two uses of one attack apart."""
 _PROPER_NAMES = {"sgd": "SGD", "adam": "Adam", "sebr": "SEBR"}
 """Spelled so on any axis, since a study's own labels often name them."""
 _VALUES = {
@@ -164,7 +63,27 @@ _VALUES = {
 
 
 def metric(name: str) -> Metric:
-    return METRICS.get(name) or Metric(name)
+    return METRICS.get(name) or PER_EPOCH.get(name) or Metric(name)
+
+
+def number(of: Metric, value: float | None, like: float | None = None, signed: bool = False) -> str:
+    """A value from `metrics.csv` as text, without its unit. A spread or a difference is rounded `like` its mean."""
+    if value is None or math.isnan(value):
+        return MISSING
+    sign = "+" if signed else ""
+    size = abs((value if like is None else like) * of.scale)
+    if math.isinf(value):
+        text = f"{value:{sign}}".replace("inf", "∞")
+    elif value and max(size, abs(value)) >= 1e6:
+        text = f"{value * of.scale:{sign}.2e}".replace("e+0", "e").replace("e+", "e")
+    else:
+        text = f"{value * of.scale:{sign}.{_decimals(size) if of.decimals is None else of.decimals}f}"
+        text = text.lstrip("+-") if float(text) == 0 else text
+    return text.replace("-", MINUS)
+
+
+def _decimals(size: float) -> int:
+    return min(max(2 - int(f"{size:.2e}".partition("e")[2]), 0), 4) if 0 < size < math.inf else 2
 
 
 def axis_label(axis: str) -> str:
@@ -203,7 +122,6 @@ def clip_label(clip: object) -> str:
     return "clipped" if clip else "unclipped"
 
 
-def attack_label(attack: str, clip: object = None) -> str:
-    """`FGSM`, or with `clip` given, `FGSM, unclipped`."""
-    name = value_label("attack", attack)
-    return name if clip is None else f"{name}, {clip_label(clip)}"
+def attack_label(attack: str, clip: object = None, detail: str = "") -> str:
+    """`FGSM`, or with `clip` and `detail` given, `FGSM, unclipped, T = 5`."""
+    return ", ".join(filter(None, [value_label("attack", attack), "" if clip is None else clip_label(clip), detail]))

@@ -7,6 +7,7 @@ import pandas as pd
 
 from lipbnn import columns
 from lipbnn.results.csv_files import read_csv
+from lipbnn.results.selection import identity, quantities, with_every_seed
 
 RULE = (
     "A mean over seeds agrees if it differs from the reference's mean over the same seeds by at most two of the "
@@ -28,13 +29,12 @@ def compare_with_reference(metrics: pd.DataFrame, path: Path) -> pd.DataFrame:
 
     # Times belong to a machine, not to a study.
     metrics = metrics[~metrics["metric"].str.startswith("seconds_")]
-    ours = _keyed(metrics)
+    ours = _keyed(with_every_seed(metrics))
     theirs = _keyed(read_csv(path, columns.TEXT, ("experiment", "seed", *columns.METRICS)))
-    theirs["spread"] = theirs.groupby("mean")["value"].transform("std").fillna(0)
-    theirs = theirs.drop_duplicates("key").drop(columns="mean").rename(columns={"value": "reference"})
-    pairs = ours.reset_index(names="row").merge(theirs, on="key").dropna(subset="reference")
-    means = pairs.groupby("mean").agg(
-        row=("row", "first"),
+    theirs["spread"] = theirs.groupby("~quantity")["value"].transform("std").fillna(0)
+    theirs = theirs.drop_duplicates("~key")[["~key", "value", "spread"]].rename(columns={"value": "reference"})
+    pairs = ours[["~key", "~quantity", "value"]].merge(theirs).dropna(subset="reference")
+    means = pairs.groupby("~quantity").agg(
         seeds=("value", "size"),
         present=("value", "count"),
         ours=("value", "mean"),
@@ -47,20 +47,12 @@ def compare_with_reference(metrics: pd.DataFrame, path: Path) -> pd.DataFrame:
     means["tolerance"] = 2 * means["spread"] + 0.01 * size.clip(lower=1)
     means["agrees"] = means["difference"].abs() <= means["tolerance"]
 
-    places = pd.concat([metrics[["experiment", *axes]].rename(columns=shown), columns.measurement(metrics)], axis=1)
-    means = means.sort_values("row").set_index("row")
-    return pd.concat([places.loc[means.index], means[list(OUTCOME)]], axis=1).reset_index(drop=True)
+    places = ours.drop_duplicates("~quantity").set_index("~quantity").rename(columns=shown)
+    return pd.concat([places.loc[means.index, header], means[list(OUTCOME)]], axis=1).reset_index(drop=True)
 
 
 def _keyed(metrics: pd.DataFrame) -> pd.DataFrame:
-    """Each row's `value`, the `key` that matches it across folders, and a number for the `mean` that it enters."""
-    rows = pd.concat(
-        [metrics[["experiment", "run", *columns.coordinates(metrics)]], columns.measurement(metrics)], axis=1
-    )
-    # Two attacks may differ only in a setting that has no column. Their order tells them apart.
-    repeat = rows.groupby(list(rows), dropna=False, sort=False).cumcount()
-    same_mean = [*(rows[column] for column in rows if column not in ("run", "seed")), repeat]
-    identity = rows[["experiment", "run", *columns.MEASUREMENT]].astype(object).assign(repeat=repeat)
-    keys = list(identity.where(identity.notna(), None).itertuples(index=False, name=None))
-    mean = rows.groupby(same_mean, dropna=False, sort=False).ngroup()
-    return pd.DataFrame({"value": metrics["value"], "mean": mean, "key": pd.Series(keys, rows.index, object)})
+    """The rows by quantity, each with the `~key` that matches it across folders."""
+    rows = identity(metrics).join(metrics[["run", "value"]]).assign(**{"~quantity": quantities(metrics)})
+    parts = rows[["experiment", "run", *columns.MEASUREMENT]].astype(object)
+    return rows.assign(**{"~key": list(parts.where(parts.notna(), None).itertuples(index=False, name=None))})

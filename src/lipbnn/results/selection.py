@@ -1,157 +1,74 @@
-"""Which rows of `metrics.csv` a claim's comparison sets against each other."""
+"""Which rows of `metrics.csv` are the seeds of one quantity. Tables, figures, claims and the reference all ask here.
+
+A quantity has a mean only if every seed that was run has a finite value for it. The seeds that overflow or diverge
+are no random sample, so a mean of the others would flatter. Whoever shows no mean says why, in the words of `gap`.
+"""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import pairwise
-from typing import Any
+from collections.abc import Iterable
 
+import numpy as np
 import pandas as pd
 
 from lipbnn import columns
-from lipbnn.settings.base import respell, suggest
-from lipbnn.settings.claims import Comparison, Filter
-from lipbnn.settings.run import short_name
+
+_DETAILS = {"steps": "{:.0f} steps", "gradient": "{} gradient", "samples": "T = {:.0f}", "average": "mean {}"}
+"""What may tell two uses of one attack apart."""
 
 
-class Untestable(Exception):
-    """The results do not allow a comparison as it is declared. The message goes into the `problem` column."""
+def gap(values: Iterable[tuple[int, float]]) -> str:
+    """Why these seeds and their values have no mean. Empty if they have one."""
+    seeds = [str(seed) for seed, value in values if not math.isfinite(value)]
+    return f"no finite value for seed{'s' * (len(seeds) > 1)} {', '.join(seeds)}" if seeds else ""
 
 
-@dataclass(frozen=True)
-class Contrast:
-    """One cell of a comparison."""
-
-    cell: str
-    treatment: pd.DataFrame
-    control: pd.DataFrame | None
-    """None if the value itself is tested."""
-    problem: str = ""
+def identity(metrics: pd.DataFrame) -> pd.DataFrame:
+    """Where each row was measured and what it measures, in a form that is the same for all seeds."""
+    what = metrics[[*_cell(metrics), *columns.MEASUREMENT]]
+    winners = ("gradient", "steps", "variant")  # Which attack is the strongest differs between seeds.
+    return what.assign(**{tag: what[tag].mask(what["attack"] == "strongest") for tag in winners})
 
 
-def contrasts(test: Comparison, metrics: pd.DataFrame) -> list[Contrast]:
-    each = list(dict.fromkeys(_column(name, metrics) for name in test.each))
-    treatment = _side(test, test.treatment, metrics)
-    if test.along:
-        along = _column(test.along, metrics)
-        return [step for cell, rows in _split(treatment, each) for step in _steps(cell, rows, along)]
-    if not test.control:
-        return [Contrast(_describe(cell), rows, None) for cell, rows in _split(treatment, each)]
-
-    control = _side(test, test.control, metrics)
-    treated, controlled = _splitting(each, test.treatment, treatment), _splitting(each, test.control, control)
-    shared = [column for column in treated if column in controlled]
-    sides = [{_describe(cell): part for cell, part in _split(rows, shared)} for rows in (treatment, control)]
-    found = []
-    for cell in {**sides[0], **sides[1]}:
-        if cell not in sides[0] or cell not in sides[1]:
-            lacking = "control" if cell in sides[0] else "treatment"
-            problem = f"The {lacking} has no rows for {cell}. Leave that cell out with `where`."
-            found.append(Contrast(cell, treatment[:0], None, problem))
-            continue
-        for first, treated_rows in _split(sides[0][cell], treated):
-            for second, control_rows in _split(sides[1][cell], controlled):
-                # A filter that takes in the baseline does not ask to compare the baseline with itself.
-                if not treated_rows.index.equals(control_rows.index):
-                    found.append(Contrast(_describe(first | second), treated_rows, control_rows))
-    if not found:
-        raise Untestable("The treatment and the control are the same rows.")
-    return found
+def quantities(metrics: pd.DataFrame) -> pd.Series:
+    """A number for each row, which it shares with its other seeds."""
+    what = identity(metrics)
+    return what.groupby(list(what), dropna=False, sort=False).ngroup()
 
 
-def one_per_seed(rows: pd.DataFrame) -> pd.DataFrame:
-    """The rows by seed, if they measure one thing once for each. Rows are never averaged within a seed."""
-    # Experiments share runs, so the very same number may be listed twice.
-    rows = rows.drop_duplicates(list(columns.METRICS))
-    repeated = rows["seed"].duplicated().any()
-    told_apart = [axis for axis in columns.coordinates(rows) if axis != "seed"]
-    settings = pd.concat([rows[["experiment", *told_apart]], columns.measurement(rows)], axis=1)
-    varying = [column for column in settings if settings[column].nunique(dropna=False) > 1]
-    if repeated and not varying:
-        raise Untestable("Each seed has several rows that no column tells apart. Give each attack its own experiment.")
-    if repeated or set(varying) - {"experiment"}:
-        listed = "; ".join(f"{name} ({', '.join(map(_spell, settings[name].unique()[:4]))})" for name in varying)
-        raise Untestable(f"The rows are not one measurement per seed. Pin with `where`, or list in `each`: {listed}.")
-    return rows.set_index("seed").sort_index()
+def with_every_seed(metrics: pd.DataFrame) -> pd.DataFrame:
+    """`metrics`, and a row without a value wherever a run lacks what another seed of its cell has."""
+    rows, keys = metrics.assign(**{"~quantity": quantities(metrics)}), ["~quantity", "seed"]
+    runs = metrics[[*_cell(metrics), "seed", "run"]].drop_duplicates()
+    expected = rows.drop_duplicates("~quantity").drop(columns=["seed", "run"]).merge(runs).assign(value=np.nan)
+    absent = expected[~expected.set_index(keys).index.isin(rows.set_index(keys).index)]
+    return pd.concat([rows, absent], ignore_index=True).drop(columns="~quantity")
 
 
-def _side(test: Comparison, own: Filter, metrics: pd.DataFrame) -> pd.DataFrame:
-    given: Filter = {"experiment": test.experiment} if test.experiment else {}
-    filters: list[Filter] = [given, {"metric": (test.metric,)}, test.where, own]
-    rows = metrics
-    for column, wanted in {_column(name, metrics): kept for part in filters for name, kept in part.items()}.items():
-        present = list(rows[column].dropna().unique())
-        kept = rows[column].isin([match for value in wanted for match in _matches(value, present)])
-        if None in wanted:
-            kept |= rows[column].isna()
-        if not kept.any():
-            raise Untestable(
-                f"No row has {column} = {' or '.join(map(_spell, wanted))}. "
-                f"Pin {column} to one of: {', '.join(map(_spell, rows[column].unique()))}."
-            )
-        rows = rows[kept]
-    return rows
+def select(metrics: pd.DataFrame) -> pd.DataFrame:
+    """The rows to show, with their `~quantity`, its `~gap`, and the `~detail` that follows their attack's name.
+
+    `~winner` is the attack behind `strongest`.
+    """
+    rows = with_every_seed(metrics)
+    what, numbers = identity(rows), quantities(rows)
+    broken = rows[~np.isfinite(rows["value"])].groupby(numbers)
+    gaps = {number: gap(zip(part["seed"], part["value"], strict=True)) for number, part in broken}
+    added = {"~quantity": numbers, "~gap": [gaps.get(number, "") for number in numbers], "~winner": rows["variant"]}
+    return what.join(rows[["seed", "run", "value"]]).assign(**added, **{"~detail": _details(what, _cell(metrics))})
 
 
-def _column(name: str, metrics: pd.DataFrame) -> str:
-    """The column that `name` spells. An axis may be named with or without its section."""
-    leaves = [column for column in metrics if name.endswith(f".{column}") or column.endswith(f".{name}")]
-    leaves = [column for column in leaves if column not in columns.METRICS]
-    found = name if name in metrics else respell(name, metrics.columns) or (leaves[0] if len(leaves) == 1 else None)
-    if found is None:
-        raise Untestable(f"metrics.csv has no column '{name}'. {suggest(name, metrics.columns)}")
-    return found
+def _details(what: pd.DataFrame, cell: list[str]) -> list[str]:
+    """An attack is named with each setting in which its uses differ anywhere in the experiment."""
+    attacked = what[what["metric"] == "adversarial_accuracy"]
+    differs = attacked.groupby([*cell, "attack", "clip"], dropna=False)[list(_DETAILS)].nunique() > 1
+    telling = differs.groupby(["experiment", "attack"]).any().to_dict("index")
+    details = []
+    for row in what[["experiment", "attack", *_DETAILS]].to_dict("records"):
+        shown = telling.get((row["experiment"], row["attack"]), {})
+        parts = [text.format(row[tag]) for tag, text in _DETAILS.items() if shown.get(tag) and pd.notna(row[tag])]
+        details.append(", ".join(parts).replace("_", " "))
+    return details
 
 
-def _matches(wanted: bool | float | str | None, present: list[Any]) -> list[Any]:
-    """The exact text if it is there, or else the same number, or else the same name in another spelling."""
-    if wanted is None:
-        return []
-    if exact := [value for value in present if isinstance(value, str) and value == wanted]:
-        return exact
-    if (number := _number(wanted)) is not None:
-        numbers = [(value, _number(value)) for value in present]
-        return [value for value, other in numbers if other is not None and math.isclose(number, other)]
-    return [value for value in present if respell(short_name(str(wanted)), [short_name(str(value))])]
-
-
-def _number(value: Any) -> float | None:
-    try:
-        return float(str(value))  # Through text, so that True is not 1.
-    except ValueError:
-        return None
-
-
-def _splitting(each: list[str], own: Filter, rows: pd.DataFrame) -> list[str]:
-    """A side is not split by a column that it pins or lacks, so one baseline can serve many treatments."""
-    pinned = {_column(name, rows) for name, values in own.items() if len(values) == 1}
-    return [column for column in each if column not in pinned and rows[column].notna().any()]
-
-
-def _split(rows: pd.DataFrame, by: list[str]) -> list[tuple[dict[str, Any], pd.DataFrame]]:
-    groups = rows.groupby(by, dropna=False, sort=False) if by else [((), rows)]
-    return [(dict(zip(by, values, strict=True)), part) for values, part in groups]
-
-
-def _steps(cell: dict[str, Any], rows: pd.DataFrame, along: str) -> Iterator[Contrast]:
-    levels = [(_number(level[along]), part) for level, part in _split(rows, [along])]
-    numbered = [(number, part) for number, part in levels if number is not None and not math.isnan(number)]
-    if len(numbered) < max(2, len(levels)):
-        values = ", ".join(map(_spell, rows[along].unique()))
-        yield Contrast(_describe(cell), rows, None, f"`along` needs two or more numbers, but {along} has: {values}.")
-        return
-    for (smaller, control), (larger, treatment) in pairwise(sorted(numbered, key=lambda level: level[0])):
-        yield Contrast(_describe({**cell, along: f"{_spell(smaller)} → {_spell(larger)}"}), treatment, control)
-
-
-def _describe(cell: dict[str, Any]) -> str:
-    return ", ".join(f"{column} = {_spell(value)}" for column, value in cell.items())
-
-
-def _spell(value: Any) -> str:
-    """A value as a study file would have it."""
-    if isinstance(value, str):
-        return value
-    if pd.isna(value):
-        return "null"
-    return str(value).lower() if _number(value) is None else f"{value:.12g}"
+def _cell(metrics: pd.DataFrame) -> list[str]:
+    return ["experiment", *(axis for axis in columns.coordinates(metrics) if axis != "seed")]

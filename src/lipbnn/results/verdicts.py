@@ -5,13 +5,14 @@ filter must not cost the report of a long study.
 """
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit  # The quantile of Student's t, without the second that scipy.stats takes to import.
 
-from lipbnn.results.intervals import geometric_interval, mean_interval, verdict
-from lipbnn.results.selection import Contrast, Untestable, contrasts, one_per_seed
+from lipbnn.results.contrasts import Contrast, Untestable, contrasts, one_per_seed
+from lipbnn.results.selection import gap, with_every_seed
 from lipbnn.settings.claims import Claim, Comparison
 
 _VERDICT = ["claim", "protocol", "effect", "low", "high", "verdict"]
@@ -20,12 +21,42 @@ CLAIMS = [*_VERDICT, "words", "source", *_TEST, "cells", "problem"]
 CELLS = [*_VERDICT, *_TEST, "decides", "problem"]
 
 Row = dict[str, Any]
+CONFIDENCE = 0.95
+
+
+class Interval(NamedTuple):
+    effect: float
+    low: float
+    high: float
+
+
+def mean_interval(effects: np.ndarray) -> Interval:
+    """The mean of one effect per seed, ± t · s / √n. One seed has no interval: its ends are NaN."""
+    seeds, mean = len(effects), float(effects.mean())
+    if seeds < 2:
+        return Interval(mean, np.nan, np.nan)
+    half_width = float(stdtrit(seeds - 1, (1 + CONFIDENCE) / 2) * effects.std(ddof=1) / np.sqrt(seeds))
+    return Interval(mean, mean - half_width, mean + half_width)
+
+
+def geometric_interval(ratios: np.ndarray) -> Interval:
+    """The same on logarithms, so that a ratio and its inverse get the same verdict."""
+    return Interval(*(float(np.exp(end)) for end in mean_interval(np.log(ratios))))
+
+
+def verdict(interval: Interval, above: float | None, below: float | None) -> str:
+    """`holds` if all of the interval lies on the claimed side of the threshold, and `fails` if none of it does."""
+    claimed = [end > above if above is not None else below is not None and end < below for end in interval[1:]]
+    if np.isnan(interval.low) or claimed[0] != claimed[1]:
+        return "inconclusive"
+    return "holds" if claimed[0] else "fails"
 
 
 def judge_claims(
     claims: Iterable[Claim], metrics: pd.DataFrame, trial: bool = False
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """One row per claim and protocol, and one for every cell that was tested. A trial gets no intervals or verdicts."""
+    metrics = with_every_seed(metrics)
     decided, tested = [], []
     for claim in claims:
         for protocol in dict.fromkeys(test.protocol for test in claim.tests):
@@ -98,10 +129,13 @@ def _paired_sides(contrast: Contrast, positive: bool) -> list[pd.DataFrame]:
     if len({clip for side in sides for clip in side["clip"].dropna()}) > 1:
         raise Untestable("One side's attack is clipped to [0, 1] and the other's is not. Pin clip with `where`.")
     for side in sides:
-        for seed, value in side["value"].items():
-            if not np.isfinite(value) or (positive and value <= 0):
-                need = "A ratio needs positive" if np.isfinite(value) else "An interval needs finite"
-                raise Untestable(f"{need} values, but {side['metric'].iloc[0]} is {value:g} for seed {seed}.")
+        metric, values = side["metric"].iloc[0], side["value"]
+        if missing := gap(values.items()):
+            raise Untestable(f"A mean needs every seed, but {metric} has {missing}.")
+        if positive and values.min() <= 0:
+            raise Untestable(
+                f"A ratio needs positive values, but {metric} is {values.min():g} for seed {values.idxmin()}."
+            )
     return sides
 
 

@@ -1,19 +1,89 @@
-"""The names in the `metric` column of `metrics.csv`, so that a misspelt one is refused before any job starts."""
+"""The one table of metrics. A new metric needs a row here and the code that measures it."""
 
-_UNCERTAINTIES = tuple(f"{kind}_uncertainty" for kind in ("total", "aleatoric", "epistemic", "misclassified"))
+from typing import Literal, NamedTuple
 
-ACCURACIES = (
-    *("train_accuracy", "clean_accuracy", "adversarial_accuracy", "net_adversarial_accuracy"),
-    *("certified_accuracy", "attacked_accuracy", "certificate_clean_accuracy"),
-)
-METRICS = (
-    *ACCURACIES,
-    *("nll", "negative_elbo", "margin", "logit_margin", "adversarial_loss", "masking_gap", "masking_flagged"),
-    *(prefix + name for prefix in ("", "adversarial_") for name in ("brier", "ece", *_UNCERTAINTIES)),
-    *(f"{source}_lipschitz_{norm}" for source in ("prior", "posterior") for norm in ("l2", "linf")),
-    "prior_lipschitz_l2_by_samples",
-    *("product_bound", "frobenius_bound", "prior_product_bound", "prior_frobenius_bound"),
-    *("bracket_pairs", "bracket_lower", "bracket_upper", "bracket_product", "bracket_width"),
-    *("certificate_logit_margin", "radius_lower", "radius_upper"),
-    *("seconds_per_step", "seconds_per_epoch"),
-)
+
+class Metric(NamedTuple):
+    label: str
+    unit: Literal["", "%", "nats", "s"] = ""
+    """A share is stored as a fraction, and shown in percent."""
+    better: Literal["", "higher", "lower"] = ""
+    """Empty if neither is a virtue by itself."""
+    decimals: int | None = None
+    """None for quantities that span orders of magnitude, which get three significant digits."""
+    table: Literal["", "metrics", "calibration", "bracket", "radius"] = ""
+    """The table that lists it, in the order of the rows here. Tables with a layout of their own name their metrics."""
+
+    @property
+    def scale(self) -> float:
+        """The factor from a value in `metrics.csv` to the number that is shown."""
+        return 100 if self.unit == "%" else 1
+
+    @property
+    def heading(self) -> str:
+        return f"{self.label} ({self.unit})" if self.unit else self.label
+
+
+METRICS = {
+    "train_accuracy": Metric("Training accuracy", "%", "higher", 1, "metrics"),
+    "clean_accuracy": Metric("Clean accuracy", "%", "higher", 1, "metrics"),
+    "prior_lipschitz_l2": Metric("Prior Lipschitz constant, L₂", table="metrics"),
+    "prior_lipschitz_linf": Metric("Prior Lipschitz constant, L∞", table="metrics"),
+    "posterior_lipschitz_l2": Metric("Posterior Lipschitz constant, L₂", table="metrics"),
+    "posterior_lipschitz_linf": Metric("Posterior Lipschitz constant, L∞", table="metrics"),
+    "adversarial_loss": Metric("Adversarial loss", "", "lower", 2, "metrics"),
+    "adversarial_accuracy": Metric("Adversarial accuracy", "%", "higher", 1, "metrics"),
+    "net_adversarial_accuracy": Metric("Net adversarial accuracy", "%", "higher", 1, "metrics"),
+    "nll": Metric("Negative log-likelihood", "", "lower", 3, "calibration"),
+    "brier": Metric("Brier score", "", "lower", 3, "calibration"),
+    "ece": Metric("Expected calibration error", "", "lower", 3, "calibration"),
+    "adversarial_brier": Metric("Brier score under attack", "", "lower", 3),
+    "adversarial_ece": Metric("Expected calibration error under attack", "", "lower", 3),
+    "total_uncertainty": Metric("Total uncertainty", "nats", "", 3),
+    "aleatoric_uncertainty": Metric("Aleatoric uncertainty", "nats", "", 3),
+    "epistemic_uncertainty": Metric("Epistemic uncertainty", "nats", "", 3),
+    "misclassified_uncertainty": Metric("Uncertainty when wrong", "nats", "higher", 3),
+    "adversarial_total_uncertainty": Metric("Total uncertainty under attack", "nats", "", 3),
+    "adversarial_aleatoric_uncertainty": Metric("Aleatoric uncertainty under attack", "nats", "", 3),
+    "adversarial_epistemic_uncertainty": Metric("Epistemic uncertainty under attack", "nats", "", 3),
+    "adversarial_misclassified_uncertainty": Metric("Uncertainty when wrong under attack", "nats", "higher", 3),
+    "negative_elbo": Metric("Negative ELBO per image", "", "lower", 3, "calibration"),
+    "margin": Metric("Probability margin", decimals=3),
+    "logit_margin": Metric("Logit margin", decimals=2, table="calibration"),
+    "masking_gap": Metric("Masking statistic", "", "lower", 3),
+    "masking_flagged": Metric("Flagged for masking", "", "lower", 2),
+    "prior_lipschitz_l2_by_samples": Metric("Prior Lipschitz constant, L₂"),
+    "product_bound": Metric("Posterior product bound"),
+    "frobenius_bound": Metric("Posterior Frobenius bound"),
+    "prior_product_bound": Metric("Prior product bound"),
+    "prior_frobenius_bound": Metric("Prior Frobenius bound"),
+    "bracket_pairs": Metric("Lower bound from image pairs", table="bracket"),
+    "bracket_lower": Metric("Lower bound by gradient ascent", table="bracket"),
+    "bracket_upper": Metric("Upper bound", table="bracket"),
+    "bracket_product": Metric("Product of norms", table="bracket"),
+    "bracket_width": Metric("Width, upper / lower", better="lower", table="bracket"),
+    "certified_accuracy": Metric("Certified accuracy", "%", "higher", 1),
+    "attacked_accuracy": Metric("Attacked accuracy", "%", "higher", 1),
+    "certificate_clean_accuracy": Metric("Clean accuracy", "%", "higher", 1, "radius"),
+    "radius_lower": Metric("Robustness radius, lower bound", "", "higher", 4, "radius"),
+    "radius_upper": Metric("Robustness radius, upper bound", "", "higher", 4, "radius"),
+    "certificate_logit_margin": Metric("Logit margin", decimals=2, table="radius"),
+    "seconds_per_step": Metric("Time per step", "s", "lower"),
+    "seconds_per_epoch": Metric("Time per epoch", "s", "lower"),
+}
+"""By their names in the `metric` column of `metrics.csv`."""
+PER_EPOCH = {
+    "loss": Metric("Loss", "", "lower", 3),
+    "nll": METRICS["nll"],
+    "kl": Metric("KL divergence"),
+    "penalty_term": Metric("Penalty"),
+    "accuracy": Metric("Training accuracy", "%", "higher", 1),
+    "norm": Metric("E‖W‖₂", decimals=1),
+    "bound": Metric("Bound on E‖W‖₂", decimals=1),
+}
+"""The columns of `history.csv`. There, the last two are followed by a layer's number, as in `norm_1`."""
+ACCURACIES = tuple(name for name, metric in METRICS.items() if metric.unit == "%")
+
+
+def listed_in(table: str) -> list[str]:
+    return [name for name, metric in METRICS.items() if metric.table == table]

@@ -18,7 +18,6 @@ from lipbnn.report.figures.effects import lead
 from lipbnn.report.figures.panels import STYLE, log_scale
 from lipbnn.report.figures.sweep import read_sweeps, spaced
 from lipbnn.report.figures.write import KINDS, drawings
-from lipbnn.results.csv_files import write_csv
 from lipbnn.results.reading import read_results
 
 ODD = "_a $^$ <b>"
@@ -178,15 +177,6 @@ def test_margin_is_divided_by_the_constant_of_its_own_run(drawn):
 )
 def test_the_side_in_favour_of_a_claim_is_the_right(rule, expected):
     np.testing.assert_allclose(lead(pd.Series({"effect": 2, "low": 1, "high": 4, **rule})), expected)
-
-
-def test_a_seed_without_a_number_removes_its_mean(made_up, tmp_path):
-    folder = made_up(tmp_path, {"experiments": {"e": {"prior_variance": [1, 2], "seed": [1, 2], "attacks": []}}})
-    metrics = read_results(folder).metrics
-    metrics.loc[(metrics["prior_variance"] == 2) & (metrics["seed"] == 1), "value"] = np.inf
-    write_csv(folder / "metrics.csv", metrics)
-    (sweep,) = read_sweeps(read_results(folder))
-    assert list(sweep.rows("clean_accuracy")["prior_variance"]) == [1, 1]
 
 
 def test_settings_that_follow_from_a_labelled_axis_are_no_axes(made_up, tmp_path):

@@ -100,4 +100,4 @@ def test_repeated_labels_are_printed_once():
     ],
 )
 def test_numbers(metric, value, text):
-    assert labels.metric(metric).format(value) == text
+    assert labels.number(labels.metric(metric), value) == text

@@ -98,10 +98,10 @@ def test_the_audit_tables(everything):
     assert "mean logit over 7 weight samples" in caption and "200 test images" in caption
 
 
-def test_a_mean_over_fewer_seeds_says_so(everything):
+def test_a_mean_that_lacks_a_seed_names_it(everything):
     row = everything.row("audit-uncertainty", "long")
     when_wrong = "Uncertainty (nats): When wrong"
-    assert (row[when_wrong], row[f"{when_wrong} (note)"]) == ("1.500", "(2 of 3 seeds)")
+    assert (row[when_wrong], row[f"{when_wrong} (note)"]) == ("", "(no finite value for seed 6)")
 
 
 def test_claims_show_effects_and_thresholds_in_points(everything):

@@ -10,19 +10,15 @@ from lipbnn.report.figures.panels import Drawing, Panel, curves, grid, heading, 
 from lipbnn.report.figures.sweep import Sweep, spaced, threat_label
 
 RADIUS = Axis("epsilon", labels.axis_label("epsilon"))
-_ACCURACY = labels.metric("adversarial_accuracy").label
+_ACCURACY = labels.metric("adversarial_accuracy").heading
 
 
 def _accuracies(sweep: Sweep) -> pd.DataFrame:
     """Accuracy under each attack, named in `~attack` with whatever tells two uses of one method apart."""
     rows = sweep.rows("adversarial_accuracy")
     rows = rows[rows["attack"] != "strongest"]
-    names = pd.Series([labels.attack_label(attack) for attack in rows["attack"]], rows.index, dtype=object)
-    cell = [*(axis.column for axis in sweep.axes), "attack", "clip"]
-    for column, pattern in labels.ATTACK_DETAILS.items():
-        differs = rows.groupby(cell)[column].transform("nunique") > 1
-        for index, value in rows.loc[differs, column].items():
-            names[index] += ", " + pattern.format(value).replace("_", " ")
+    uses = zip(rows["attack"], rows["~detail"], strict=True)
+    names = [labels.attack_label(attack, detail=detail) for attack, detail in uses]
     return rows.assign(**{"~attack": names})
 
 

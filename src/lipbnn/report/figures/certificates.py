@@ -44,7 +44,7 @@ def margin(sweep: Sweep) -> Drawing | None:
     paired = sweep.beside(margins, constants[~collapsed])
     quantities = {
         "Mean logit margin": margins,
-        labels.metric("posterior_lipschitz_linf").label: constants,
+        labels.metric("posterior_lipschitz_linf").heading: constants,
         "Margin / constant": paired.assign(value=paired["value"] / paired["~other"]),
     }
     radius = "Median robustness radius, L∞"

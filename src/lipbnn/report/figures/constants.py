@@ -46,11 +46,11 @@ def tradeoff(sweep: Sweep) -> Drawing | None:
         return None
     # The adaptive attack leaves an image once it is broken, so its loss says nothing about the network.
     losses, _ = sweep.strongest("adversarial_loss")
-    with_loss = not (losses["variant"] == "adaptive").any()
+    with_loss = not (losses["~winner"] == "adaptive").any()
     outcomes = [sweep.rows("clean_accuracy"), attacked, *[losses] * with_loss]
     rows = sweep.beside(pd.concat(outcomes), constants)
     panels = [
-        Panel(name, labels.metric(metric).label, own)
+        Panel(name, labels.metric(metric).heading, own)
         for name, group in sweep.groups(rows, after=2)
         for metric, own in group.groupby("metric", sort=False)
     ]
@@ -62,7 +62,7 @@ def tradeoff(sweep: Sweep) -> Drawing | None:
         log_scale(plot, "x", constants["value"])
         plot.update_datalim([(constants["value"].min(), 0), (constants["value"].max(), 0)], updatey=False)
         plot.autoscale(axis="x")
-        plot.set_xlabel(labels.metric("posterior_lipschitz_l2").label)
+        plot.set_xlabel(labels.metric("posterior_lipschitz_l2").heading)
 
     figure = grid(panels, rows["metric"].nunique(), draw)
     legend(figure, sweep.main, sweep.second, lines=False)
@@ -84,7 +84,7 @@ def prior_samples(sweep: Sweep) -> Drawing | None:
         return None
     x = setting_axis("Weight samples T", map(level, rows["samples"].astype(float)))
     rows[x.column] = rows["samples"].astype(float).map(level)
-    label = labels.metric("prior_lipschitz_l2").label
+    label = labels.metric("prior_lipschitz_l2").heading
     panels = [Panel(name, label, group, logarithmic=True) for name, group in sweep.groups(rows, after=1)]
     figure = curves(panels, sweep.across(1, after=1), x, sweep.main)
     for plot, panel in zip(figure.axes, panels, strict=False):
@@ -110,7 +110,7 @@ def bracket(sweep: Sweep) -> Drawing | None:
     rows = sweep.rows(*_BOUNDS)
     if rows.empty:
         return None
-    bounds = Axis("metric", "", {name: labels.metric(name).label for name in _BOUNDS}, _BOUNDS)
+    bounds = Axis("metric", "", {name: labels.metric(name).heading for name in _BOUNDS}, _BOUNDS)
     panels = [
         Panel(name, "Lipschitz constant, L₂", group, logarithmic=True) for name, group in sweep.groups(rows, after=1)
     ]

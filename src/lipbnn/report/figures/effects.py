@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from lipbnn.report import labels
 from lipbnn.report.figures.axis import BLUE, GREY, RED, wrap
 from lipbnn.report.figures.panels import WIDTH, Drawing
+from lipbnn.settings.metrics import Metric
 
 _VERDICTS = {"holds": (BLUE, "o"), "fails": (RED, "X"), "inconclusive": (GREY, "s")}
 _LINE = 0.125
@@ -74,7 +75,7 @@ def _numbers(row: pd.Series) -> str:
     if pd.isna(row["effect"]):
         return "not testable"
     ratio = row["measure"] == "ratio"
-    metric = labels.Metric("") if ratio else labels.metric(row["metric"])
-    effect, low, high = (metric.format(row[column], like=row["effect"]) for column in ("effect", "low", "high"))
+    metric = Metric("") if ratio else labels.metric(row["metric"])
+    effect, low, high = (labels.number(metric, row[column], like=row["effect"]) for column in ("effect", "low", "high"))
     unit = " points" if metric.unit == "%" and row["measure"] == "difference" else "%" * (metric.unit == "%")
     return "×" * ratio + effect + unit + (f" [{low}, {high}]" if pd.notna(row["low"]) else "")

@@ -26,7 +26,7 @@ def heatmap(sweep: Sweep) -> Drawing | None:
     rows = pd.concat([part for part in parts if len(part)])
     several = rows["seed"].nunique() > 1
     panels = [
-        Panel(heading(name, labels.metric(metric).label), "", own)
+        Panel(heading(name, labels.metric(metric).heading), "", own)
         for name, group in sweep.groups(rows, after=2)
         for metric, own in group.groupby("metric", sort=False)
     ]
@@ -36,7 +36,7 @@ def heatmap(sweep: Sweep) -> Drawing | None:
         metric = labels.metric(name)
         cells = panel.rows.groupby([y.column, x.column])["value"].agg(["mean", "std"]) / metric.scale
         cells["text"] = [
-            metric.format(mean) + (f"\n±{metric.format(std, like=mean)}" if several else "")
+            labels.number(metric, mean) + (f"\n±{labels.number(metric, std, like=mean)}" if several else "")
             for mean, std in zip(cells["mean"], cells["std"], strict=True)
         ]
         means, texts = (

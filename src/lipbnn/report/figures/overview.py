@@ -7,8 +7,8 @@ from lipbnn.report.figures.panels import Drawing, Panel, curves
 from lipbnn.report.figures.sweep import Sweep
 
 _LABELS = {
-    "clean_accuracy": labels.metric("clean_accuracy").label,
-    "adversarial_accuracy": labels.metric("adversarial_accuracy").label,
+    "clean_accuracy": labels.metric("clean_accuracy").heading,
+    "adversarial_accuracy": labels.metric("adversarial_accuracy").heading,
     "posterior_lipschitz_l2": "Lipschitz constant",
     "negative_elbo": "Negative ELBO",
 }

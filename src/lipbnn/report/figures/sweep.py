@@ -1,15 +1,15 @@
 """One experiment's results, with the part that each of its axes plays in a figure."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from lipbnn.report import labels
 from lipbnn.report.figures.axis import Axis, level, setting_axis
 from lipbnn.results.reading import Results
+from lipbnn.results.selection import select
 
 _CONTEXT = ("dataset", "model")
 
@@ -27,6 +27,8 @@ class Sweep:
     history: pd.DataFrame
     per_image: pd.DataFrame
     examples: list[dict[str, Any]]
+    left_out: list[str] = field(default_factory=list, init=False)
+    """The points that were asked for and have no mean. Each figure draws from a copy, and its caption lists them."""
 
     @property
     def main(self) -> Axis:
@@ -47,12 +49,22 @@ class Sweep:
 
     def rows(self, *metrics: str) -> pd.DataFrame:
         """The rows of these metrics, with values in the units that are shown."""
-        rows = self.metrics[self.metrics["metric"].isin(metrics)]
+        return self._shown(self.metrics[self.metrics["metric"].isin(metrics)])
+
+    def _shown(self, rows: pd.DataFrame) -> pd.DataFrame:
+        for row in rows[rows["~gap"] != ""].drop_duplicates("~quantity").to_dict("records"):
+            place = [labels.coordinate_label(axis.setting, row[axis.column]) for axis in self.axes]
+            place += (
+                [labels.attack_label(row["attack"], row["clip"], row["~detail"])] if pd.notna(row["attack"]) else []
+            )
+            place += [labels.coordinate_label("epsilon", row["epsilon"])] if pd.notna(row["epsilon"]) else []
+            self.left_out.append(f"{labels.metric(row['metric']).label} at {', '.join(place)} ({row['~gap']})")
+        rows = rows[rows["~gap"] == ""]
         return rows.assign(value=rows["value"] * [labels.metric(name).scale for name in rows["metric"]])
 
     def facts(self, *metrics: str) -> set[tuple[Any, ...]]:
         """The numbers of these metrics, in a form that is the same in every experiment that shares their runs."""
-        rows = self.rows(*metrics)[["run", "metric", "attack", "epsilon", "value"]]
+        rows = self.metrics.loc[self.metrics["metric"].isin(metrics), ["run", "metric", "attack", "epsilon", "value"]]
         return set(rows.astype(object).where(rows.notna(), None).itertuples(index=False, name=None))
 
     @property
@@ -69,14 +81,13 @@ class Sweep:
 
     def strongest(self, metric: str) -> tuple[pd.DataFrame, str]:
         """A metric under the strongest attack of one threat model, and its name: clipped if possible, the middle ε."""
-        rows = self.rows(metric)
-        rows = rows[rows["attack"] == "strongest"]
+        rows = self.metrics[(self.metrics["metric"] == metric) & (self.metrics["attack"] == "strongest")]
         if rows.empty:
             return rows, ""
         clip = bool(rows["clip"].any())
         rows = rows[rows["clip"] == clip]
         (epsilon,) = spaced(rows["epsilon"], 1)
-        return self.once(rows[rows["epsilon"] == epsilon]), threat_label(epsilon, clip)
+        return self._shown(self.once(rows[rows["epsilon"] == epsilon])), threat_label(epsilon, clip)
 
     def groups(self, rows: pd.DataFrame, after: int) -> list[tuple[str, pd.DataFrame]]:
         """Split by the axes that are left when the first `after` are drawn, so that no two cells are averaged."""
@@ -101,11 +112,11 @@ class Sweep:
 
 
 def read_sweeps(results: Results) -> list[Sweep]:
-    return [_sweep(results, name, experiment) for name, experiment in results.study["experiments"].items()]
+    rows = select(results.metrics)
+    return [_sweep(results, rows, name, experiment) for name, experiment in results.study["experiments"].items()]
 
 
-def _sweep(results: Results, name: str, experiment: dict[str, Any]) -> Sweep:
-    everything = results.metrics
+def _sweep(results: Results, everything: pd.DataFrame, name: str, experiment: dict[str, Any]) -> Sweep:
     cells = everything.loc[everything["experiment"] == name, ["run", *results.coordinates]].drop_duplicates()
     axes = [
         setting_axis(
@@ -132,20 +143,13 @@ def _sweep(results: Results, name: str, experiment: dict[str, Any]) -> Sweep:
         section=settings["report"]["section"] or title,
         scale=_scale(experiment, results.study["runs"], cells["run"]),
         axes=tuple(axes),
-        metrics=_whole_means(own(everything), axes),
+        metrics=own(everything),
         history=own(results.history),
         per_image=own(results.per_image),
         examples=[
             example for example in results.examples if example["experiment"] == name and example["run"] in pictured
         ],
     )
-
-
-def _whole_means(metrics: pd.DataFrame, axes: list[Axis]) -> pd.DataFrame:
-    """Drop a measurement that is not finite for some seed: seaborn would average the others without a word."""
-    keys = [*(axis.column for axis in axes), "metric", "attack", "epsilon", "clip", "samples"]
-    finite = np.isfinite(metrics["value"]).groupby([metrics[key] for key in keys], dropna=False).transform("all")
-    return metrics[finite]
 
 
 def _scale(experiment: dict[str, Any], runs: dict[str, Any], names: pd.Series) -> str:

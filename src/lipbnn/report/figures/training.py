@@ -19,7 +19,7 @@ def training(sweep: Sweep) -> Drawing | None:
     panels = [
         Panel(
             name,
-            labels.metric(term).label,
+            labels.metric(term).heading,
             group.assign(value=group[term] * labels.metric(term).scale),
             logarithmic=term != "accuracy",
         )

@@ -43,7 +43,7 @@ def histograms(sweep: Sweep) -> Drawing | None:
             legend=False,
             ax=plot,
         )
-        plot.set(xlabel=labels.metric(part).label, ylabel="Share of images (%)")
+        plot.set(xlabel=labels.metric(part).heading, ylabel="Share of images (%)")
 
     figure = grid(panels, len(_PARTS), draw, height=1.8)
     legend(figure, sweep.main)

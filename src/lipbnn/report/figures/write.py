@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ from lipbnn.results.reading import Results, read_results
 from lipbnn.settings.run import slug
 
 DPI = 170
+_MOST_NAMED = 5
 KINDS: dict[str, Callable[[Sweep], Drawing | None]] = {
     "overview": overview.overview,
     "constant": constants.constant,
@@ -68,7 +70,7 @@ def write_figures(folder: Path) -> None:
                 "section": sweep.section if sweep else "",
                 "experiments": [sweep.name] if sweep else [],
                 "title": f"{sweep.title}: {drawing.title}" if sweep and sweep.title != sweep.section else drawing.title,
-                "caption": _caption(drawing, sweep),
+                "caption": caption(drawing, sweep),
                 "inches": [round(float(side), 2) for side in drawing.figure.get_size_inches()],
             }
     for file in [*target.glob("*.png"), *target.glob("*.pdf")]:
@@ -84,9 +86,9 @@ def drawings(results: Results) -> Iterator[tuple[str, Sweep | None, Drawing]]:
     drawn: dict[str, list[Sweep]] = {kind: [] for kind in KINDS}
     for sweep in read_sweeps(results):
         for kind, draw in KINDS.items():
-            if not _repeats(kind, sweep, drawn[kind]) and (drawing := draw(sweep)):
+            if not _repeats(kind, sweep, drawn[kind]) and (drawing := draw(own := replace(sweep))):
                 drawn[kind].append(sweep)
-                yield kind, sweep, _stamped(drawing) if results.trial else drawing
+                yield kind, own, _stamped(drawing) if results.trial else drawing
 
 
 def _stamped(drawing: Drawing) -> Drawing:
@@ -105,10 +107,13 @@ def _repeats(kind: str, sweep: Sweep, earlier: list[Sweep]) -> bool:
     return kind in _PLOTTED and any(sweep.facts(*_PLOTTED[kind]) <= other.facts(*_PLOTTED[kind]) for other in earlier)
 
 
-def _caption(drawing: Drawing, sweep: Sweep | None) -> str:
+def caption(drawing: Drawing, sweep: Sweep | None) -> str:
     sentences = list(drawing.sentences)
     if any("symlog" in (plot.get_xscale(), plot.get_yscale()) for plot in drawing.figure.axes):
         sentences.append("A logarithmic scale of measured values is linear next to 0.")
+    if sweep and (points := list(dict.fromkeys(sweep.left_out))):
+        more = f"; and {len(points) - _MOST_NAMED} more, which the tables show" * (len(points) > _MOST_NAMED)
+        sentences.append(f"Left out, because a mean needs every seed: {'; '.join(points[:_MOST_NAMED])}{more}.")
     return " ".join(filter(None, [*sentences, sweep.scale if sweep else ""]))
 
 

@@ -14,6 +14,7 @@ from lipbnn.report.tables.describing import (
 )
 from lipbnn.report.tables.measurements import Experiment, Measurement
 from lipbnn.report.tables.table import Column, Entry, Table
+from lipbnn.settings.metrics import listed_in
 
 _BOUNDS = {
     "posterior_lipschitz_l2": Column("Image pairs", "Posterior"),
@@ -23,9 +24,7 @@ _BOUNDS = {
     "prior_product_bound": Column("Product bound", "Prior"),
     "prior_frobenius_bound": Column("Frobenius bound", "Prior"),
 }
-_BRACKET = ("bracket_pairs", "bracket_lower", "bracket_upper", "bracket_product", "bracket_width")
 _ACCURACIES = {"certified_accuracy": "Certified", "attacked_accuracy": "Attacked"}
-_RADIUS = ("certificate_clean_accuracy", "radius_lower", "radius_upper", "certificate_logit_margin")
 
 
 def lipschitz_tables(experiments: list[Experiment], section: str) -> Iterator[Table]:
@@ -53,7 +52,7 @@ def lipschitz_tables(experiments: list[Experiment], section: str) -> Iterator[Ta
         "L₂ Lipschitz estimate of the prior's mean logits over T samples that all images share.",
     )
 
-    if found := select(experiments, *_BRACKET):
+    if found := select(experiments, *listed_in("bracket")):
         yield from by_condition(
             "bracket",
             titled(section, "the Lipschitz constant from both sides"),
@@ -79,7 +78,7 @@ def certificate_tables(experiments: list[Experiment], section: str) -> Iterator[
             "propagation, and what the adaptive attack leaves.",
             _certified(found),
         )
-    found = select(experiments, *_RADIUS)
+    found = select(experiments, *listed_in("radius"))
     if any(one.metric != "certificate_clean_accuracy" for one in found):
         yield from by_condition(
             "radius",

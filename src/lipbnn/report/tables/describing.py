@@ -55,8 +55,7 @@ def attack_names(found: Measurements) -> Callable[[Measurement], str]:
     def of(one: Measurement) -> str:
         if one.tags["attack"] is None:
             return "None"
-        name = labels.attack_label(one.tags["attack"], one.tags["clip"] if mixed else None)
-        return f"{name}, {one.detail}" if one.detail else name
+        return labels.attack_label(one.tags["attack"], one.tags["clip"] if mixed else None, one.detail)
 
     return of
 
@@ -108,7 +107,7 @@ def tabulate(
 def by_condition(kind: str, title: str, found: Measurements, *sentences: str) -> list[Table]:
     """A row per point of the grid, and a column per metric."""
     row = condition_labels(found)
-    entries = ((row(one), Column(labels.metric(one.metric).label), one.cell()) for one in found)
+    entries = ((row(one), Column(labels.metric(one.metric).heading), one.cell()) for one in found)
     return tabulate(kind, title, found, entries, *sentences)
 
 

@@ -1,8 +1,6 @@
 """The claims with their verdicts, and whether this run agrees with the shipped reference."""
 
-import math
 from collections.abc import Iterator
-from dataclasses import replace
 from operator import itemgetter
 
 from lipbnn import columns
@@ -12,6 +10,7 @@ from lipbnn.report.tables.measurements import Experiment, Row, grouped, records
 from lipbnn.report.tables.table import Cell, Column, Entry, Table, pivot
 from lipbnn.results import comparison
 from lipbnn.results.reading import Results
+from lipbnn.settings.metrics import Metric
 
 MAX_DISAGREEMENTS = 40
 _CLAIM = (Column("Claim", kind="prose"), Column("Protocol", kind="word"), Column("Test", kind="prose"))
@@ -92,20 +91,20 @@ def _words(claim: Row) -> str:
     return f"{claim['words']} ({claim['source']})" if claim["source"] else str(claim["words"])
 
 
-def _number(row: Row) -> labels.Metric:
+def _number(row: Row) -> Metric:
     """Three digits, where a table of means would round a bound onto the wrong side of its threshold."""
-    return labels.Metric("", "" if row["measure"] == "ratio" else labels.metric(row["metric"]).unit)
+    return Metric("", "" if row["measure"] == "ratio" else labels.metric(row["metric"]).unit)
 
 
 def _test(row: Row) -> Cell:
     side, threshold = (">", row["above"]) if row["above"] is not None else ("<", row["below"])
     rule = f"{row['measure']} {side} {threshold * _number(row).scale:g}".replace("-", labels.MINUS)
-    return Cell(f"{row['note'].rstrip('.') if row['note'] else labels.metric(row['metric']).label}: {rule}")
+    return Cell(f"{row['note'].rstrip('.') if row['note'] else labels.metric(row['metric']).heading}: {rule}")
 
 
 def _outcome(row: Row, note: str = "") -> tuple[Cell, ...]:
     effect, low, high = (
-        _number(row).format(math.nan if row[name] is None else row[name], signed=row["measure"] == "difference")
+        labels.number(_number(row), row[name], signed=row["measure"] == "difference")
         for name in ("effect", "low", "high")
     )
     interval = labels.MISSING if row["low"] is None else f"[{low}, {high}]"
@@ -119,13 +118,13 @@ def reference_tables(results: Results, experiments: list[Experiment]) -> Iterato
     for name, compared in grouped(rows, lambda row: row["experiment"]).items():
         misses = sum(not row["agrees"] for row in compared)
         accuracies = [row["difference"] for row in compared if labels.metric(row["metric"]).unit == "%"]
-        largest = max((abs(difference) for difference in accuracies if difference is not None), default=math.nan)
+        largest = max((abs(difference) for difference in accuracies if difference is not None), default=None)
         cells = {
             "Seeds": Cell(str(max(row["seeds"] for row in compared))),
             "Means compared": Cell(str(len(compared))),
             "Agree": Cell(str(len(compared) - misses)),
             "Differ": Cell(str(misses), mark="miss" if misses else ""),
-            "Largest difference in accuracy (points)": Cell(labels.metric("clean_accuracy").format(largest)),
+            "Largest difference in accuracy (points)": Cell(labels.number(labels.metric("clean_accuracy"), largest)),
         }
         entries += [({"Experiment": name}, Column(title), cell) for title, cell in cells.items()]
     caption = f"Only runs with the same settings and data as the reference's are compared. {comparison.RULE}"
@@ -144,13 +143,13 @@ def _disagreement(row: Row, experiment: Experiment) -> tuple[Cell, ...]:
     place = [labels.coordinate_label(a, row[columns.axis_column(a, comparison.OUTCOME)]) for a in experiment.axes]
     metric = labels.metric(row["metric"])
     what = [
-        metric.label,
+        metric.heading,
         row["attack"] and labels.attack_label(row["attack"], row["clip"]),
         None if row["epsilon"] is None else labels.coordinate_label("epsilon", row["epsilon"]),
         row["variant"],
     ]
     numbers = (
-        replace(metric, decimals=None).format(math.nan if row[name] is None else row[name], signed=name == "difference")
+        labels.number(metric._replace(decimals=None), row[name], signed=name == "difference")
         for name in ("ours", "reference", "difference", "tolerance")
     )
     return tuple(map(Cell, [row["experiment"], ", ".join(place), ", ".join(filter(None, what)), *numbers]))

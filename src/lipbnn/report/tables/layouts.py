@@ -18,18 +18,8 @@ from lipbnn.report.tables.describing import (
 from lipbnn.report.tables.measurements import Experiment, Measurement, grouped
 from lipbnn.report.tables.published import RULE, counterparts, marked, sources
 from lipbnn.report.tables.table import Cell, Column, Entry, Table
+from lipbnn.settings.metrics import METRICS, listed_in
 
-NINE_ROWS = (
-    "train_accuracy",
-    "clean_accuracy",
-    "prior_lipschitz_l2",
-    "prior_lipschitz_linf",
-    "posterior_lipschitz_l2",
-    "posterior_lipschitz_linf",
-    "adversarial_loss",
-    "adversarial_accuracy",
-    "net_adversarial_accuracy",
-)
 MAX_COLUMNS = 6
 """A second axis groups the columns as long as there are no more than this. Otherwise it gives more tables."""
 
@@ -38,7 +28,7 @@ Columns = Callable[[Measurement], Column]
 
 def metrics_tables(experiment: Experiment) -> Iterator[Table]:
     """Blaas & Roberts' layout: a row per metric, a column per value of one axis, and a table per data set."""
-    found = [one for one in experiment.select(*NINE_ROWS) if one.tags["attack"] in (None, "strongest")]
+    found = [one for one in experiment.select(*listed_in("metrics")) if one.tags["attack"] in (None, "strongest")]
     for title, part, column in _parts(experiment, found):
         row = _metric_labels(part)
         radii = [radius(one) for one in part if one.tags["attack"]]
@@ -79,7 +69,7 @@ def _metric_labels(found: Measurements) -> Labels:
     several = len({(attack(one), radius(one)) for one in found if one.tags["attack"]}) > 1
 
     def of(one: Measurement) -> dict[str, str]:
-        name = labels.metric(one.metric).label
+        name = labels.metric(one.metric).heading
         if several and one.tags["attack"]:
             return {"Metric": f"{name}{attack(one).removeprefix('Strongest')}, ε = {radius(one)}"}
         return {"Metric": name}
@@ -110,7 +100,7 @@ def attacks_tables(experiments: list[Experiment], section: str) -> Iterator[Tabl
 def _changes(found: Measurements, row: Labels) -> Iterator[Entry]:
     for first, *second in grouped(found, lambda one: tuple(row(one).values())).values():
         change = second[0].mean - first.mean if second else math.nan
-        yield row(first), Column("Δ"), Cell(labels.metric(first.metric).format(change, signed=True))
+        yield row(first), Column("Δ"), Cell(labels.number(labels.metric(first.metric), change, signed=True))
 
 
 def _accuracies(experiment: Experiment) -> list[Measurement]:
@@ -172,8 +162,7 @@ def published_tables(experiment: Experiment) -> Iterator[Table]:
         parts = [(experiment.title, found, _attack_columns(experiment), _attack_labels(found, _across(experiment)))]
         unit = "Accuracy (%). "
     else:
-        order = list(dict.fromkeys([*NINE_ROWS, *labels.METRICS]))
-        found.sort(key=lambda one: order.index(one.metric))
+        found.sort(key=lambda one: list(METRICS).index(one.metric))
         parts = [(title, part, column, _metric_labels(part)) for title, part, column in _parts(experiment, found)]
         unit = ""
     for title, part, column, row in parts:
@@ -182,7 +171,9 @@ def published_tables(experiment: Experiment) -> Iterator[Table]:
         for one in part:
             theirs = published[one]
             value = float(theirs.value)
-            difference = labels.metric(one.metric).format(one.mean - value, max(abs(one.mean), abs(value)), signed=True)
+            difference = labels.number(
+                labels.metric(one.metric), one.mean - value, max(abs(one.mean), abs(value)), signed=True
+            )
             judged = marked(one, Cell(difference), theirs.missed_by(one.mean))
             cells = {"Paper": theirs.cell(), "Ours": one.cell(), "Difference": judged}
             for whose, cell in cells.items():

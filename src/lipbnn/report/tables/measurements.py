@@ -1,24 +1,22 @@
 """The rows of `metrics.csv`, gathered over seeds: what every table is made from."""
 
 import math
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
-from operator import itemgetter
 from typing import Any, TypeVar
 
 import pandas as pd
 
 from lipbnn import columns
 from lipbnn.report import labels
-from lipbnn.report.labels import ATTACK_DETAILS
 from lipbnn.report.tables.table import Cell
 from lipbnn.results.reading import Results
+from lipbnn.results.selection import gap, select
+from lipbnn.settings.metrics import Metric
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 Row = dict[str, Any]
-
-_IDENTITY = ("metric", "variant", "attack", "epsilon", "clip", *ATTACK_DETAILS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,25 +76,28 @@ class Measurement:
         return {(run, self.metric, *self.tags.values(), *seeded) for seeded in self.values.items()}
 
     @property
+    def gap(self) -> str:
+        return gap(self.values.items())
+
+    @property
     def mean(self) -> float:
-        return sum(self.values.values()) / len(self.values)
+        return math.nan if self.gap else sum(self.values.values()) / len(self.values)
 
     @property
     def spread(self) -> float:
         """The sample standard deviation or the largest distance from the mean. NaN for one seed."""
         mean = self.mean
-        if len(self.values) < 2 or not math.isfinite(mean):
+        if len(self.values) < 2 or self.gap:
             return math.nan
         deviations = [abs(value - mean) for value in self.values.values()]
         if self.experiment.report["spread"] == "max_deviation":
             return max(deviations)
         return math.hypot(*deviations) / math.sqrt(len(deviations) - 1)
 
-    def cell(self) -> Cell:
-        metric, seeds = labels.metric(self.metric), len(self.experiment.seeds)
-        spread = "" if math.isnan(self.spread) else metric.format(self.spread, like=max(abs(self.mean), self.spread))
-        note = f"({len(self.values)} of {seeds} seeds)" if len(self.values) < seeds else ""
-        return Cell(metric.format(self.mean), spread, note)
+    def cell(self, metric: Metric | None = None) -> Cell:
+        metric = metric or labels.metric(self.metric)
+        spread = "" if math.isnan(self.spread) else labels.number(metric, self.spread, max(abs(self.mean), self.spread))
+        return Cell(labels.number(metric, self.mean), spread, self.gap and f"({self.gap})")
 
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
@@ -114,58 +115,35 @@ def records(frame: pd.DataFrame) -> list[Row]:
 
 
 def read_experiments(results: Results) -> list[Experiment]:
-    coordinates = [axis for axis in results.coordinates if axis != "seed"]
-    rows = grouped(records(results.metrics) + _norm_rows(results), lambda row: row["experiment"])
+    coordinates, stored_runs = [axis for axis in results.coordinates if axis != "seed"], results.study["runs"]
+    selected = select(pd.concat([results.metrics, *_norms(results)], ignore_index=True))
+    rows = grouped(records(selected), lambda row: row["experiment"])
     experiments = []
     for name, stored in results.study["experiments"].items():
         places = {(row["run"], *(row[axis] for axis in coordinates)): row for row in rows[name]}.values()
-        runs = [({axis: row[axis] for axis in coordinates}, results.study["runs"][row["run"]]) for row in places]
+        runs = [({axis: row[axis] for axis in coordinates}, stored_runs[row["run"]]) for row in places]
         axes = results.free_axes(name)
         experiment = Experiment(name, stored["settings"], stored["seeds"], stored["data"], axes, runs, results.trial)
-        experiment.measurements.extend(_gather(experiment, rows[name], coordinates, results.study["runs"]))
+        for seeds in grouped(rows[name], lambda row: row["~quantity"]).values():
+            first = seeds[0]
+            at, tags = (
+                {key: first[key] for key in keys} for keys in (coordinates, ("attack", "epsilon", *columns.TAGS))
+            )
+            values = {row["seed"]: math.nan if row["value"] is None else row["value"] for row in seeds}
+            one = Measurement(
+                experiment, first["metric"], at, tags, first["~detail"], stored_runs[first["run"]], values
+            )
+            experiment.measurements.append(one)
         experiments.append(experiment)
     return experiments
 
 
-def _gather(experiment: Experiment, rows: list[Row], coordinates: list[str], runs: Row) -> Iterable[Measurement]:
-    for row in rows:
-        if row["attack"] == "strongest":
-            row.update(gradient=None, steps=None, variant=None)  # These are the winner's, which differs by seed.
-        row["place"] = tuple(row[axis] for axis in coordinates)
-
-    telling: dict[str, set[str]] = {}
-    attacked = (row for row in rows if row["metric"] == "adversarial_accuracy")
-    for (attack, *_), uses in grouped(attacked, lambda row: (row["attack"], row["place"], row["clip"])).items():
-        differing = {tag for tag in ATTACK_DETAILS if len({use[tag] for use in uses}) > 1}
-        telling.setdefault(attack, set()).update(differing)
-
-    for seeds in grouped(rows, itemgetter("place", *_IDENTITY)).values():
-        first = seeds[0]
-        shown = [tag for tag in ATTACK_DETAILS if tag in telling.get(first["attack"], ()) and first[tag] is not None]
-        yield Measurement(
-            experiment,
-            first["metric"],
-            {axis: first[axis] for axis in coordinates},
-            {tag: first[tag] for tag in ("attack", "epsilon", *columns.TAGS)},
-            ", ".join(ATTACK_DETAILS[tag].format(first[tag]) for tag in shown).replace("_", " "),
-            runs[first["run"]],
-            {row["seed"]: math.nan if row["value"] is None else row["value"] for row in seeds},
-        )
-
-
-def _norm_rows(results: Results) -> list[Row]:
+def _norms(results: Results) -> Iterator[pd.DataFrame]:
     """Each layer's norm and bound at the start of training, at its peak and at the end, as rows of `metrics.csv`."""
     history = results.history
     axes = {f"{axis}_axis" if f"{axis}_axis" in history else axis: axis for axis in results.coordinates}
-    norms = [name for name in history if name.startswith(("norm_", "bound_")) and name not in axes]
-    tracked = records(history.dropna(subset=norms, how="all").sort_values("epoch", kind="stable")) if norms else []
-    rows = []
-    for epochs in grouped(tracked, lambda row: tuple(row[name] for name in ["experiment", *axes])).values():
-        place = {axis: epochs[0][name] for name, axis in {**axes, "experiment": "experiment", "run": "run"}.items()}
-        for norm in norms:
-            if values := [epoch[norm] for epoch in epochs if epoch[norm] is not None]:
-                for moment, value in {"start": values[0], "peak": max(values), "end": values[-1]}.items():
-                    rows.append(
-                        dict.fromkeys(columns.METRICS) | place | {"metric": norm, "variant": moment, "value": value}
-                    )
-    return rows
+    runs = history.sort_values("epoch", kind="stable").groupby(["experiment", "run", *axes], dropna=False, sort=False)
+    for norm in (name for name in history if name.startswith(("norm_", "bound_")) and name not in axes):
+        for moment, pick in {"start": "first", "peak": "max", "end": "last"}.items():
+            values = runs[norm].agg(pick).dropna().reset_index(name="value")
+            yield values.rename(columns=axes).assign(metric=norm, variant=moment)

@@ -15,6 +15,7 @@ from lipbnn.report.tables.describing import (
 )
 from lipbnn.report.tables.measurements import Experiment, Measurement, grouped
 from lipbnn.report.tables.table import Cell, Column, Entry, Table
+from lipbnn.settings.metrics import listed_in
 from lipbnn.settings.run import short_name
 
 CHECKS = {
@@ -24,7 +25,6 @@ CHECKS = {
     "zero_gradients": ("Zero gradients", "the gradient is zero on correctly classified images"),
     "huge_epsilon": ("Huge ε", "accuracy is left at ε = 1, where any image can be reached"),
 }
-_CALIBRATION = ("clean_accuracy", "nll", "brier", "ece", "negative_elbo", "logit_margin")
 _UNCERTAINTY = {
     "total_uncertainty": Column("Total", "Uncertainty (nats)"),
     "aleatoric_uncertainty": Column("Aleatoric", "Uncertainty (nats)"),
@@ -63,10 +63,10 @@ def masking_tables(experiments: list[Experiment], section: str) -> list[Table]:
     checks = {name: CHECKS.get(name, (name, "")) for name in dict.fromkeys(one.tags["variant"] for one in found)}
 
     def entry(one: Measurement) -> Entry:
-        flags, seeds = round(sum(one.values.values())), len(one.values)
-        cell = Cell(f"flagged {flags}/{seeds}", mark="flagged") if flags else Cell(f"passed {seeds}/{seeds}")
+        flags, seeds = sum(one.values.values()), len(one.values)
+        cell = Cell(f"flagged {flags:g}/{seeds}", mark="flagged") if flags else Cell(f"passed {seeds}/{seeds}")
         row = condition(one) | {"Attack": attack(one), "ε": radius(one)}
-        return row, Column(checks[one.tags["variant"]][0], kind="word"), cell
+        return row, Column(checks[one.tags["variant"]][0], kind="word"), one.cell() if one.gap else cell
 
     return tabulate(
         "masking",
@@ -81,7 +81,7 @@ def masking_tables(experiments: list[Experiment], section: str) -> list[Table]:
 
 
 def calibration_tables(experiments: list[Experiment], section: str) -> Iterator[Table]:
-    found = select(experiments, *_CALIBRATION)
+    found = select(experiments, "clean_accuracy", *listed_in("calibration"))
     if any(one.metric != "clean_accuracy" for one in found):
         yield from by_condition(
             "calibration",

@@ -7,6 +7,9 @@ from lipbnn.report.tables.describing import condition_labels, counted, select, t
 from lipbnn.report.tables.measurements import Experiment, Measurement
 from lipbnn.report.tables.published import FACTOR, RULE, Published, beyond_factor, counterparts, marked, sources
 from lipbnn.report.tables.table import Cell, Column, Entry, Table
+from lipbnn.settings.metrics import Metric
+
+_RATIO = Metric("Ratio", decimals=2)
 
 
 def timing_tables(experiments: list[Experiment], section: str) -> list[Table]:
@@ -21,16 +24,16 @@ def timing_tables(experiments: list[Experiment], section: str) -> list[Table]:
         return condition(one) | {"Penalty": labels.value_label("penalty", one.tags["variant"])}
 
     ours = "Ours" if published else ""
-    entries: list[Entry] = [(row(one), Column(labels.metric(one.metric).label, ours), one.cell()) for one in found]
+    entries: list[Entry] = [(row(one), Column(labels.metric(one.metric).heading, ours), one.cell()) for one in found]
     theirs: list[Entry] = []
     for (place, _), one in epochs.items():
         if one in published:
-            theirs.append((row(one), Column(labels.metric(one.metric).label, "Paper"), published[one].cell()))
+            theirs.append((row(one), Column(labels.metric(one.metric).heading, "Paper"), published[one].cell()))
         if plain := epochs.get((place, "none")):
-            entries.append((row(one), Column("Time relative to no penalty", ours), _ratio(one, plain).cell()))
+            entries.append((row(one), Column("Time relative to no penalty", ours), _ratio(one, plain).cell(_RATIO)))
         if direct := epochs.get((place, "direct")):
             speed_up = _ratio(direct, one)
-            cell = speed_up.cell()
+            cell = speed_up.cell(_RATIO)
             if one in published and direct in published:
                 expected = float(published[direct].value / published[one].value)
                 cell = cell if one is direct else marked(one, cell, beyond_factor(speed_up.mean, expected))
@@ -51,7 +54,7 @@ def timing_tables(experiments: list[Experiment], section: str) -> list[Table]:
 
 def _ratio(numerator: Measurement, denominator: Measurement) -> Measurement:
     values = {seed: value / denominator.values[seed] for seed, value in numerator.values.items()}
-    return replace(numerator, metric="ratio", values=values)
+    return replace(numerator, values=values)
 
 
 def norms_tables(experiments: list[Experiment], section: str) -> list[Table]:
@@ -61,8 +64,8 @@ def norms_tables(experiments: list[Experiment], section: str) -> list[Table]:
     entries: list[Entry] = []
     for one in found:
         quantity, layer = one.metric.split("_")
-        row = condition(one) | {"Layer": layer, "Quantity": labels.metric(quantity).name}
-        moment, cell = one.tags["variant"].title(), replace(one, metric=quantity).cell()
+        row = condition(one) | {"Layer": layer, "Quantity": labels.metric(quantity).label}
+        moment, cell = one.tags["variant"].title(), one.cell(labels.metric(quantity))
         if published:
             theirs = published.get(one)
             entries.append((row, Column("Paper", moment), theirs.cell() if theirs else Cell()))

@@ -12,6 +12,7 @@ from lipbnn.workflow import triggers
 from lipbnn.workflow.captions import read_captions
 from lipbnn.workflow.failures import summarize_failures
 from lipbnn.workflow.jobs import plan_jobs, untracked
+from lipbnn.workflow.reruns import Reruns
 from lipbnn.workflow.resources import Requests
 
 
@@ -22,6 +23,7 @@ gc.set_threshold(100_000)  # The DAG of a large grid is built of many objects th
 
 jobs = plan_jobs(config, conda=DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method)
 requests = Requests(jobs)
+reruns = Reruns(jobs, workflow)
 
 RESULTS = jobs.config.results_dir
 RUN = layout.run_folder(RESULTS, "{run}")
@@ -65,6 +67,14 @@ rule evaluations:
     """All training and evaluation, and nothing after it."""
     input:
         jobs.results,
+
+
+onstart:
+    reruns.on_start()
+
+
+onsuccess:
+    reruns.on_success()
 
 
 onerror:

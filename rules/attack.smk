@@ -21,7 +21,7 @@ rule attack:
         gpu=requests.gpu,
         turn=1,
     params:
-        fingerprint=lambda wildcards: triggers.evaluation(jobs.run(wildcards), jobs.evaluation(wildcards)),
+        fingerprint=untracked(lambda wildcards: triggers.evaluation(jobs.run(wildcards), jobs.evaluation(wildcards))),
         script=jobs.script("evaluate"),
         settings=untracked(lambda wildcards: jobs.evaluation(wildcards).model_dump_json()),
         data=untracked(jobs.data_file),
@@ -29,7 +29,8 @@ rule attack:
         device=untracked(jobs.config.device),
     shell:
         "{params.script:q} --settings {params.settings:q} --data={params.data:q} --folder={params.folder:q}"
-        " --output={output:q} --device {params.device} --threads {threads} --log={log:q}"
+        " --output={output:q} --device {params.device} --threads {threads} --fingerprint {params.fingerprint:q}"
+        " --log={log:q}"
 
 
 # Times the training steps of one run's network under each penalty.

@@ -21,11 +21,11 @@ rule collect:
         runtime=requests.reporting.runtime,
         turn=1,
     params:
-        fingerprint=lambda wildcards: triggers.collection(jobs.plan),
+        fingerprint=untracked(lambda wildcards: "" if reruns.as_stored else triggers.collection(jobs.plan)),
         script=jobs.script("collect"),
         config=untracked(jobs.config.model_dump_json()),
     shell:
-        "{params.script:q} --config {params.config:q} --log={log:q}"
+        "{params.script:q} --config {params.config:q} --fingerprint={params.fingerprint:q} --log={log:q}"
 
 
 rule tables:
@@ -48,7 +48,6 @@ rule tables:
         runtime=requests.reporting.runtime,
         turn=1,
     params:
-        fingerprint=lambda wildcards: triggers.tables(jobs.plan),
         script=jobs.script("write_tables"),
         folder=untracked(STUDY),
         captions=untracked(lambda wildcards: read_captions(STUDY / "tables")),
@@ -76,7 +75,6 @@ rule figures:
         runtime=requests.reporting.runtime,
         turn=1,
     params:
-        fingerprint=lambda wildcards: triggers.figures(),
         script=jobs.script("write_figures"),
         folder=untracked(STUDY),
         captions=untracked(lambda wildcards: read_captions(STUDY / "figures")),
@@ -102,7 +100,6 @@ rule report:
         runtime=requests.reporting.runtime,
         turn=1,
     params:
-        fingerprint=lambda wildcards: triggers.report(jobs.plan),
         script=jobs.script("write_report"),
         folder=untracked(STUDY),
     shell:

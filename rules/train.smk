@@ -2,6 +2,7 @@
 rule train:
     """Train one run."""
     input:
+        reruns.decide,
         ancient(jobs.data_marker),
     output:
         posterior=RUN / layout.POSTERIOR,
@@ -20,7 +21,7 @@ rule train:
         gpu=requests.gpu,
         turn=1,
     params:
-        fingerprint=lambda wildcards: triggers.training(jobs.run(wildcards)),
+        fingerprint=untracked(lambda wildcards: triggers.training(jobs.run(wildcards))),
         script=jobs.script("train"),
         settings=untracked(lambda wildcards: jobs.run(wildcards).model_dump_json()),
         data=untracked(jobs.data_file),

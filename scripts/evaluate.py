@@ -11,19 +11,32 @@ parser.add_argument("--data", required=True, type=Path, help="the prepared data 
 parser.add_argument("--folder", required=True, type=Path, help="the run's folder")
 parser.add_argument("--output", required=True, type=Path, help="the JSON file to write")
 parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N")
+parser.add_argument("--fingerprint", default="", help="the code that was planned, which is checked and stored")
 arguments = parser.parse_args()
 hand_over()
 
 with job(f"{arguments.output.stem} of {arguments.folder.name}", arguments):
     with quick_imports():
         from lipbnn.evaluation.job import evaluate_run
+        from lipbnn.files import read_json
+        from lipbnn.layout import POSTERIOR, SETTINGS
+        from lipbnn.model.plugins import PLANNED_SOURCES
+        from lipbnn.origin import read_fingerprint
         from lipbnn.settings.evaluation import parse_evaluation
+        from lipbnn.settings.run import RunSettings
+        from lipbnn.workflow.review import read_header
+        from lipbnn.workflow.triggers import evaluation_plugins, planned_sources
 
+    evaluation = parse_evaluation(arguments.settings)
+    run = RunSettings(**read_json(arguments.folder / SETTINGS)["run"])
+    PLANNED_SOURCES.update(planned_sources(evaluation_plugins(run, evaluation), arguments.fingerprint))
+    weights = read_header(arguments.folder / POSTERIOR).description.get("sha256", "")
     evaluate_run(
-        parse_evaluation(arguments.settings),
+        evaluation,
         arguments.folder,
         arguments.data,
         arguments.output,
         device=arguments.device,
         threads=arguments.threads,
+        made_from=read_fingerprint(arguments.fingerprint) | {"weights": weights},
     )

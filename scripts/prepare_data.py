@@ -14,5 +14,8 @@ arguments = parser.parse_args()
 with job(f"preparing {arguments.output.stem}", arguments):
     from lipbnn.data.prepare import prepare
     from lipbnn.settings.data import Source
+    from lipbnn.workflow.stages import unchanged
 
-    prepare(Source.model_validate_json(arguments.source), arguments.output, arguments.data_dir, arguments.downloads)
+    source = Source.model_validate_json(arguments.source)
+    with unchanged(source, arguments.output):
+        prepare(source, arguments.output, arguments.data_dir, arguments.downloads)

@@ -11,17 +11,21 @@ parser.add_argument("--data", required=True, type=Path, help="the prepared data 
 parser.add_argument("--folder", required=True, type=Path, help="the run's folder")
 parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N")
 parser.add_argument("--checkpoint-seconds", type=float, default=60, help="time between checkpoints")
-parser.add_argument("--fingerprint", default="", help="a checkpoint is resumed only if this is the same")
+parser.add_argument("--fingerprint", default="", help="the code that was planned, which is checked and stored")
 arguments = parser.parse_args()
 hand_over()
 
 with job(f"training {arguments.folder.name}", arguments):
     with quick_imports():
         from lipbnn.inference.job import train_run
+        from lipbnn.model.plugins import PLANNED_SOURCES
         from lipbnn.settings.run import RunSettings
+        from lipbnn.workflow.triggers import planned_sources, training_plugins
 
+    run = RunSettings.model_validate_json(arguments.settings)
+    PLANNED_SOURCES.update(planned_sources(training_plugins(run), arguments.fingerprint))
     train_run(
-        RunSettings.model_validate_json(arguments.settings),
+        run,
         arguments.data,
         arguments.folder,
         device=arguments.device,

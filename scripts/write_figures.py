@@ -10,5 +10,7 @@ arguments = parser.parse_args()
 
 with job(f"writing the figures of {arguments.folder.name}", arguments):
     from lipbnn.report.figures import write_figures
+    from lipbnn.workflow.stages import sealing
 
-    write_figures(arguments.folder)
+    with sealing(arguments.folder, "figures"):
+        write_figures(arguments.folder)

@@ -10,5 +10,7 @@ arguments = parser.parse_args()
 
 with job(f"writing the report of {arguments.folder.name}", arguments):
     from lipbnn.report.build import write_report
+    from lipbnn.workflow.stages import sealing
 
-    write_report(arguments.folder, arguments.threads)
+    with sealing(arguments.folder, "report"):
+        write_report(arguments.folder, arguments.threads)

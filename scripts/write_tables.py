@@ -10,5 +10,7 @@ arguments = parser.parse_args()
 
 with job(f"writing the tables of {arguments.folder.name}", arguments):
     from lipbnn.report.tables import write_tables
+    from lipbnn.workflow.stages import sealing
 
-    write_tables(arguments.folder)
+    with sealing(arguments.folder, "tables"):
+        write_tables(arguments.folder)

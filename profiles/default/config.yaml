@@ -9,5 +9,5 @@ keep-going: true
 # After a kill, the same command finishes the study.
 rerun-incomplete: true
 
-# Code counts through the fingerprints in `params`, so a new interpreter or environment retrains nothing.
+# `params` stands for the fingerprints that results are stored with: see docs/reruns.md.
 rerun-triggers: [mtime, params, input]

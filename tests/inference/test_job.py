@@ -64,11 +64,11 @@ def test_a_resumed_run_has_the_bytes_of_an_undisturbed_one(train, tmp_path, caps
     assert not (tmp_path / "cut" / CHECKPOINT).exists()
 
 
-def test_a_checkpoint_that_is_damaged_or_from_other_code_is_not_used(train, tmp_path, capsys):
+def test_a_checkpoint_that_is_damaged_or_from_other_plugins_is_not_used(train, tmp_path, capsys):
     train("damaged", killed_after=2)
     checkpoint = tmp_path / "damaged" / CHECKPOINT
     checkpoint.write_bytes(checkpoint.read_bytes()[:-5])
-    train("stale", killed_after=2, code="old")
+    train("stale", killed_after=2, code="plugins=old")
     assert train("damaged") == train("stale") == train("whole")
     assert "Resuming" not in capsys.readouterr().out
 

@@ -171,15 +171,15 @@ def test_a_new_seed_trains_only_its_own_runs_even_without_the_data_and_snakemake
 
 def test_a_changed_attack_retrains_nothing(site):
     site.edit_study("steps: 2", "steps: 3")
-    append(site.work / "mischief.py", "# Edited.")
+    append(site.work / "mischief.py", "EDITED = True")
     assert site.pending()[0] == {"attack": 2, **REPORTING}
 
 
-def test_changed_attack_code_retrains_only_adversarial_training(site):
+def test_changed_attack_code_attacks_again_and_names_the_adversarial_training(site):
     site.edit_code("attacks/projected.py")
-    jobs, trained = site.pending()
-    assert (jobs["train"], jobs["attack"]) == (1, 2)
-    assert trained[0].startswith("other_")
+    output = site.snakemake("--dry-run")
+    assert (output.count("rule train:"), output.count("rule attack:")) == (0, 2)
+    assert "Note on 1 run: These runs were trained by earlier code" in output
 
 
 def test_a_changed_figure_reruns_only_figures_and_report(site):
@@ -202,11 +202,53 @@ def test_a_new_title_trains_and_evaluates_nothing(site):
     assert site.pending()[0] == REPORTING
 
 
-def test_changed_training_code_retrains_unless_the_runs_are_kept(site):
+def test_changed_training_code_keeps_the_runs_and_says_so(site):
     site.edit_code("inference/job.py")
-    assert site.pending()[0] == {"train": 2, "attack": 2, "lipschitz": 1, **REPORTING}
+    assert site.pending()[0] == REPORTING
+    site.snakemake("collect")
+    [note] = json.loads((site.work / "results/tiny/provenance.json").read_text())["notes"]
+    assert note["about"] == "2 runs" and "earlier code" in note["text"]
+
+
+def test_the_user_can_keep_a_run_whose_plugin_has_changed(site):
+    append(site.work / "method.py", "EDITED = True")
+    assert "rule train:" not in site.snakemake("--dry-run", "--rerun-triggers", "mtime", "input")
+    assert site.pending()[0]["train"] == 1
     site.snakemake("--touch", "--until", "train")
     assert "train" not in site.pending()[0]
+
+
+def test_deleting_one_study_leaves_the_other_runs_on_its_data(site):
+    (site.work / "second.yaml").write_text(STUDY.replace("seed: [1]", "seed: [2]"))
+    site.snakemake("--delete-all-output", config=["study=second.yaml"])
+    assert not list((site.work / "results/.prepared").iterdir())
+    assert site.pending(config=["seeds=[1,3]"])[0]["train"] == 2
+
+
+def test_what_is_cut_off_or_lost_is_made_again(site):
+    folder = site.work / "results/tiny"
+    (folder / "report.html").write_text("")
+    assert site.pending()[0] == {"report": 1}
+    next(folder.glob("tables/*.tex")).unlink()
+    assert site.pending()[0] == {"tables": 1, "report": 1}
+    next(site.work.glob("results/runs/*/evaluations/lipschitz-*")).write_text('{"format": 1, "ki')
+    assert site.pending()[0] == {"lipschitz": 1, **REPORTING}
+
+
+def test_a_namesake_from_another_folder_gets_its_own_numbers(site):
+    (site.work / "results").rename(site.root / "results")
+    shutil.rmtree(site.work / ".snakemake")
+    config = [f"results_dir={site.root / 'results'}"]
+    assert "Nothing to be done" in site.snakemake("--dry-run", config=config)
+    site.edit_study("title: Tiny", "title: Namesake")
+    assert site.pending(config)[0] == REPORTING
+
+
+def test_a_later_format_is_refused_and_not_replaced(site):
+    path = next(site.work.glob("results/runs/*/settings.json"))
+    path.write_text(path.read_text().replace('"format": 1', '"format": 2'))
+    output = site.snakemake(succeeds=False)
+    assert "upgrade lipbnn" in output and "Traceback" not in output
 
 
 def test_edited_data_reruns_what_depends_on_it(site):

@@ -50,11 +50,12 @@ def _parser() -> argparse.ArgumentParser:
     run = commands.add_parser(
         "run",
         help="run a study",
-        usage="lipbnn run [STUDY] [snakemake options]",
+        usage="lipbnn run [STUDY] [--retrain] [snakemake options]",
         epilog=RUN_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     run.add_argument("STUDY", nargs="?", help="a shipped study's name or a YAML file's path (default: demo)")
+    run.add_argument("--retrain", action="store_true", help="train again the stored runs that earlier code trained")
 
     commands.add_parser("list", help="list the shipped studies, with their size and cost").set_defaults(command=_list)
 

@@ -32,6 +32,7 @@ class Invocation:
     arguments: Namespace
     config: dict[str, Any]
     """What `--configfile`, `--config` and STUDY change in the workflow's config."""
+    retrain: bool
 
     @property
     def runs_jobs(self) -> bool:
@@ -49,6 +50,8 @@ class Invocation:
 
 
 def read_options(words: list[str]) -> Invocation:
+    retrain = "--retrain" in words
+    words = [word for word in words if word != "--retrain"]
     # A leading STUDY is kept from Snakemake's parser, which would then refuse a target that follows an option.
     leading = bool(words) and not words[0].startswith("-")
     parser, arguments = _parse(_with_shipped_profiles(words[1:] if leading else words))
@@ -58,7 +61,7 @@ def read_options(words: list[str]) -> Invocation:
             study = str(Path(study).absolute())
         arguments.config = [*(arguments.config or []), _study_entry(study)]
     arguments.report_after_run = bool(arguments.report) and not arguments.dryrun
-    invocation = Invocation(parser, arguments, _read_config(arguments))
+    invocation = Invocation(parser, arguments, _read_config(arguments), retrain)
     if invocation.is_local and arguments.cores is None and arguments.jobs is None:
         arguments.cores = available_cpu_count()
     if invocation.is_local and not any(word.startswith("--max-jobs-per") for word in words):

@@ -10,14 +10,17 @@ from types import FrameType
 
 from snakemake.cli import args_to_api
 
-from lipbnn.cli.damage import damaged_files
+from lipbnn import layout
 from lipbnn.cli.lock import SnakemakeLock, exclusive
 from lipbnn.cli.options import Invocation, read_options
 from lipbnn.cli.progress import Watcher
 from lipbnn.errors import LipbnnError
+from lipbnn.files import read_json
+from lipbnn.results.seals import check_whole
 from lipbnn.study.plan import Plan
 from lipbnn.study.planning import make_plan
 from lipbnn.workflow.config import read_config
+from lipbnn.workflow.review import review
 from lipbnn.workflow.warm import warm_starts
 
 
@@ -31,6 +34,10 @@ def run(words: list[str]) -> int:
     with chdir(folder):
         config = read_config(invocation.config)
         plan = make_plan(config.study, config.overrides)
+        if invocation.retrain:
+            earlier = review(plan, config.results_dir).earlier
+            files = (str(layout.run_folder(config.results_dir, run) / layout.POSTERIOR) for run in earlier)
+            invocation.arguments.forcerun = {*(invocation.arguments.forcerun or ()), *files}
 
     if invocation.arguments.unlock:
         with exclusive(folder):
@@ -44,21 +51,17 @@ def run(words: list[str]) -> int:
         return 0 if _snakemake(invocation) else 1
 
     with exclusive(folder):
-        _run_jobs(invocation, plan, folder, config.results_dir)
+        _run_jobs(invocation, plan, folder)
         if not invocation.is_partial:
             _show_result(folder / config.results_dir / plan.name)
     return 0
 
 
-def _run_jobs(invocation: Invocation, plan: Plan, folder: Path, results: Path) -> None:
+def _run_jobs(invocation: Invocation, plan: Plan, folder: Path) -> None:
     arguments = invocation.arguments
     lock = SnakemakeLock(folder, invocation.is_local)
     if lock.clear_if_stale():
         print("Cleared the lock of a command that was killed.", file=sys.stderr)
-    with chdir(folder):
-        for path in damaged_files(plan, results):
-            print(f"{path} is cut off or damaged, and will be made again.", file=sys.stderr)
-            arguments.forcerun = {*(arguments.forcerun or ()), str(path)}
     print(f"{plan.title} ({plan.name}): {len(plan.runs)} run{'s' * (len(plan.runs) != 1)}", file=sys.stderr)
 
     earlier_logs = _logs(folder)
@@ -101,7 +104,11 @@ def _noting_ctrl_c(watcher: Watcher) -> Iterator[None]:
 def _show_result(study: Path) -> None:
     from lipbnn.report.tables import main_table
 
-    print(f"\n{main_table(study).rstrip()}\n\nReport: {study / 'report.html'}")
+    check_whole(study)
+    print(f"\n{main_table(study).rstrip()}\n", flush=True)
+    for note in read_json(study / "provenance.json").get("notes", ()):
+        print(f"Note on {note['about']}: {note['text']}\n", file=sys.stderr, flush=True)
+    print(f"Report: {study / 'report.html'}")
 
 
 def _logs(folder: Path) -> set[Path]:

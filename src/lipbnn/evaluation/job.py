@@ -1,6 +1,7 @@
 """An evaluation job: from a trained run to one file of measurements."""
 
 import time
+from collections.abc import Mapping
 from dataclasses import asdict
 from importlib import import_module
 from pathlib import Path
@@ -14,19 +15,28 @@ from lipbnn.layout import SETTINGS
 from lipbnn.model.device import as_images, describe_environment, prepare_device
 from lipbnn.model.seeding import seeded_globally
 from lipbnn.model.stored import load
+from lipbnn.origin import taking_notes
 from lipbnn.settings.evaluation import Evaluation
 from lipbnn.settings.run import RunSettings
 
 
 def evaluate_run(
-    evaluation: Evaluation, folder: Path, data: Path, output: Path, device: str = "auto", threads: int = 1
+    evaluation: Evaluation,
+    folder: Path,
+    data: Path,
+    output: Path,
+    device: str = "auto",
+    threads: int = 1,
+    made_from: Mapping[str, str] | None = None,
 ) -> None:
     started = time.monotonic()
-    hardware = prepare_device(device, threads)
-    subject = load_subject(folder, data, evaluation.test_size, hardware)
-    with seeded_globally(subject.run.seed, evaluation.kind, device=hardware):
-        record = import_module(f"lipbnn.evaluation.{evaluation.kind}").evaluate(subject, evaluation)
+    with taking_notes() as notes:
+        hardware = prepare_device(device, threads)
+        subject = load_subject(folder, data, evaluation.test_size, hardware)
+        with seeded_globally(subject.run.seed, evaluation.kind, device=hardware):
+            record = import_module(f"lipbnn.evaluation.{evaluation.kind}").evaluate(subject, evaluation)
     made = {"environment": describe_environment(hardware), "seconds": round(time.monotonic() - started, 2)}
+    made |= {"made_from": dict(made_from or {}), "notes": notes}
     content = {"kind": evaluation.kind, "settings": evaluation.model_dump(mode="json"), **made, **asdict(record)}
     write_json(output, content, indent=None)
 

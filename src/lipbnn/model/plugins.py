@@ -1,14 +1,28 @@
-"""Finds a part of the method by its name: among the built-in ones, or in a user's Python file."""
+"""Finds a part of the method by its name: among the built-in ones, or in a user's Python file.
 
+Each folder of plug-ins is a private package, so two folders may each have a `utils.py`. Its modules run from their
+source, because cached byte code misses an edit that keeps a file's size and time stamp.
+"""
+
+import builtins
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import cache
+from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from importlib.util import module_from_spec
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 from lipbnn.errors import LipbnnError
 from lipbnn.settings.base import digest
 from lipbnn.settings.component import plugin_parts
+
+PLANNED_SOURCES: dict[Path, bytes] = {}
+"""A job runs these texts, which it has checked, whatever happens to their files meanwhile."""
+
+_FOLDERS: dict[str, str] = {}
+"""By the name of their package."""
 
 
 def find(name: str, built_in: Mapping[str, Any], folder: Path = Path()) -> Any:
@@ -29,19 +43,70 @@ def load_plugin(name: str, folder: Path = Path()) -> Any:
 
 def _import(path: Path) -> ModuleType:
     try:
-        source = path.read_bytes()
+        source = _source(path)
     except OSError as error:
         raise LipbnnError(f"Cannot read the plug-in file {path}: {error.strerror}.") from error
-    # Keyed by content and run from source: cached byte code misses an edit made within the same second.
-    name = f"lipbnn_plugin_{digest([str(path), source.hex()])}"
+    name = f"{_package(str(path.parent))}.plugin_{digest([path.name, source.hex()])}"
     if name not in sys.modules:
-        module = sys.modules[name] = ModuleType(name)
+        loader = _Loader(name, str(path))
+        module = sys.modules[name] = module_from_spec(ModuleSpec(name, loader, origin=str(path)))
         module.__file__ = str(path)
-        if str(path.parent) not in sys.path:
-            sys.path.append(str(path.parent))
         try:
-            exec(compile(source, path, "exec"), module.__dict__)
+            loader.exec_module(module)
         except BaseException:
             del sys.modules[name]
             raise
     return sys.modules[name]
+
+
+def _source(path: Path) -> bytes:
+    return PLANNED_SOURCES[path] if path in PLANNED_SOURCES else path.read_bytes()
+
+
+@cache
+def _package(folder: str) -> str:
+    name = f"lipbnn_plugins_{digest(folder)}"
+    spec = ModuleSpec(name, None, is_package=True)
+    spec.submodule_search_locations = [folder]
+    sys.modules[name], _FOLDERS[name] = module_from_spec(spec), folder
+    if _Finder not in sys.meta_path:
+        sys.meta_path.insert(0, _Finder)
+    sys.path.append(folder)  # For `importlib` and `pickle`, which take no `import` statement.
+    return name
+
+
+def _is_beside(module: str, folder: str) -> bool:
+    """An installed module comes before a neighbour of its name, but one in the working directory does not."""
+    if module in sys.stdlib_module_names or PathFinder.find_spec(module, [folder]) is None:
+        return False
+    installed = PathFinder.find_spec(
+        module, [p for p in sys.path if p not in ("", str(Path.cwd()), *_FOLDERS.values())]
+    )
+    return installed is None and module != "lipbnn"
+
+
+class _Finder:
+    @staticmethod
+    def find_spec(name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, path) if name.partition(".")[0] in _FOLDERS else None
+        if spec and isinstance(spec.loader, SourceFileLoader):
+            spec.loader = _Loader(name, spec.loader.path)
+        return spec
+
+
+class _Loader(SourceFileLoader):
+    def get_code(self, fullname: str) -> CodeType:
+        return compile(_source(Path(self.path).resolve()), self.path, "exec")
+
+    def exec_module(self, module: ModuleType) -> None:
+        vars(module)["__builtins__"] = vars(builtins) | {"__import__": self._import_statement}
+        super().exec_module(module)
+
+    def _import_statement(
+        self, name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
+    ) -> ModuleType:
+        package, top = self.name.partition(".")[0], name.partition(".")[0]
+        if level or not _is_beside(top, _FOLDERS[package]):
+            return builtins.__import__(name, globals, locals, fromlist, level)
+        module = builtins.__import__(f"{package}.{name}", globals, locals, fromlist)
+        return module if fromlist else sys.modules[f"{package}.{top}"]

@@ -1,7 +1,7 @@
 """The collect rule: from the files of all runs to the study's folder, from which every table and figure is made."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +14,7 @@ from lipbnn.files import write_json
 from lipbnn.results.comparison import compare_with_reference
 from lipbnn.results.csv_files import write_csv
 from lipbnn.results.job_files import Evaluated, History, Job, read_stored
-from lipbnn.results.provenance import provenance
+from lipbnn.results.provenance import Note, gather_notes, provenance
 from lipbnn.results.reading import read_results
 from lipbnn.results.verdicts import judge_claims
 from lipbnn.study.plan import Cell, Experiment, Plan
@@ -30,8 +30,11 @@ class _Filled:
     evaluations: list[Evaluated]
 
 
-def collect(plan: Plan, results: Path, config: dict[str, Any]) -> None:
-    """Write `columns.FILES` to the study's folder. Nothing is written unless every job's files are whole."""
+def collect(plan: Plan, results: Path, config: dict[str, Any], notes: Sequence[Note] = ()) -> None:
+    """Write `columns.FILES` to the study's folder. Nothing is written unless every job's files are whole.
+
+    `notes` come before those that the data sets and the jobs have stored.
+    """
     data = {digest: describe_dataset(layout.data_file(results, source)) for digest, source in plan.sources.items()}
     folders = {run: layout.run_folder(results, run) for run in plan.runs}
     trainings = [read_stored(folder / layout.SETTINGS, Job) for folder in folders.values()]
@@ -48,9 +51,14 @@ def collect(plan: Plan, results: Path, config: dict[str, Any]) -> None:
         for cell in experiment.cells
     ]
 
+    by_run = {run: list(job.notes) for run, job in zip(folders, trainings, strict=True)}
+    for (run, _), job in evaluations.items():
+        by_run[run] += job.notes
+    notes = [*notes, *gather_notes(data, by_run)]
+
     folder = results / plan.name
     write_json(folder / "study.json", _study(plan, data))
-    write_json(folder / "provenance.json", provenance(plan, config, data, trainings, list(evaluations.values())))
+    write_json(folder / "provenance.json", provenance(plan, config, data, trainings, list(evaluations.values()), notes))
     write_json(folder / "examples.json", {"examples": _examples(cells, data)}, indent=None)
     write_csv(folder / "metrics.csv", _table(cells, map(_metric_rows, cells), columns.METRICS))
     write_csv(folder / "history.csv", _table(cells, map(_history_rows, cells), columns.HISTORY))

@@ -13,6 +13,7 @@ class Job(BaseModel):
 
     environment: dict[str, Any]
     seconds: float
+    notes: list[str] = []
 
 
 class History(BaseModel):

@@ -3,10 +3,11 @@
 import json
 import os
 import platform
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from importlib import metadata
 from pathlib import PurePath
-from typing import Any
+from typing import Any, TypedDict
 
 from lipbnn.machine import checkout, processor
 from lipbnn.results.job_files import Job
@@ -15,18 +16,39 @@ from lipbnn.study.plan import Plan
 PACKAGES = ("lipbnn", "torch", "torchvision", "numpy", "scipy", "pandas", "seaborn", "snakemake", "papermill")
 
 
+class Note(TypedDict):
+    """A warning that bears on the numbers."""
+
+    text: str
+    about: str
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def gather_notes(data: Mapping[str, dict[str, Any]], by_run: Mapping[str, Sequence[str]]) -> list[Note]:
+    """Those of the data sets and of the runs' jobs, each once."""
+    of_data = dict.fromkeys((text, header["name"]) for header in data.values() for text in header.get("notes", ()))
+    of_runs = Counter(text for texts in by_run.values() for text in dict.fromkeys(texts))
+    pairs = [*of_data, *((text, counted(count, "run")) for text, count in of_runs.items())]
+    return [Note(text=text, about=about) for text, about in pairs]
+
+
 def provenance(
     plan: Plan,
     config: dict[str, Any],
     data: dict[str, dict[str, Any]],
     trainings: Sequence[Job],
     evaluations: Sequence[Job],
+    notes: Sequence[Note],
 ) -> dict[str, Any]:
     """Commit, versions and hardware are this process's. Runs outlive commits, so `environments` has the jobs' own."""
     commit, dirty = checkout()
     return {
         "commit": commit,
         "dirty": dirty,
+        "notes": list(notes),
         "versions": {"python": platform.python_version(), **{name: _version(name) for name in PACKAGES}},
         "hardware": _hardware(),
         "data": [

@@ -43,13 +43,27 @@ def code_files(roots: Iterable[str], without: Iterable[str] = ()) -> set[Path]:
 
 
 @cache
-def plugin_files(plugin: Path) -> list[Path]:
-    """A user's file, and the modules in its folder that it imports, directly or not."""
-    found = [plugin]
+def plugin_files(plugin: Path, packages: bool = True) -> list[Path]:
+    """A user's file, and the modules in its folder that it imports, directly or not.
+
+    Without `packages`, relative imports and the `__init__.py` above a module are not followed.
+    """
+    found = [plugin.resolve()] if packages else [plugin]
     for file in found:
-        imported = {module for name in _parsed(file)[1] for module in _module_file(plugin.parent, name)}
+        imported: set[Path] = set()
+        for name in _parsed(file)[1]:
+            level, parts = len(name) - len(name.lstrip(".")), name.lstrip(".").split(".")
+            folder = file.joinpath(*[".."] * level).resolve() if level and packages else found[0].parent
+            for length in range(1, len(parts) + 1) if packages else [len(parts)]:
+                imported.update(_module_file(folder, ".".join(parts[:length])))
         found.extend(sorted(imported - set(found)))
     return found
+
+
+@cache
+def source_of(file: Path) -> bytes:
+    """Read once, so that a job runs the very text that it has hashed."""
+    return file.read_bytes()
 
 
 @cache
@@ -80,6 +94,8 @@ def parse_source(source: bytes) -> tuple[str, set[str]]:
         elif not (isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)):  # A docstring.
             if isinstance(node, ast.Import | ast.ImportFrom):
                 imports.update(_imported(node))
+            elif isinstance(node, ast.Call) and "import_module" in vars(node.func).values():
+                imports.update(str(name.value) for name in node.args[:1] if isinstance(name, ast.Constant))
             elif isinstance(node, ast.JoinedStr):  # Python 3.12 pads some f-strings with empty text.
                 node.values = [part for part in node.values if getattr(part, "value", None) != ""]
             words.append(type(node).__name__)
@@ -97,7 +113,7 @@ def parse_source(source: bytes) -> tuple[str, set[str]]:
 @cache
 def _parsed(file: Path) -> tuple[str, set[str]]:
     try:
-        return parse_source(file.read_bytes())
+        return parse_source(source_of(file))
     except (SyntaxError, ValueError, OSError):  # The job that imports it will say where.
         return content_hash(file), set()
 
@@ -106,7 +122,10 @@ def _imported(node: ast.Import | ast.ImportFrom) -> list[str]:
     names = [alias.name for alias in node.names]
     if isinstance(node, ast.Import):
         return names
-    return [node.module, *(f"{node.module}.{name}" for name in names)] if node.module else []
+    dots = "." * node.level
+    if not node.module:
+        return [dots + name for name in names]
+    return [dots + node.module, *(f"{dots}{node.module}.{name}" for name in names)]
 
 
 def _path(module: str) -> Path:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from inspect import signature
+from pathlib import Path
 from typing import Any, TypeVar
 
 from lipbnn import layout
@@ -58,7 +59,10 @@ class Jobs:
         return str(layout.data_file(self.config.results_dir, self.run(wildcards).source))
 
     def data_marker(self, wildcards: Wildcards) -> str:
-        return str(self.config.results_dir / ".prepared" / layout.data_name(self.run(wildcards).source))
+        return str(self.marker(self.run(wildcards).source))
+
+    def marker(self, source: Source) -> Path:
+        return self.config.results_dir / ".prepared" / layout.data_name(source)
 
     def run_files(self, wildcards: Wildcards) -> list[str]:
         """Each run's posterior and evaluations."""

@@ -1,54 +1,61 @@
-"""What each job's result depends on, besides its input files. Snakemake reruns a job whose text here has changed."""
+"""What each job's result depends on, besides its input files. A result is stored with this fingerprint."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+from lipbnn.errors import LipbnnError
+from lipbnn.origin import read_fingerprint, spell_fingerprint
 from lipbnn.settings.attack import AttackSettings
 from lipbnn.settings.base import digest
 from lipbnn.settings.component import plugin_parts
-from lipbnn.settings.data import Reading
 from lipbnn.settings.evaluation import AttackEvaluation, CertificateEvaluation, Evaluation, TimingEvaluation
 from lipbnn.settings.run import RunSettings
 from lipbnn.shipped import ROOT, reference_metrics
 from lipbnn.study.plan import Plan
-from lipbnn.workflow.fingerprints import code_fingerprint, content_hash, plugin_files
+from lipbnn.workflow.corrections import corrections_for
+from lipbnn.workflow.fingerprints import code_fingerprint, content_hash, file_fingerprint, plugin_files, source_of
 
 KINDS = ("attack", "lipschitz", "certificate", "timing")
 
-# These decide no number. The settings count by their values, so that editing a message there retrains nothing.
-_PLUMBING = ("settings", "errors", "files", "layout", "machine", "shipped")
+# These decide no number. The settings count by their values, so that editing a message there changes no fingerprint.
+_PLUMBING = ("settings", "errors", "files", "layout", "machine", "origin", "shipped")
 
 
 def training(run: RunSettings) -> str:
-    unused = () if run.training.adversarial_epsilon else ("attacks",)
-    # The data counts by its content, which is in the run's name, and not by where it lies.
-    settings = run.model_dump(mode="json", exclude={"source": True, "data": set(Reading.model_fields)})
-    if run.training.adversarial_epsilon:
-        settings["attack"] = _preset("fgsm")
-    return _describe(
-        code=_code(["inference.job"], unused),
-        settings=digest(settings),
-        plugins=_plugins([run.model.name, run.prior.name, run.penalty.name]),
+    """A run's settings and data are in its name."""
+    adversarial = run.training.adversarial_epsilon
+    code = _code(["inference.job"], () if adversarial else ("attacks",))
+    return spell_fingerprint(
+        code=digest([code, _preset("fgsm")]) if adversarial else code,
+        plugins=_plugin_code(training_plugins(run)),
+        corrections=",".join(correction.name for correction in corrections_for(run)),
     )
 
 
 def evaluation(run: RunSettings, job: Evaluation) -> str:
     unused = [f"evaluation.{kind}" for kind in KINDS if kind != job.kind]
-    names, settings = [], job.model_dump(mode="json")
-    if isinstance(job, AttackEvaluation):
-        names = [attack.method for attack in job.attacks]
-        if not any(attack.masking for attack in job.attacks):
-            unused += ["attacks.masking"] if "adaptive" in names else ["attacks.masking", "attacks.adaptive"]
-    elif isinstance(job, TimingEvaluation):
-        names = [penalty.name for penalty in job.timing.penalties]
+    settings = job.model_dump(mode="json")
+    if isinstance(job, AttackEvaluation) and not any(attack.masking for attack in job.attacks):
+        adaptive = any(attack.method == "adaptive" for attack in job.attacks)
+        unused += ["attacks.masking"] if adaptive else ["attacks.masking", "attacks.adaptive"]
     elif isinstance(job, CertificateEvaluation):
         settings["attack"] = _preset("adaptive")
-    return _describe(
+    return spell_fingerprint(
         code=_code(["evaluation.job", f"evaluation.{job.kind}"], unused),
         settings=digest(settings),
-        plugins=_plugins([run.model.name, run.prior.name, *names]),
+        plugins=_plugin_code(evaluation_plugins(run, job)),
     )
+
+
+def stages(plan: Plan) -> dict[str, str]:
+    """Of the jobs that write the study's folder."""
+    return {
+        "collect": collection(plan),
+        "tables": tables(experiment.settings for experiment in plan.experiments.values()),
+        "figures": figures(),
+        "report": report(plan.chapters),
+    }
 
 
 def collection(plan: Plan) -> str:
@@ -57,24 +64,56 @@ def collection(plan: Plan) -> str:
         for name, experiment in plan.experiments.items()
     ]
     claims = [claim.model_dump(mode="json") for claim in plan.claims]
-    return _describe(
-        code=_code(["results.collect"], ["study"]),
-        study=digest([plan.title, plan.description, experiments, claims, [str(path) for path in plan.chapters]]),
+    jobs = [list(plan.evaluations), [training(run) for run in plan.runs.values()]]
+    return spell_fingerprint(
+        code=_code(["results.collect", "workflow.review"], ["study", "data"]),
+        study=digest([plan.title, plan.description, experiments, claims, [str(path) for path in plan.chapters], jobs]),
         reference=content_hash(reference_metrics(plan.name, plan.experiments)),
     )
 
 
-def tables(plan: Plan) -> str:
-    return _describe(code=_code(["report.tables"]), published=_published(plan))
+def tables(experiments: Iterable[Mapping[str, Any]]) -> str:
+    named = (settings["report"].get("published") for settings in experiments)
+    own = [Path(name) for name in named if isinstance(name, str) and Path(name).is_file()]
+    published = [*sorted((ROOT / "studies" / "published").glob("*.csv")), *own]
+    return spell_fingerprint(code=_code(["report.tables"]), published=_contents(published))
 
 
 def figures() -> str:
-    return _describe(code=_code(["report.figures"]))
+    return spell_fingerprint(code=_code(["report.figures"]))
 
 
-def report(plan: Plan) -> str:
-    notebooks = [*sorted((ROOT / "notebooks").glob("[!.]*.*")), *plan.chapters]
-    return _describe(code=_code(["report"]), notebooks=_contents(notebooks))
+def report(chapters: Iterable[Path]) -> str:
+    notebooks = [*sorted((ROOT / "notebooks").glob("[!.]*.*")), *chapters]
+    return spell_fingerprint(code=_code(["report"]), notebooks=_contents(notebooks))
+
+
+def training_plugins(run: RunSettings) -> list[Path]:
+    return _files([run.model.name, run.prior.name, run.penalty.name])
+
+
+def evaluation_plugins(run: RunSettings, job: Evaluation) -> list[Path]:
+    names = [run.model.name, run.prior.name]
+    if isinstance(job, AttackEvaluation):
+        names += [attack.method for attack in job.attacks]
+    elif isinstance(job, TimingEvaluation):
+        names += [penalty.name for penalty in job.timing.penalties]
+    return _files(names)
+
+
+def planned_sources(plugins: list[Path], fingerprint: str) -> dict[Path, bytes]:
+    """For a job: the text of the plug-ins and their modules, if it is still the one under which the job was planned."""
+    if fingerprint and _plugin_code(plugins) != read_fingerprint(fingerprint).get("plugins", ""):
+        raise LipbnnError(
+            f"{' or '.join(dict.fromkeys(map(str, plugins)))}, or a module imported there, was changed after the "
+            "command started. Give the command again."
+        )
+    return {file.resolve(): source_of(file) for plugin in plugins for file in plugin_files(plugin)}
+
+
+def plugins_in_first_release(run: RunSettings) -> str:
+    """What it recorded: a hash of the bytes, and of fewer files."""
+    return _contents(file for plugin in training_plugins(run) for file in plugin_files(plugin, packages=False))
 
 
 def _preset(method: str) -> dict[str, Any]:
@@ -86,22 +125,15 @@ def _code(roots: Iterable[str], unused: Iterable[str] = ()) -> str:
     return code_fingerprint(tuple(roots), (*_PLUMBING, *unused))
 
 
-def _plugins(names: Iterable[str]) -> str:
-    plugins = (Path(parts[0]) for name in names if (parts := plugin_parts(name)))
-    return _contents(file for plugin in plugins for file in plugin_files(plugin))
+def _files(names: Iterable[str]) -> list[Path]:
+    return [Path(parts[0]) for name in names if (parts := plugin_parts(name))]
 
 
-def _published(plan: Plan) -> str:
-    named = (experiment.settings["report"].get("published") for experiment in plan.experiments.values())
-    own = [Path(name) for name in named if isinstance(name, str) and Path(name).is_file()]
-    return _contents([*sorted((ROOT / "studies" / "published").glob("*.csv")), *own])
+def _plugin_code(plugins: Iterable[Path]) -> str:
+    hashes = [file_fingerprint(file) for plugin in plugins for file in plugin_files(plugin)]
+    return digest(hashes) if hashes else ""
 
 
 def _contents(files: Iterable[Path]) -> str:
     hashes = [content_hash(file) for file in files]
     return digest(hashes) if hashes else ""
-
-
-def _describe(**parts: str) -> str:
-    """Snakemake prints the old and the new text, which shows the user which part changed."""
-    return " ".join(f"{name}={value}" for name, value in parts.items() if value)

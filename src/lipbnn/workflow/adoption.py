@@ -1,0 +1,109 @@
+"""Bringing the records of stored runs up to date, so that the runs are kept. No number changes here."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError
+from safetensors.numpy import load_file, save
+
+from lipbnn import layout
+from lipbnn.errors import LipbnnError
+from lipbnn.files import read_json, write_bytes, write_json
+from lipbnn.origin import read_fingerprint
+from lipbnn.settings.component import plugin_parts
+from lipbnn.settings.run import RunSettings
+from lipbnn.study.plan import Plan
+from lipbnn.workflow import triggers
+from lipbnn.workflow.review import Recorded, Review, read_header
+
+
+def record_origins(found: Review, results: Path) -> None:
+    """Write down what the review had to work out, while the plug-ins and data are still those that it saw."""
+    for name, made_from in found.kept.items():
+        _update(layout.run_folder(results, name) / layout.SETTINGS, made_from=made_from)
+
+
+def accept_touched(plan: Plan, results: Path, since: float) -> None:
+    """After `--touch`: the user vouches that the files which it has touched are what the plan would make."""
+
+    def is_touched(path: Path) -> bool:
+        return path.is_file() and path.stat().st_mtime >= since
+
+    for name, run in plan.runs.items():
+        if is_touched(path := layout.run_folder(results, name) / layout.SETTINGS):
+            _update(path, run=run.model_dump(mode="json"), made_from=read_fingerprint(triggers.training(run)))
+    for (name, evaluation), job in plan.evaluations.items():
+        if is_touched(path := layout.evaluation_file(results, name, evaluation)):
+            weights = read_header(layout.run_folder(results, name) / layout.POSTERIOR).description["sha256"]
+            _update(path, made_from=read_fingerprint(triggers.evaluation(plan.runs[name], job)) | {"weights": weights})
+
+
+def follow_plugins(plan: Plan, results: Path, recorded: Recorded) -> int:
+    """Hand runs over to plug-ins that have moved, and count them. A run's name has the paths of its plug-ins."""
+    moved = 0
+    for name, run in plan.runs.items():
+        folder = layout.run_folder(results, name)
+        if not triggers.training_plugins(run):
+            continue
+        if not folder.exists():
+            alike = folder.parent.glob(f"{name.rpartition('_')[0]}_*")
+            if old := next((old for old in alike if old.name not in plan.runs and _was(run, old, recorded)), None):
+                old.rename(folder)
+                _update(folder / layout.SETTINGS, run=run.model_dump(mode="json"))
+                moved += 1
+        if plugin_parts(run.model.name):
+            with suppress(OSError, SafetensorError, KeyError, ValueError):  # The review finds what is damaged.
+                _point_to_module(folder / layout.POSTERIOR, run.model.name)
+    return moved
+
+
+def _was(run: RunSettings, folder: Path, recorded: Recorded) -> bool:
+    """Whether `folder` has this very run, from the same plug-in code at a place where it is no longer."""
+    try:
+        record = read_json(folder / layout.SETTINGS)
+        old = RunSettings(**record["run"])
+    except (LipbnnError, KeyError, ValueError):
+        return False
+    if "made_from" in record:
+        same_code = record["made_from"].get("plugins") == read_fingerprint(triggers.training(run))["plugins"]
+    else:
+        same_code = recorded(folder / layout.POSTERIOR).get("plugins") == triggers.plugins_in_first_release(run)
+    is_gone = not all(file.exists() for file in triggers.training_plugins(old))
+    return same_code and is_gone and _without_places(old) == _without_places(run)
+
+
+def _without_places(run: RunSettings) -> dict[str, Any]:
+    settings = run.model_dump() | {"source": run.source.digest}
+    for part in settings.values():
+        if isinstance(part, dict) and (plugin := plugin_parts(part.get("name", ""))):
+            part["name"] = (Path(plugin[0]).name, plugin[1])
+    return settings
+
+
+def _point_to_module(posterior: Path, module: str) -> None:
+    """A posterior says where its module's file is. It must be the one that was planned, and not a namesake."""
+    stored = read_header(posterior).description
+    workdir = os.path.relpath(Path.cwd(), posterior.parent.resolve())
+    current = stored | {"model": stored["model"] | {"name": module}, "workdir": workdir}
+    if current != stored:
+        with _same_time_stamp(posterior):
+            write_bytes(posterior, save(load_file(posterior), metadata={"lipbnn": json.dumps(current)}))
+
+
+def _update(path: Path, **changes: Any) -> None:
+    stored = read_json(path)
+    if stored | changes != stored:
+        with _same_time_stamp(path):
+            write_json(path, stored | changes)
+
+
+@contextmanager
+def _same_time_stamp(path: Path) -> Iterator[None]:
+    """Or Snakemake would make again all that follows from the file."""
+    before = path.stat()
+    yield
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))

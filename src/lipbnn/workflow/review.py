@@ -1,0 +1,154 @@
+"""Which stored results are not what the plan asks for, going by what each says that it was made from.
+
+Snakemake's own records cannot decide this. They belong to one working directory, know nothing of a file's content, and
+would throw every run away for any change to the code.
+"""
+
+import json
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
+from safetensors import SafetensorError, safe_open
+
+from lipbnn import layout
+from lipbnn.files import FORMAT_VERSION, check_format
+from lipbnn.origin import read_fingerprint
+from lipbnn.results.provenance import Note, counted
+from lipbnn.settings.run import RunSettings
+from lipbnn.study.plan import Plan
+from lipbnn.workflow import triggers
+from lipbnn.workflow.corrections import corrections_for
+
+Recorded = Callable[[Path], dict[str, str]]
+"""The fingerprint that Snakemake has recorded for a file. The first release kept it nowhere else."""
+
+
+class Header(NamedTuple):
+    description: dict[str, Any]
+    tensors: list[str]
+
+
+@dataclass
+class Review:
+    damaged: list[Path] = field(default_factory=list)
+    runs: dict[str, str] = field(default_factory=dict)
+    """Those that must be trained again, each with the reason."""
+    evaluations: list[Path] = field(default_factory=list)
+    """Those that must be made again, of runs that are kept."""
+    kept: dict[str, dict[str, str]] = field(default_factory=dict)
+    """The other stored runs, each with what it was made from."""
+    earlier: list[str] = field(default_factory=list)
+    """The kept runs that other code trained."""
+    doubts: Counter[str] = field(default_factory=Counter)
+    """How many kept runs may have each corrected fault."""
+
+    @property
+    def notes(self) -> list[Note]:
+        retrain = "To train them again, add --retrain to the command."
+        texts = {
+            f"Earlier code {fault}. The stored files do not show whether that happened here, so these runs were kept. "
+            f"If it applies to your module, their numbers are wrong. {retrain}": count
+            for fault, count in self.doubts.items()
+        }
+        if self.earlier:
+            text = (
+                "These runs were trained by earlier code: lipbnn's training code has been upgraded or edited since. "
+                f"They were kept, so their numbers do not show that change. {retrain}"
+            )
+            texts = {text: len(self.earlier), **texts}
+        return [Note(text=text, about=counted(count, "run")) for text, count in texts.items()]
+
+
+def review(plan: Plan, results: Path, recorded: Recorded = lambda _: {}) -> Review:
+    """Look at every stored file of the plan. One that is missing is Snakemake's business."""
+    found = Review()
+    data = {digest: _header(layout.data_file(results, source), found) for digest, source in plan.sources.items()}
+    weights = {}
+    for name, run in plan.runs.items():
+        folder = layout.run_folder(results, name)
+        header = _header(folder / layout.POSTERIOR, found)
+        record, history = (_json(folder / file, found) for file in (layout.SETTINGS, layout.HISTORY))
+        if header is None or record is None or history is None:
+            continue
+        planned = read_fingerprint(triggers.training(run))
+        made_from = record.get("made_from") or _of_first_release(run, planned, recorded(folder / layout.POSTERIOR))
+        if run.source.path and (prepared := data[run.source.digest]):
+            # A run's name has the hash of a user's files, but a later release may read other images from them.
+            planned["data"] = prepared.description.get("sha256", "")
+            made_from = {"data": planned["data"], **made_from}
+        if reason := _reason_to_train(run, record, header, planned, made_from):
+            found.runs[name] = reason
+            continue
+        found.kept[name], weights[name] = made_from, header.description.get("sha256", "")
+        doubts = [c.fault for c in corrections_for(run) if c.shows is None and not _is_free_of(c.name, made_from)]
+        found.doubts.update(doubts)
+        if doubts or made_from.get("code") != planned["code"]:
+            found.earlier.append(name)
+
+    for (name, evaluation), job in plan.evaluations.items():
+        path = layout.evaluation_file(results, name, evaluation)
+        if name in found.kept and (record := _json(path, found)) is not None:
+            planned = read_fingerprint(triggers.evaluation(plan.runs[name], job))
+            if record.get("made_from") != planned | {"weights": weights[name]}:
+                found.evaluations.append(path)
+    return found
+
+
+def read_header(path: Path) -> Header:
+    """It says how long the file must be, so this fails for one that is cut off."""
+    with safe_open(path, framework="numpy") as file:
+        return Header(json.loads((file.metadata() or {}).get("lipbnn", "{}")), file.keys())
+
+
+def _reason_to_train(
+    run: RunSettings, record: dict[str, Any], header: Header, planned: dict[str, str], made_from: dict[str, str]
+) -> str | None:
+    if made_from.get("plugins") != planned.get("plugins"):
+        return "The code of a plug-in has changed."
+    if "data" in planned and made_from["data"] != planned["data"]:
+        return "This release reads other images from the data files than earlier code did."
+    with suppress(ValidationError, KeyError):  # The job that needs these settings says what is wrong with them.
+        if RunSettings(**record["run"]).model_copy(update={"source": run.source}).model_dump() != run.model_dump():
+            return "The default of a setting has changed."
+    for correction in corrections_for(run):
+        if not _is_free_of(correction.name, made_from) and correction.shows and correction.shows(header.tensors):
+            return f"Earlier code {correction.fault}, which this release corrects."
+    return None
+
+
+def _is_free_of(correction: str, made_from: dict[str, str]) -> bool:
+    return correction in made_from.get("corrections", "").split(",")
+
+
+def _of_first_release(run: RunSettings, planned: dict[str, str], recorded: dict[str, str]) -> dict[str, str]:
+    """Without Snakemake's record, the plug-ins count as unchanged, as they did then."""
+    made_from = {"code": recorded.get("code", "unknown")}
+    if "plugins" in planned:
+        unchanged = recorded.get("plugins") in (None, triggers.plugins_in_first_release(run))
+        made_from["plugins"] = planned["plugins"] if unchanged else recorded["plugins"]
+    return made_from
+
+
+def _header(path: Path, found: Review) -> Header | None:
+    try:
+        return read_header(path) if path.is_file() else None
+    except (SafetensorError, ValueError):
+        found.damaged.append(path)
+        return None
+
+
+def _json(path: Path, found: Review) -> dict[str, Any] | None:
+    """A file that cannot be opened, or that a later release wrote, is an error: it may well be whole."""
+    if not path.is_file():
+        return None
+    with suppress(ValueError):
+        if isinstance(content := json.loads(path.read_bytes()), dict):
+            check_format(path, content.get("format", FORMAT_VERSION))
+            return content
+    found.damaged.append(path)
+    return None

@@ -34,7 +34,7 @@ def run(study, *options):
 
 
 def trainings(output):
-    return sorted(line.split("/")[2].rpartition("_")[0] for line in output.splitlines() if "train.log" in line)
+    return sorted(line.split("/")[3].rpartition("_")[0] for line in output.splitlines() if "train.log" in line)
 
 
 def test_an_upgrade_keeps_runs_and_checkpoints_and_says_so(work):

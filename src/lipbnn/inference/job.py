@@ -80,7 +80,7 @@ def _train(
 
 
 def _resume(trainer: Trainer, checkpoint: Path, owner: dict[str, Any]) -> dict[str, Any]:
-    """The progress that the checkpoint holds, if it can be used. A run that earlier code began counts as that code's."""
+    """The progress that the checkpoint holds, if it is of use. A run that earlier code began counts as that code's."""
     if not checkpoint.exists():
         return {}
     try:

@@ -97,3 +97,16 @@ def test_a_users_attack_is_held_to_the_threat_model(random_posterior, blobs, tmp
     )
     with pytest.raises(LipbnnError, match=message):
         attack(random_posterior(), *blobs(), 0.1, method=f"{tmp_path}/own.py:mine")
+
+
+def test_a_users_attack_cannot_change_what_it_is_given(random_posterior, blobs, tmp_path):
+    (tmp_path / "own.py").write_text(
+        "def mine(sampler, images, labels, epsilon, settings, generator):\n"
+        "    labels.zero_()\n"
+        "    return images.mul_(settings.options.pop('factor')).double()\n"
+    )
+    images, labels = blobs()
+    (settings,) = AttackSettings(method=f"{tmp_path}/own.py:mine", options={"factor": 0.95}).resolve()
+    for _ in range(2):
+        found = run_attack(random_posterior(), images, labels, 0.1, settings, torch.Generator())
+    torch.testing.assert_close((images, labels, found), (*blobs(), 0.95 * blobs()[0]))

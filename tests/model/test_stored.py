@@ -4,6 +4,7 @@ import torch
 import lipbnn
 from lipbnn.layout import POSTERIOR
 from lipbnn.model.stored import save
+from lipbnn.model.tensors import write_tensors
 from lipbnn.settings.model import ModelSettings
 
 PLUGIN = """
@@ -75,3 +76,24 @@ def test_vgg16_has_thirteen_convolutions_and_takes_small_images(random_posterior
     assert [len(mean) for mean, _ in posterior.matrices()] == [64] * 2 + [128] * 2 + [256] * 3 + [512] * 6 + [3]
     assert posterior.matrices()[1][0].shape == (64, 64 * 9)
     assert posterior.mean_logits(blobs(2, (3, 8, 8))[0]).shape == (2, 3)
+
+
+def test_a_predictor_takes_any_floats_but_no_bytes(stored, blobs):
+    predictor, (images, _) = lipbnn.load(stored[1]).predictor(3), blobs()
+    assert torch.equal(predictor(images.double()), predictor(images))
+    with pytest.raises(lipbnn.LipbnnError, match="by 255"):
+        predictor((255 * images).byte())
+
+
+@pytest.mark.parametrize(
+    ("description", "words"),
+    [
+        ({"shape": [1, 2, 2]}, "lacks model, classes"),
+        ({"model": {"depth": 3}, "shape": [1, 2, 2], "classes": "ab"}, "depth"),
+        ({"model": {"widths": []}, "shape": [1, 2, 2], "classes": "ab"}, r"lacks std.1.weight \[2, 4\]"),
+    ],
+)
+def test_a_file_from_elsewhere_is_told_what_it_lacks(tmp_path, description, words):
+    write_tensors(tmp_path / POSTERIOR, {"mean.1.weight": torch.ones(2, 4), "mean.1.bias": torch.ones(2)}, description)
+    with pytest.raises(lipbnn.LipbnnError, match=words):
+        lipbnn.load(tmp_path)

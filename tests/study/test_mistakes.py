@@ -52,6 +52,8 @@ IN_AN_EXPERIMENT = [
     ("model: lenet, penalty: {layers: 6}", "penalty.layers", "lenet has 5 layers"),
     ("model: vgg16, penalty: {layers: 15}", "penalty.layers", "vgg16 has 14 layers"),
     ("timing: {penalties: {options: {squared: 3}}}", "timing.penalties.options.squared", "true or false"),
+    ("model: mlp-1200, certificate: true", "certificate", "samples to 4 or less"),
+    ("model: {input_mean: [0, 0, 0], input_std: 1}", "model.input_mean", "one per channel"),
     ("model: lenet, certificate: true", "certificate", "fully connected"),
     ("model: vgg16, lipschitz: {bracket: true}", "lipschitz.bracket", "fully connected"),
     ("data: {train_size: 4001}", "data.train_size", "at most 4000"),

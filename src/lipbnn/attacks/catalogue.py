@@ -27,10 +27,12 @@ def run_attack(
     """Adversarial images within ε of `images`, and within [0, 1] if `settings.clip`."""
     if epsilon == 0:
         return images
-    found = find(settings.method, ATTACKS)(sampler, images.clone(), labels, epsilon, settings, generator)
+    # A user's attack may change what it is given, and the same images, labels and options serve the next one.
+    attack = find(settings.method, ATTACKS)
+    found = attack(sampler, images.clone(), labels.clone(), epsilon, settings.model_copy(deep=True), generator)
     if not isinstance(found, Tensor) or found.shape != images.shape:
         raise LipbnnError(f"The attack {settings.method} should return a tensor of shape {tuple(images.shape)}.")
-    found = found.detach()
+    found = found.detach().to(images)
     if not found.isfinite().all():
         raise LipbnnError(f"The attack {settings.method} returned values that are not finite.")
     allowed = project(found, images, epsilon, settings.clip)

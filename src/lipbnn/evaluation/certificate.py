@@ -7,21 +7,25 @@ from lipbnn.attacks.catalogue import run_attack
 from lipbnn.errors import LipbnnError
 from lipbnn.evaluation.record import Record, Subject
 from lipbnn.lipschitz.averages import mean_logits
-from lipbnn.lipschitz.layers import require_boundable
+from lipbnn.lipschitz.layers import matrix_shapes, require_boundable
+from lipbnn.model.network import Network
 from lipbnn.model.posterior import Ensemble, FixedPredictor
 from lipbnn.settings.attack import Attack, AttackSettings, PredictionSettings
+from lipbnn.settings.bounds import too_large_to_certify
 from lipbnn.settings.evaluation import CertificateEvaluation
-from lipbnn.verification.crown import multiplications
 from lipbnn.verification.radius import attacked_radii, certified_radii, label_lead
 
-MOST_MULTIPLICATIONS = 1e10
-"""Per image and radius, over all samples."""
+
+def check(network: Network, model: str, evaluation: CertificateEvaluation, samples: int | None = None) -> None:
+    require_boundable(network, model, "certificate")
+    if refusal := too_large_to_certify(model, matrix_shapes(network), samples or evaluation.certificate.samples):
+        raise LipbnnError(refusal)
 
 
 def evaluate(subject: Subject, evaluation: CertificateEvaluation) -> Record:
     settings = evaluation.certificate
     samples = subject.posterior.count(settings.samples)
-    _check(subject, samples)
+    check(subject.posterior.network, subject.run.model.name, evaluation, samples)
     images, labels = subject.x_test[: settings.images], subject.y_test[: settings.images]
     ensemble = subject.posterior.draw(samples, subject.generator("fixed samples"))
     logits = mean_logits(ensemble, images)
@@ -63,17 +67,3 @@ def _attack(
     found = run_attack(FixedPredictor(ensemble), images, labels, epsilon, attack, generator)
     distances = (found - images).abs().flatten(1).amax(1).double().clamp(max=epsilon)
     return torch.where(label_lead(mean_logits(ensemble, found), labels) <= 0, distances, torch.inf)
-
-
-def _check(subject: Subject, samples: int) -> None:
-    network, name = subject.posterior.network, subject.run.model.name
-    require_boundable(network, name, "certificate")
-    cost = multiplications(network)
-    if samples * cost > MOST_MULTIPLICATIONS:
-        affordable = int(MOST_MULTIPLICATIONS // cost)
-        remedy = f"Set certificate.samples to {affordable} or less" if affordable else "Use narrower layers"
-        raise LipbnnError(
-            f"The model {name} is too large to certify with {samples} samples: that takes {samples * cost:.1e} "
-            f"multiplications per image and radius, and the limit is {MOST_MULTIPLICATIONS:.0e}. "
-            f"{remedy}, or set `certificate: false`."
-        )

@@ -10,9 +10,10 @@ from lipbnn.evaluation.record import Record, Subject
 from lipbnn.lipschitz.ascent import lower_bound
 from lipbnn.lipschitz.averages import Draw, mean_logits, running_mean_logits, stream
 from lipbnn.lipschitz.eclipse import upper_bound
-from lipbnn.lipschitz.layers import is_boundable, require_boundable
+from lipbnn.lipschitz.layers import is_boundable, require_boundable, shares_weights
 from lipbnn.lipschitz.pairs import pairwise_lipschitz
 from lipbnn.lipschitz.products import fixed_product_bound, frobenius_bound, product_bound
+from lipbnn.model.network import Network
 from lipbnn.model.posterior import Ensemble
 from lipbnn.model.priors import make_prior
 from lipbnn.settings.bounds import LipschitzSettings
@@ -22,10 +23,14 @@ RESOLUTION = 1e-3
 """Between closer images, a quotient would measure the rounding of float32 logits. A grey level is 0.0039."""
 
 
+def check(network: Network, model: str, evaluation: LipschitzEvaluation) -> None:
+    if evaluation.lipschitz.bracket:
+        require_boundable(network, model, "lipschitz.bracket")
+
+
 def evaluate(subject: Subject, evaluation: LipschitzEvaluation) -> Record:
     settings, network = evaluation.lipschitz, subject.posterior.network
-    if settings.bracket:
-        require_boundable(network, subject.run.model.name, "lipschitz.bracket")
+    check(network, subject.run.model.name, evaluation)
     record = Record()
     _add_pairs(record, subject, settings)
     if is_boundable(network):
@@ -58,6 +63,7 @@ def _add_products(record: Record, subject: Subject, settings: LipschitzSettings)
     posterior, network = subject.posterior, subject.posterior.network
 
     def add(prefix: str, draw: Draw, samples: int, independent: bool, second_moments: Tensor | None) -> None:
+        independent = independent and not shares_weights(network)
         bound = product_bound(network, draw, samples, independent)
         _add_finite(record, f"{prefix}product_bound", bound, samples=samples)
         if independent and second_moments is not None:

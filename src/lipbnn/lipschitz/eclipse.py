@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from lipbnn.lipschitz.layers import Layer, largest_slope, pixel_layers
+from lipbnn.lipschitz.layers import Layer, largest_slope, matrix_shapes, pixel_layers
 from lipbnn.model.posterior import Ensemble
 
 JOINT_WIDTH = 2048
@@ -17,7 +17,7 @@ def upper_bound(ensemble: Ensemble) -> float:
 
     Only the second sees that independent noise in the weights cancels in the mean.
     """
-    widest = max(len(matrix) for matrix in ensemble.network.matrices(ensemble.weights[0]))
+    widest = max(outputs for outputs, _ in matrix_shapes(ensemble.network))
     return min(_in_groups(ensemble, size) for size in {1, max(1, JOINT_WIDTH // widest)})
 
 

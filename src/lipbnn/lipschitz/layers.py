@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from lipbnn.errors import LipbnnError
+from lipbnn.model.anatomy import evaluated_layers
+from lipbnn.model.dense import DenseLayer
 from lipbnn.model.network import Network
 
 
@@ -19,18 +21,29 @@ class Layer(NamedTuple):
 
 def is_boundable(network: Network) -> bool:
     """Whether the network is fully connected, ends in a linear layer, and has only activations that are known here."""
-    if not network.is_dense:
+    if not network.is_chain:
         return False
-    *hidden, last = network.dense_layers(torch.empty(network.size, device="meta"))
+    *hidden, last = _outline(network)
     return last.activation is None and all(_is_known(layer.activation) for layer in hidden)
+
+
+def matrix_shapes(network: Network) -> list[tuple[int, int]]:
+    """Each layer's outputs and inputs."""
+    return [(layer.weight.shape[0], layer.weight.shape[1]) for layer in _outline(network)]
+
+
+def shares_weights(network: Network) -> bool:
+    """Whether a matrix serves in two layers, which are then not independent under any posterior."""
+    layers = [layer for layer in evaluated_layers(network.body) if isinstance(layer, nn.Linear)]
+    return len({id(layer.weight) for layer in layers}) < len(layers)
 
 
 def require_boundable(network: Network, model: str, setting: str) -> None:
     if not is_boundable(network):
         raise LipbnnError(
-            f"`{setting}` needs a fully connected network, and the model {model} is not one: a Sequential of Flatten "
-            f"and Linear layers with ReLU, LeakyReLU, ELU, Tanh or Sigmoid between them, none steeper than 1. "
-            f"Set `{setting}: false` for this model."
+            f"`{setting}` needs a fully connected network, and the model {model} is not one: a Sequential of Flatten, "
+            f"Dropout and Linear layers without hooks or parametrizations, with ReLU, LeakyReLU, ELU, Tanh or Sigmoid "
+            f"between them, none steeper than 1. Set `{setting}: false` for this model."
         )
 
 
@@ -56,6 +69,10 @@ def activate(activation: nn.Module | None, inputs: Tensor) -> Tensor:
 def largest_slope(activation: nn.Module | None) -> float:
     """k, such that all of the activation's difference quotients lie in [0, k]."""
     return 0.25 if isinstance(activation, nn.Sigmoid) else 1.0
+
+
+def _outline(network: Network) -> list[DenseLayer]:
+    return network.dense_layers(torch.empty(network.size, device="meta"))
 
 
 def _is_known(activation: nn.Module | None) -> bool:

@@ -1,5 +1,6 @@
 """From a model's settings to its network."""
 
+from collections.abc import Collection
 from pathlib import Path
 
 import torch
@@ -14,7 +15,14 @@ from lipbnn.settings.architectures import Shape
 from lipbnn.settings.model import MODELS, ModelSettings
 
 
-def build_network(settings: ModelSettings, shape: Shape, classes: int, seed: int = 0, folder: Path = Path()) -> Network:
+def build_network(
+    settings: ModelSettings,
+    shape: Shape,
+    classes: int,
+    seed: int = 0,
+    folder: Path = Path(),
+    frozen: Collection[str] | None = None,
+) -> Network:
     """A plug-in's path is relative to `folder`."""
     plugin = None if settings.name in MODELS else load_plugin(settings.name, folder)
     with seeded_globally(seed, "architecture"):
@@ -24,7 +32,7 @@ def build_network(settings: ModelSettings, shape: Shape, classes: int, seed: int
             body = plugin(shape, classes, **settings.options)
         if not isinstance(body, nn.Module):
             raise LipbnnError(f"The model {settings.name} should return a torch.nn.Module, not {type(body).__name__}.")
-        network = Network(body, shape, classes)
+        network = Network(body, shape, classes, frozen)
     if settings.input_mean:
         given = (torch.tensor(values).expand(shape[0]) for values in (settings.input_mean, settings.input_std))
         network.set_normalization(*given)

@@ -1,36 +1,20 @@
 """An architecture without weights: a function of images and of one flat vector of parameters per sample."""
 
-from collections.abc import Sequence
-from typing import Any, NamedTuple, cast
+from collections.abc import Collection, Sequence
+from typing import Any, Self, cast
 
 import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from lipbnn.errors import LipbnnError
-from lipbnn.model.architectures import ACTIVATIONS
+from lipbnn.model.anatomy import Head, evaluated_layers, is_plain, learned_slots, only_flattens, probe, split_head
 from lipbnn.model.dense import DenseLayer, apply_local, apply_many, apply_one, squared
 from lipbnn.model.seeding import normal_like
 from lipbnn.settings.architectures import Shape
 
-LINEAR_MAPS = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)
-ELEMENTWISE = (*ACTIVATIONS.values(), nn.GELU, nn.SiLU, nn.Softplus)
-
-Head = list[tuple[nn.Linear, nn.Module | None]]
-
-
-class Slot(NamedTuple):
-    """One parameter tensor's place in the flat vector."""
-
-    name: str
-    shape: torch.Size
-    fan_in: int | None
-    """Inputs per output of its layer, if that is linear or convolutional."""
-    is_matrix: bool
-
 
 class Network(nn.Module):
-    """Wraps any module, whose own parameters then serve only as a template.
+    """Wraps any module, whose own parameters then serve only as a template, unless they are frozen.
 
     The fully connected layers at the end of a `Sequential` (the head) take all samples at once.
     Whatever comes before them (the trunk) runs once per sample, or just once if it has no parameters.
@@ -39,29 +23,57 @@ class Network(nn.Module):
     input_mean: Tensor
     input_std: Tensor
 
-    def __init__(self, body: nn.Module, shape: Shape, classes: int) -> None:
+    def __init__(self, body: nn.Module, shape: Shape, classes: int, frozen: Collection[str] | None = None) -> None:
+        """`frozen` names the parameters that keep their values. By default, those that require no gradient."""
         super().__init__()
         self.body, self.shape, self.classes = body, shape, classes
         self.register_buffer("input_mean", torch.zeros(shape[0], 1, 1))
         self.register_buffer("input_std", torch.ones(shape[0], 1, 1))
         self.normalizes = False
+        self.frozen: tuple[str, ...] = ()
         self.eval()
-        self.activations, flat_inputs = _probe(body, shape, classes)
-        body.requires_grad_(False)
-        self.slots = _slots(body)
+        self.activations, flat_layers, self.takes_one_image = probe(body, shape, classes)
+        self.frozen = tuple(
+            name for name, p in body.named_parameters() if (not p.requires_grad if frozen is None else name in frozen)
+        )
+        self.slots = learned_slots(body, self.frozen)
         self._sizes = [slot.shape.numel() for slot in self.slots]
         self.size = sum(self._sizes)
 
-        position = {id(parameter): index for index, parameter in enumerate(body.parameters())}
-        trunk, head = _split(body, flat_inputs)
+        position = {id(body.get_parameter(slot.name)): index for index, slot in enumerate(self.slots)}
+
+        def places(head: Head) -> list[tuple[Any, int | None, nn.Module | None]]:
+            return [(position.get(id(layer.weight)), position.get(id(layer.bias)), after) for layer, after in head]
+
+        trunk, head = body, Head()
+        if is_sequence := is_plain(body, nn.Sequential):
+            layers = cast(nn.Sequential, body)
+            learned = [layer for layer in flat_layers if all(id(p) in position for p in layer.parameters())]
+            end, head = split_head(list(layers), learned)
+            trunk = layers[:end]
         self._trunk = (trunk,)  # In a tuple, so that torch does not register its layers a second time.
         # A user's own layer may call `view`, which needs the usual layout.
         self._stock_trunk = all(type(layer).__module__.startswith("torch.nn.") for layer in trunk.modules())
-        self._trunk_slots = {name: position[id(parameter)] for name, parameter in trunk.named_parameters()}
-        self._head = [(position[id(layer.weight)], position.get(id(layer.bias)), after) for layer, after in head]
-        self.is_dense = type(trunk) is nn.Sequential and all(type(layer) is nn.Flatten for layer in trunk)
+        self._trunk_slots = {name: position[id(p)] for name, p in trunk.named_parameters() if id(p) in position}
+        self._head = places(head)
+        self.is_dense = is_sequence and only_flattens(cast(nn.Sequential, trunk))
         features = head[0][0].in_features if head and not self.is_dense else classes
         self.head_activations = features + sum(2 * layer.out_features for layer, _ in head)
+
+        evaluated = list(evaluated_layers(body))
+        end, chain = split_head(evaluated, flat_layers)
+        self.is_chain = only_flattens(evaluated[:end])
+        """Fully connected at evaluation. Unlike a dense network, it may have dropout and frozen layers."""
+        self._chain = [(layer, *place) for (layer, _), place in zip(chain, places(chain), strict=True)]
+
+    def train(self, mode: bool = True) -> Self:
+        """A batch norm whose parameters are frozen keeps its statistics too."""
+        super().train(mode)
+        for owner in {name.rpartition(".")[0] for name in self.frozen}:
+            layer = self.body.get_submodule(owner)
+            if getattr(layer, "track_running_stats", False) and not any(p.requires_grad for p in layer.parameters()):
+                layer.eval()
+        return self
 
     def forward(self, images: Tensor, weights: Tensor) -> Tensor:
         """Logits [S, N, K] under weights [S, P], or [N, K] under weights [P]."""
@@ -69,8 +81,12 @@ class Network(nn.Module):
             return self.forward(images, weights[0]).unsqueeze(0)
         parts = self.unflatten(weights)
         if weights.dim() == 1:
-            return apply_one(self._dense(parts), self._features(self._normalize(images), parts))
+            return self.under(parts, images)
         return apply_many(self._dense(parts), self._sampled_features(images, parts, len(weights)))
+
+    def under(self, parts: Sequence[Tensor], images: Tensor) -> Tensor:
+        """Logits [N, K] under one tensor for each slot."""
+        return apply_one(self._dense(parts), self._features(self._normalize(images), parts))
 
     def local(
         self, images: Tensor, means: Sequence[Tensor], stds: Sequence[Tensor], samples: int, generator: torch.Generator
@@ -122,8 +138,15 @@ class Network(nn.Module):
         return [part for part, slot in zip(self.unflatten(flat), self.slots, strict=True) if slot.is_matrix]
 
     def dense_layers(self, flat: Tensor) -> list[DenseLayer]:
-        """The head: all layers, if `is_dense`. They act on the flattened, normalised image."""
-        return self._dense(self.unflatten(flat))
+        """All layers, if `is_chain`, under weights [..., P]. They act on the flattened, normalised image."""
+        parts = self.unflatten(flat)
+
+        def value(place: int | None, own: Tensor | None) -> Any:
+            if place is not None:
+                return parts[place]
+            return None if own is None else own.detach().to(flat).expand(*flat.shape[:-1], *own.shape)
+
+        return [DenseLayer(value(w, own.weight), value(b, own.bias), after) for own, w, b, after in self._chain]
 
     def set_normalization(self, mean: Tensor, std: Tensor) -> None:
         self.input_mean.copy_(mean.view_as(self.input_mean))
@@ -144,7 +167,12 @@ class Network(nn.Module):
             weights = {
                 name: w.to(memory_format=torch.channels_last) if w.dim() == 4 else w for name, w in weights.items()
             }
-        return functional_call(self._trunk[0], weights, (inputs,))
+        (trunk,) = self._trunk
+        if self.frozen and inputs.dtype == torch.float64:  # As the bracket computes.
+            weights = {name: p.double() for name, p in trunk.named_parameters()} | weights
+        if len(inputs) == 1 and not self.takes_one_image:
+            return functional_call(trunk, weights, (torch.cat([inputs, inputs]),))[:1]
+        return functional_call(trunk, weights, (inputs.clone(),))  # The module may change its input in place.
 
     def _sampled_features(self, images: Tensor, parts: Sequence[Tensor], samples: int) -> Tensor:
         inputs = self._normalize(images)
@@ -155,52 +183,3 @@ class Network(nn.Module):
             for index, part in enumerate(parts)
         ]
         return torch.stack([self._features(inputs, sample) for sample in zip(*columns, strict=True)])
-
-
-def _slots(body: nn.Module) -> list[Slot]:
-    slots = []
-    for name, parameter in body.named_parameters():
-        layer = body.get_submodule(name.rpartition(".")[0])
-        fan_in = layer.weight[0].numel() if isinstance(layer, LINEAR_MAPS) else None
-        slots.append(Slot(name, parameter.shape, fan_in, fan_in is not None and parameter.dim() > 1))
-    if not slots:
-        raise LipbnnError("The model has no parameters to learn.")
-    return slots
-
-
-def _split(body: nn.Module, flat_inputs: set[nn.Module]) -> tuple[nn.Module, Head]:
-    """The trunk, and the head's linear layers, each with the activation that follows it."""
-    if type(body) is not nn.Sequential:
-        return body, []
-    end = len(body)
-    head: Head = []
-    while end:
-        after = body[end - 1] if end > 1 and type(body[end - 1]) in ELEMENTWISE else None
-        start = end - 1 if after is None else end - 2
-        if type(body[start]) is not nn.Linear or body[start] not in flat_inputs:
-            break
-        head.insert(0, (cast(nn.Linear, body[start]), after))
-        end = start
-    return body[:end], head
-
-
-def _probe(body: nn.Module, shape: Shape, classes: int) -> tuple[int, set[nn.Module]]:
-    """Run two blank images: the activations per image and sample, and the layers whose input is a vector."""
-    sizes: list[int] = []
-    flat_inputs: set[nn.Module] = set()
-
-    def note(layer: nn.Module, inputs: tuple[Any, ...], output: Any) -> None:
-        if isinstance(layer, nn.Linear) and inputs[0].dim() == 2:
-            flat_inputs.add(layer)
-        if isinstance(output, Tensor) and not isinstance(layer, nn.Flatten):
-            sizes.append(output.numel() // 2)
-
-    hooks = [layer.register_forward_hook(note) for layer in body.modules()]
-    with torch.no_grad():
-        logits = body(torch.zeros(2, *shape))
-    for hook in hooks:
-        hook.remove()
-    found = tuple(logits.shape) if isinstance(logits, Tensor) else type(logits).__name__
-    if found != (2, classes):
-        raise LipbnnError(f"The model should map 2 images of shape {shape} to logits (2, {classes}), not to {found}.")
-    return sum(sizes), flat_inputs

@@ -1,5 +1,6 @@
 """A trained posterior on disk, and the deterministic module that other libraries get from it."""
 
+import logging
 import os
 from collections.abc import Sequence
 from copy import deepcopy
@@ -8,11 +9,13 @@ from pathlib import Path
 from typing import Self
 
 import torch
+from pydantic import ValidationError
 from torch import Tensor, nn
 
 from lipbnn.errors import LipbnnError
 from lipbnn.layout import POSTERIOR
 from lipbnn.model.build import build_network
+from lipbnn.model.network import Network
 from lipbnn.model.posterior import Ensemble, MeanField
 from lipbnn.model.predictive import log_predictive
 from lipbnn.model.seeding import generator
@@ -39,7 +42,9 @@ class Predictor(nn.Module):
     def forward(self, images: Tensor) -> Tensor:
         if images.shape[1:] != self.network.shape:
             raise LipbnnError(f"The model takes a batch of images {self.network.shape}, not {tuple(images.shape)}.")
-        return log_predictive(self.network(images, self.weights), self.average)
+        if not images.is_floating_point():
+            raise LipbnnError(f"The model takes floats in [0, 1], not {images.dtype}. Divide 8-bit images by 255.")
+        return log_predictive(self.network(images.to(self.weights.dtype), self.weights), self.average)
 
     def train(self, mode: bool = True) -> Self:
         """Batch norm keeps its stored statistics, whatever mode an attack library asks for."""
@@ -60,7 +65,7 @@ class TrainedModel:
         if average not in ("probabilities", "logits"):
             raise LipbnnError(f"average is '{average}', but should be 'probabilities' or 'logits'.")
         weights = self.posterior.draw(samples, generator(seed, "predictor")).weights
-        return Predictor(Ensemble(deepcopy(self.posterior.network), weights), average)
+        return Predictor(Ensemble(deepcopy(self.posterior.network).requires_grad_(False), weights), average)
 
 
 def load(run_folder: str | os.PathLike[str]) -> TrainedModel:
@@ -72,17 +77,30 @@ def load(run_folder: str | os.PathLike[str]) -> TrainedModel:
     tensors, description = read_tensors(path)
     if (kind := description.get("kind", KIND)) != KIND:
         raise LipbnnError(f"{path} holds a posterior of the kind '{kind}', and this release reads only '{KIND}'.")
-    settings = ModelSettings(**description["model"])
+    if missing := [key for key in ("model", "shape", "classes") if key not in description]:
+        raise LipbnnError(f"The description in {path} lacks {', '.join(missing)}. See docs/formats.md.")
+    try:
+        settings = ModelSettings.model_validate(description["model"])
+    except ValidationError as error:
+        problems = "; ".join(f"{'.'.join(map(str, e['loc']))}: {e['msg']}" for e in error.errors())
+        raise LipbnnError(f"{path} describes a model that this release does not know ({problems}).") from error
     classes = tuple(description["classes"])
-    workdir = path.parent.resolve() / description["workdir"]
-    network = build_network(settings, tuple(description["shape"]), len(classes), folder=workdir)
+    workdir = path.parent.resolve() / description.get("workdir", ".")
+    # The file says what is frozen, not the module: the first release learned every parameter.
+    frozen = [name.removeprefix("frozen.") for name in tensors if name.startswith("frozen.")]
+    network = build_network(settings, tuple(description["shape"]), len(classes), folder=workdir, frozen=frozen)
+    if not all(network.body.get_parameter(slot.name).requires_grad for slot in network.slots):
+        logging.getLogger(__name__).warning(
+            "The model %s has frozen parameters, but this run learned them. Train it again to keep their values.",
+            settings.name,
+        )
 
     expected = {f"{part}.{slot.name}": slot.shape for part in ("mean", "std") for slot in network.slots}
-    expected |= {f"buffer.{name}": buffer.shape for name, buffer in network.named_buffers()}
-    if expected != {name: tensor.shape for name, tensor in tensors.items()}:
-        raise LipbnnError(f"{path} does not fit the model {settings.name} as it is defined now. Train the run again.")
-    for name, buffer in network.named_buffers():
-        buffer.copy_(tensors[f"buffer.{name}"])
+    expected |= {name: tensor.shape for name, tensor in _constants(network).items()}
+    if problems := _misfits(expected, tensors):
+        raise LipbnnError(f"{path} does not fit the model {settings.name} as it is defined now: {problems}.")
+    for name, tensor in _constants(network).items():
+        tensor.copy_(tensors[name])
     network.normalizes |= settings.normalize
     mean, std = (torch.cat([tensors[f"{part}.{s.name}"].flatten() for s in network.slots]) for part in ("mean", "std"))
     return TrainedModel(MeanField(network, mean, std), classes)
@@ -90,10 +108,26 @@ def load(run_folder: str | os.PathLike[str]) -> TrainedModel:
 
 def save(run_folder: Path, posterior: MeanField, settings: ModelSettings, classes: Sequence[str]) -> None:
     network = posterior.network
-    tensors = {f"buffer.{name}": buffer for name, buffer in network.named_buffers()}
+    tensors = _constants(network)
     for part, flat in (("mean", posterior.mean), ("std", posterior.std)):
         tensors |= {f"{part}.{s.name}": t for s, t in zip(network.slots, network.unflatten(flat), strict=True)}
     # A plug-in's path is relative to the working directory, and must still be found from any other.
     workdir = os.path.relpath(Path.cwd(), run_folder.resolve()) if plugin_parts(settings.name) else "."
     description = {"model": settings.model_dump(), "shape": network.shape, "classes": classes, "workdir": workdir}
     write_tensors(run_folder / POSTERIOR, tensors, {"kind": KIND, **description})
+
+
+def _constants(network: Network) -> dict[str, Tensor]:
+    """What all draws share, by its name in the file."""
+    frozen = {f"frozen.{name}": network.body.get_parameter(name).detach() for name in network.frozen}
+    return frozen | {f"buffer.{name}": buffer for name, buffer in network.named_buffers()}
+
+
+def _misfits(expected: dict[str, torch.Size], tensors: dict[str, Tensor]) -> str:
+    problems = [f"it lacks {name} {list(shape)}" for name, shape in expected.items() if name not in tensors]
+    for name, tensor in tensors.items():
+        if name not in expected:
+            problems.append(f"the model has no place for {name}")
+        elif tensor.shape != expected[name]:
+            problems.append(f"{name} is {list(tensor.shape)}, not {list(expected[name])}")
+    return "; ".join(problems[:6]) + (f"; and {len(problems) - 6} more" if len(problems) > 6 else "")

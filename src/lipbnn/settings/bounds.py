@@ -1,8 +1,13 @@
 """Which Lipschitz constants and certificates are computed."""
 
+from collections.abc import Sequence
+
 from pydantic import field_validator
 
 from lipbnn.settings.base import Count, Many, NonNegative, Settings
+
+MOST_MULTIPLICATIONS = 1e10
+"""Of a certificate, per image and radius, over all samples."""
 
 
 class LipschitzSettings(Settings):
@@ -34,3 +39,17 @@ class CertificateSettings(Settings):
         if not radii:
             raise ValueError("should have at least one value")
         return tuple(sorted(set(radii)))
+
+
+def too_large_to_certify(model: str, shapes: Sequence[tuple[int, int]], samples: int) -> str | None:
+    """The refusal, if there is one, for layers with these outputs and inputs. CROWN takes each back to the pixels."""
+    cost = sum(2 * units * sum(o * i for o, i in shapes[:index]) for index, (units, _) in enumerate(shapes))
+    if samples * cost <= MOST_MULTIPLICATIONS:
+        return None
+    affordable = int(MOST_MULTIPLICATIONS // cost)
+    remedy = f"Set certificate.samples to {affordable} or less" if affordable else "Use narrower layers"
+    return (
+        f"The model {model} is too large to certify with {samples} samples: that takes {samples * cost:.1e} "
+        f"multiplications per image and radius, and the limit is {MOST_MULTIPLICATIONS:.0e}. "
+        f"{remedy}, or set `certificate: false`."
+    )

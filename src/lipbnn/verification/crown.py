@@ -10,19 +10,12 @@ import torch
 from torch import Tensor
 
 from lipbnn.lipschitz.layers import Layer, pixel_layers
-from lipbnn.model.network import Network
 from lipbnn.model.posterior import Ensemble
 from lipbnn.model.predictive import CUDA_BUDGET
 from lipbnn.verification.relaxation import Line, enclose
 
 CACHE_BUDGET = 2**19
 """How many numbers the largest tensors hold on a CPU: elementwise passes are much faster from its cache."""
-
-
-def multiplications(network: Network) -> int:
-    """About how many it takes to bound one image under one sample."""
-    sizes = [slot.shape for slot in network.slots if slot.is_matrix]
-    return sum(2 * size[0] * sum(earlier.numel() for earlier in sizes[:index]) for index, size in enumerate(sizes))
 
 
 @torch.no_grad()

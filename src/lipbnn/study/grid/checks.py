@@ -5,9 +5,10 @@ from pathlib import Path
 from typing import TypeVar
 
 from lipbnn.data.extent import Extent
-from lipbnn.settings.architectures import CONVOLUTIONS, smallest_side
+from lipbnn.settings.architectures import CONVOLUTIONS, layer_sizes, smallest_side
 from lipbnn.settings.attack import Attack
 from lipbnn.settings.base import Settings, suggest
+from lipbnn.settings.bounds import too_large_to_certify
 from lipbnn.settings.component import Component, plugin_parts
 from lipbnn.settings.data import DataSettings
 from lipbnn.settings.model import PriorSettings
@@ -66,6 +67,10 @@ def check_model(settings: ExperimentSettings, extent: Extent, dataset: str, wher
             raise where("certificate").error(problem)
         if settings.lipschitz and settings.lipschitz.bracket:
             raise where("lipschitz", "bracket").error(problem)
+    elif settings.certificate:  # The classes are not known yet, and two are the fewest.
+        shapes = [(layer.outputs, layer.inputs) for layer in layer_sizes(model.name, model.widths, extent.shape, 2)]
+        if refusal := too_large_to_certify(model.name, shapes, settings.certificate.samples):
+            raise where("certificate").error(refusal)
 
 
 def with_checked_options(part: C, where: Where, *keys: str | int) -> C:

@@ -1,0 +1,114 @@
+"""What a module is made of: its parameters, the fully connected layers at its end, and the shapes that pass through."""
+
+from collections.abc import Collection, Iterator, Sequence
+from typing import Any, NamedTuple, cast
+
+import torch
+from torch import Tensor, nn
+
+from lipbnn.errors import LipbnnError
+from lipbnn.model.architectures import ACTIVATIONS
+from lipbnn.settings.architectures import Shape
+
+LINEAR_MAPS = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)
+ELEMENTWISE = (*ACTIVATIONS.values(), nn.GELU, nn.SiLU, nn.Softplus)
+IDLE_AT_EVALUATION = (nn.Identity, nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.AlphaDropout)
+
+Head = list[tuple[nn.Linear, nn.Module | None]]
+"""Fully connected layers, each with the activation that follows it."""
+
+
+class Slot(NamedTuple):
+    """One parameter tensor's place in the flat vector."""
+
+    name: str
+    shape: torch.Size
+    fan_in: int | None
+    """Inputs per output of its layer, if that is linear or convolutional."""
+    is_matrix: bool
+    """Whether it is such a layer's weight itself, and not something from which the weight is computed."""
+
+
+class Probe(NamedTuple):
+    activations: int
+    """How many numbers the layers put out for one image."""
+    flat_layers: set[nn.Module]
+    """The linear layers whose input is one vector per image."""
+    takes_one_image: bool
+
+
+def learned_slots(body: nn.Module, frozen: Collection[str]) -> list[Slot]:
+    slots = []
+    for name, parameter in body.named_parameters():
+        if name not in frozen:
+            owner, _, role = name.rpartition(".")
+            layer = body.get_submodule(owner)
+            fan_in = layer.weight[0].numel() if isinstance(layer, LINEAR_MAPS) else None
+            slots.append(Slot(name, parameter.shape, fan_in, fan_in is not None and role == "weight"))
+    if not slots:
+        raise LipbnnError("The model has no parameters to learn. Leave `requires_grad` on for at least one.")
+    return slots
+
+
+def is_plain(layer: nn.Module, *kinds: type[nn.Module]) -> bool:
+    """Whether the layer does just what one of `kinds` does. A subclass or a hook may do anything."""
+    return type(layer) in kinds and not layer._forward_hooks and not layer._forward_pre_hooks
+
+
+def only_flattens(layers: Sequence[nn.Module] | nn.Sequential) -> bool:
+    return all(is_plain(layer, nn.Flatten) for layer in layers)
+
+
+def split_head(layers: Sequence[nn.Module], eligible: Collection[nn.Module]) -> tuple[int, Head]:
+    """The `eligible` linear layers at the end, and how many layers come before them."""
+    end = len(layers)
+    head: Head = []
+    while end:
+        after = layers[end - 1] if end > 1 and is_plain(layers[end - 1], *ELEMENTWISE) else None
+        start = end - 1 if after is None else end - 2
+        if not is_plain(layers[start], nn.Linear) or layers[start] not in eligible:
+            break
+        head.insert(0, (cast(nn.Linear, layers[start]), after))
+        end = start
+    return end, head
+
+
+def evaluated_layers(module: nn.Module) -> Iterator[nn.Module]:
+    """The layers that act at evaluation, in order, with nested `Sequential`s spelled out."""
+    if is_plain(module, nn.Sequential):
+        for layer in cast(nn.Sequential, module):
+            yield from evaluated_layers(layer)
+    elif not is_plain(module, *IDLE_AT_EVALUATION):
+        yield module
+
+
+@torch.no_grad()
+def probe(body: nn.Module, shape: Shape, classes: int) -> Probe:
+    """Run two blank images, then one."""
+    sizes: list[int] = []
+    flat_layers: set[nn.Module] = set()
+
+    def note(layer: nn.Module, inputs: tuple[Any, ...], output: Any) -> None:
+        if isinstance(layer, nn.Linear) and inputs and inputs[0].dim() == 2:
+            flat_layers.add(layer)
+        if isinstance(output, Tensor) and not isinstance(layer, nn.Flatten):
+            sizes.append(output.numel() // 2)
+
+    hooks = [layer.register_forward_hook(note) for layer in body.modules()]
+    logits = body(torch.zeros(2, *shape))
+    for hook in hooks:
+        hook.remove()
+    require_logits(logits, 2, shape, classes)
+    try:
+        takes_one_image = body(torch.zeros(1, *shape)).shape == (1, classes)
+    except (RuntimeError, IndexError, ValueError):
+        takes_one_image = False
+    return Probe(sum(sizes), flat_layers, takes_one_image)
+
+
+def require_logits(output: Any, images: int, shape: Shape, classes: int) -> None:
+    found = tuple(output.shape) if isinstance(output, Tensor) else type(output).__name__
+    if found != (images, classes):
+        raise LipbnnError(
+            f"The model should map {images} images of shape {shape} to logits ({images}, {classes}), not to {found}."
+        )

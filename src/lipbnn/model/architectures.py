@@ -30,9 +30,7 @@ def _convolution(block: Block, channels: int, activation: nn.Module) -> list[nn.
     layers: list[nn.Module] = [nn.Conv2d(channels, block.filters, block.kernel, padding=block.padding)]
     if block.batch_norm:
         layers.append(nn.BatchNorm2d(block.filters))
-    if block.pooling == "max":  # It commutes with a monotone activation, and leaves that a quarter of the work.
-        layers.append(nn.MaxPool2d(2, ceil_mode=block.rounds_up))
-    layers.append(activation)
-    if block.pooling == "average":
-        layers.append(nn.AvgPool2d(2, ceil_mode=block.rounds_up))
-    return layers
+    if not block.pooling:
+        return [*layers, activation]
+    pooling = (nn.MaxPool2d if block.pooling == "max" else nn.AvgPool2d)(2, ceil_mode=block.rounds_up)
+    return [*layers, pooling, activation] if block.pools_first else [*layers, activation, pooling]

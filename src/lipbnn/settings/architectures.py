@@ -17,6 +17,8 @@ class Block(NamedTuple):
     batch_norm: bool = False
     rounds_up: bool = False
     """Whether pooling keeps an odd last row and column."""
+    pools_first: bool = False
+    """Max pooling commutes with a monotone activation, and before it leaves it a quarter of the work."""
 
     def convolved(self, side: int) -> int:
         return side + 2 * self.padding - self.kernel + 1
@@ -36,7 +38,7 @@ class LayerSize(NamedTuple):
 
 
 CONVOLUTIONS: dict[str, tuple[Block, ...]] = {
-    "lenet": (Block(6, 5, 2, "max"), Block(16, 5, 0, "max")),
+    "lenet": (Block(6, 5, 2, "max", pools_first=True), Block(16, 5, 0, "max", pools_first=True)),
     "lenet-bn": (Block(6, 5, 2, "average", batch_norm=True), Block(16, 5, 0, "average", batch_norm=True)),
     "vgg16": tuple(
         Block(filters, 3, 1, "max" if place == depth else None, batch_norm=True, rounds_up=True)

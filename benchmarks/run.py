@@ -15,10 +15,14 @@ Target = tuple[str, str, Callable[[float, float], bool] | None, float]
 
 TARGETS: dict[str, list[Target]] = {
     "study": [
-        ("speed_up", "blaas: speed over a script on bayesian-torch", ge, 3),
+        ("speed_up", "blaas: speed over a script on bayesian-torch", ge, 4),
         ("peak_gigabytes", "blaas: largest job, GB", le, 1.5),
     ],
     "steps": [
+        ("sebr_over_plain_mlp-small", "mlp-small: a step with SEBR over one without", le, 1.6),
+        ("sebr_over_plain_lenet", "lenet: a step with SEBR over one without", le, 1.2),
+        ("adam_over_authors_15", "15 samples: Adam and weights over the authors' recipe", le, 1.7),
+        ("adam_over_products_1", "1-sample step with Adam over its matrix products", le, 2),
         ("step_over_products_15", "15-sample step over its matrix products", le, 1.5),
         ("literal_over_step_15", "literal Algorithm 1 over the 15-sample step", None, 15),
         ("step_over_products_1", "1-sample step over its matrix products", le, 2.5),

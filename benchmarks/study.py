@@ -17,7 +17,7 @@ CORES = 2
 STUDY = "blaas"
 
 
-def measure(seeds: int = 1) -> dict[str, float]:
+def measure(seeds: int = 5) -> dict[str, float]:
     chosen = json.dumps([10 * (index + 1) for index in range(seeds)])
     with tempfile.TemporaryDirectory() as scratch:
         workflow = ["-m", "lipbnn.cli", "run", STUDY, "evaluations", "--cores", str(CORES), "--directory", scratch]
@@ -39,6 +39,6 @@ def _wall_seconds(commands: list[list[str]]) -> float:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--seeds", type=int, default=1, help="how many of the study's five seeds to run")
+    parser.add_argument("--seeds", type=int, default=5, help="how many of the study's five seeds to run")
     for name, value in measure(parser.parse_args().seeds).items():
         print(f"{name:<24}{value:8.2f}")

@@ -8,7 +8,7 @@ from lipbnn.data.prepared import Dataset, write_dataset
 from lipbnn.evaluation.job import evaluate_run
 from lipbnn.files import read_json
 from lipbnn.inference import job
-from lipbnn.inference.vi.replay import replayed_step
+from lipbnn.inference.vi.graph import recorded_step
 from lipbnn.layout import POSTERIOR
 from lipbnn.model.device import prepare_device
 from lipbnn.model.posterior import MeanField
@@ -75,7 +75,7 @@ def test_the_penalty_and_its_gradient_in_the_stds_equal_the_cpus(new_trainer):
 def test_a_graph_does_what_the_steps_do_and_neither_waits_for_the_device(new_trainer, variant):
     plain, recorded = (new_trainer(SHAPE, device="cuda", **variant) for _ in range(2))
     batches = torch.arange(60, device="cuda").split(20)
-    for trainer, step in ((plain, plain.step), (recorded, replayed_step(recorded))):
+    for trainer, step in ((plain, plain.step), (recorded, recorded_step(recorded))):
         torch.cuda.set_sync_debug_mode("error")
         try:
             for epoch in (1, 2):

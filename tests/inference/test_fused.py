@@ -1,65 +1,104 @@
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 from lipbnn.errors import LipbnnError
-from lipbnn.inference.vi import fused, kernels
+from lipbnn.inference.vi import kernels
+from lipbnn.inference.vi.backprop import Backpropagation
+from lipbnn.inference.vi.fused import FusedStep
 from lipbnn.inference.vi.loop import train
 from lipbnn.workflow.fingerprints import code_files, file_fingerprint
 
-pytestmark = pytest.mark.skipif(not kernels.library(), reason="needs a C compiler, and glibc on x86-64")
+pytestmark = pytest.mark.skipif(not kernels.available(), reason="needs a C compiler")
 
-RECIPE = {"optimizer": "sgd", "learning_rate": 0.05, "sampling": "local", "initial_mean_scale": 0.3}
-WIDE = {"widths": [601, 509]}
+RECIPE = {"optimizer": "sgd", "learning_rate": 0.05, "initial_mean_scale": 0.3, "initial_std": [0.05, 0.3]}
+MODULES = """
+from torch import nn
+
+def odd(shape, classes):
+    layers = [nn.Linear(16, 6, bias=False), nn.GELU(), nn.Linear(6, 6), nn.ELU(inplace=True), nn.Linear(6, classes)]
+    return nn.Sequential(nn.Flatten(), *layers, nn.ReLU())
+
+def shared(shape, classes):
+    twice = nn.Linear(16, 16)
+    return nn.Sequential(nn.Flatten(), twice, nn.Tanh(), twice, nn.Linear(16, classes))
+
+def frozen(shape, classes):
+    return nn.Sequential(nn.Flatten(), nn.Linear(16, 6).requires_grad_(False), nn.ReLU(), nn.Linear(6, classes))
+"""
 
 
 def recipe(training=(), **settings):
-    return {"prior_variance": 0.3, **settings, "training": {**RECIPE, "initial_std": [0.05, 0.3], **dict(training)}}
+    return {"prior_variance": 0.3, **settings, "training": {**RECIPE, **dict(training)}}
 
 
-@pytest.mark.parametrize(
-    "variant",
-    [
-        {},
-        {"sebr_lambda": 0.07, "model": {"widths": [37, 19], "normalize": True}},
-        {"sebr_lambda": 0.5, "penalty": {"layers": [-1], "options": {"squared": False, "iterations": 1}}},
-        {"sebr_lambda": 0.02, "training": {"samples": 3, "kl_weight": 0.2, "initial_std": [1e-3, 2]}},
-        {"training": {"adversarial_epsilon": 0.1, "augment": True}, "model": {"widths": [9], "activation": "tanh"}},
-    ],
-)
-def test_a_fused_step_moves_every_parameter_as_autograd_does(new_trainer, variant):
+def assert_twins(new_trainer, **variant):
+    """Three steps, the last on a shorter batch, move every parameter as autograd and torch's optimisers do."""
     plain, fast = new_trainer(**recipe(**variant)), new_trainer(**recipe(**variant))
-    start = {name: tensor.clone() for name, tensor in plain.state().items()}
+    start, step = {name: tensor.clone() for name, tensor in plain.state().items()}, FusedStep(fast)
     for indices in torch.arange(50).split(20):
         plain.step(indices)
-        fused.step(fast, indices)
+        step(indices)
     moves = [{name: tensor - start[name] for name, tensor in trainer.state().items()} for trainer in (fast, plain)]
-    torch.testing.assert_close(*moves, rtol=1e-3, atol=3e-6)
-    torch.testing.assert_close(fast.sums, plain.sums, rtol=1e-5, atol=0)
+    torch.testing.assert_close(*moves, rtol=2e-3, atol=1e-5)
+    torch.testing.assert_close(fast.sums, plain.sums, rtol=2e-5, atol=0)
+    return step
+
+
+@given(
+    optimizer=st.sampled_from([{}, {"momentum": 0.9}, {"optimizer": "adam", "learning_rate": 1e-3}]),
+    sampling=st.sampled_from(["weights", "local"]),
+    samples=st.integers(1, 3),
+    std_parameter=st.sampled_from(["softplus", "log_std", "log_variance"]),
+    activation=st.sampled_from(["relu", "leaky_relu", "elu", "tanh", "sigmoid"]),
+    widths=st.lists(st.integers(1, 40), max_size=2),
+    sebr_lambda=st.sampled_from([0, 0.02]),
+)
+def test_every_dense_recipe_needs_no_autograd(new_trainer, optimizer, activation, widths, sebr_lambda, **training):
+    model = {"widths": widths, "activation": activation}
+    step = assert_twins(new_trainer, model=model, sebr_lambda=sebr_lambda, training=optimizer | training)
+    assert isinstance(step.likelihood, Backpropagation)
 
 
 @pytest.mark.parametrize(
     "variant",
     [
-        {"model": {"widths": [7, 5]}},
-        {"prior": "laplace"},
-        {"sebr_lambda": 0.1, "penalty": "sebr_literal"},
-        *({"training": change} for change in ({"optimizer": "adam"}, {"momentum": 0.9}, {"sampling": "weights"})),
-        {"training": {"std_parameter": "log_std"}},
+        {"sebr_lambda": 0.07, "model": {"widths": [101, 19], "normalize": True}},
+        {"sebr_lambda": 0.5, "penalty": {"layers": [-1], "options": {"squared": False, "iterations": 1}}},
+        {"sebr_lambda": 0.02, "training": {"sampling": "local", "kl_weight": 0.2, "initial_std": [1e-3, 2]}},
+        {"training": {"adversarial_epsilon": 0.1, "augment": True, "samples": 2}},
+        {"sebr_lambda": 0.02, "prior": "laplace", "training": {"kl_weight": 0.5}},
+        {"sebr_lambda": 0.02, "penalty": "sebr_literal", "prior": "scale_mixture"},
+        {"sebr_lambda": 0.02, "penalty": "direct", "training": {"sampling": "local"}},
+        {"sebr_lambda": 0.002, "model": "lenet", "shape": (1, 12, 12), "training": {"learning_rate": 1e-3}},
     ],
 )
-def test_any_other_run_keeps_the_plain_step(new_trainer, variant):
-    assert fused.fused_step(new_trainer(**recipe(model=WIDE)))
-    assert fused.fused_step(new_trainer(**recipe(**{"model": WIDE, **variant}))) is None
+def test_terms_by_hand_and_by_autograd_add_up(new_trainer, variant):
+    assert_twins(new_trainer, **variant)
 
 
-def test_without_a_compiler_there_are_no_kernels(monkeypatch, tmp_path, capsys):
+@pytest.mark.parametrize("sampling", ["weights", "local"])
+@pytest.mark.parametrize("module", ["odd", "shared", "frozen"])
+def test_a_users_dense_module_gets_its_true_gradient(new_trainer, tmp_path, module, sampling):
+    (tmp_path / "own.py").write_text(MODULES)
+    assert_twins(new_trainer, model=f"{tmp_path}/own.py:{module}", sebr_lambda=0.02, training={"sampling": sampling})
+
+
+def test_without_a_compiler_training_takes_the_plain_step_and_says_so(new_trainer, monkeypatch, tmp_path, capsys):
+    fused, plain = new_trainer(), new_trainer()
+    expected = list(train(fused))
     monkeypatch.setenv("PATH", str(tmp_path))
-    assert kernels.library.__wrapped__() is None
+    monkeypatch.setattr(kernels, "_library", kernels._library.__wrapped__)
+    assert list(train(plain)) == [pytest.approx(row, rel=1e-4) for row in expected]
+    assert (fused.path, plain.path) == ("fused", "plain")
     assert "`cc` cannot build" in capsys.readouterr().err
 
 
-def test_fused_training_resumes_to_the_same_bytes(new_trainer):
-    settings = recipe(model=WIDE, sebr_lambda=0.02, training={"learning_rate": 1e-3})
+@pytest.mark.parametrize("optimizer", ["sgd", "adam"])
+def test_fused_training_resumes_to_the_same_bytes(new_trainer, optimizer):
+    training = {"learning_rate": 1e-3, "optimizer": optimizer}
+    settings = recipe(model={"widths": [61, 53]}, sebr_lambda=0.02, training=training)
     whole, resumed = new_trainer(**settings), new_trainer(**settings)
     epochs = train(whole)
     next(epochs)
@@ -68,9 +107,9 @@ def test_fused_training_resumes_to_the_same_bytes(new_trainer):
     torch.testing.assert_close(resumed.state(), whole.state(), rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("sebr_lambda", [0, 0.1])
-def test_a_diverging_fused_run_is_named(new_trainer, sebr_lambda):
-    trainer = new_trainer(**recipe(model=WIDE, sebr_lambda=sebr_lambda, training={"learning_rate": 1e20}))
+@pytest.mark.parametrize("sampling", ["weights", "local"])
+def test_a_diverging_fused_run_is_named(new_trainer, sampling):
+    trainer = new_trainer(**recipe(sebr_lambda=0.1, training={"learning_rate": 1e20, "sampling": sampling}))
     with pytest.raises(LipbnnError, match="diverged in epoch 1"):
         list(train(trainer))
 

@@ -6,10 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lipbnn import regression_uncertainty
+from lipbnn.inference.vi.bound import expected_maximum, noise_bound, tracked_spectral_norm
 from lipbnn.inference.vi.loop import layer_norms
-from lipbnn.inference.vi.noise import expected_maximum, noise_bound
 from lipbnn.inference.vi.penalties import Layer, direct, sebr, sebr_literal
-from lipbnn.inference.vi.spectral import tracked_spectral_norm
 from lipbnn.model.norms import spectral_norm, top_singular_vector
 from lipbnn.model.posterior import MeanField
 

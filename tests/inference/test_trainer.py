@@ -8,7 +8,6 @@ from lipbnn.inference.vi.augment import crop_and_flip
 from lipbnn.inference.vi.loop import train
 from lipbnn.inference.vi.optimizers import Optimizer, learning_rate
 from lipbnn.inference.vi.penalties import Layer, sebr
-from lipbnn.inference.vi.replay import replayed_step
 from lipbnn.settings.training import TrainingSettings
 
 
@@ -94,6 +93,13 @@ def test_the_loop_follows_the_schedule(new_trainer):
     assert not torch.equal(means[0], means[1]) and torch.equal(means[1], means[2])
 
 
+@pytest.mark.parametrize(("restart", "steps"), [(True, 3), (False, 6)])
+def test_a_restarted_optimiser_has_seen_only_the_steps_since_the_milestone(new_trainer, restart, steps):
+    trainer = new_trainer(training={"schedule": "step", "milestones": 1, "restart_optimizer": restart})
+    list(train(trainer))
+    assert trainer.optimizer.state()["steps.0"] == steps
+
+
 def test_each_augmented_image_is_a_crop_or_its_mirror_image(blobs):
     image = blobs(1, (2, 6, 7))[0][0] + 1
     padded = pad(image, (4,) * 4)
@@ -101,29 +107,6 @@ def test_each_augmented_image_is_a_crop_or_its_mirror_image(blobs):
     expected = torch.stack(crops + [crop.flip(2) for crop in crops]).unique(dim=0)
     found = crop_and_flip(image.expand(3000, -1, -1, -1).contiguous(), torch.Generator().manual_seed(0))
     assert torch.equal(found.unique(dim=0), expected)
-
-
-@pytest.mark.parametrize(
-    "variant",
-    [
-        {"training": {"optimizer": "sgd", "momentum": 0.9, "std_parameter": "log_variance"}},
-        {"sebr_lambda": 0.02, "prior": "laplace", "model": {"widths": [7], "activation": "elu", "normalize": True}},
-        {"sebr_lambda": 0.02, "penalty": "sebr_literal", "prior": "scale_mixture", "training": {"samples": 3}},
-        {"sebr_lambda": 0.02, "penalty": "direct", "training": {"samples": 3, "sampling": "local"}},
-        {"training": {"augment": True, "adversarial_epsilon": 0.1}},
-        *({"model": {"widths": [7], "activation": name}} for name in ("leaky_relu", "tanh", "sigmoid")),
-    ],
-)
-def test_a_replayed_step_gives_the_same_bytes(new_trainer, variant):
-    plain, recorded = new_trainer(**variant), new_trainer(**variant)
-    replay = replayed_step(recorded)
-    assert replay != recorded.step
-    for trainer, step in ((plain, plain.step), (recorded, replay)):
-        trainer.reseed(1)
-        trainer.sums.zero_()
-        for indices in [*torch.arange(50).split(20)] * 2:
-            step(indices)
-    torch.testing.assert_close((recorded.state(), recorded.sums), (plain.state(), plain.sums), rtol=0, atol=0)
 
 
 @pytest.mark.parametrize(

@@ -2,10 +2,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from lipbnn.inference.vi.replay import TAPE_LIMIT
 from lipbnn.model.build import build_network
 from lipbnn.settings.model import ModelSettings
-from lipbnn.workflow.costs import SMALL_WEIGHTS, network_size
+from lipbnn.workflow.costs import network_size
 from lipbnn.workflow.jobs import plan_jobs
 from lipbnn.workflow.resources import Requests
 
@@ -56,13 +55,12 @@ def test_time_grows_with_the_work(planned):
     assert 2 * attack < minutes(steps=60)[1] <= 3 * attack
 
 
-def test_only_a_step_that_training_replays_is_counted_as_fast(planned, tmp_path):
+def test_only_a_step_without_autograd_is_counted_as_fast(planned, tmp_path):
     def seconds(settings):
         requests, jobs = planned(settings)
         return requests.training.cost(jobs["attack"]).seconds
 
     (tmp_path / "own.py").write_text("part = 1")
-    assert SMALL_WEIGHTS == TAPE_LIMIT
     assert seconds("seed: 0") < seconds("sebr_lambda: 1") < seconds("sebr_lambda: 1, penalty: own.py:part")
     assert 2 * seconds("seed: 0") < seconds("prior: own.py:part")
 

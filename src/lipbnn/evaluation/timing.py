@@ -7,7 +7,7 @@ from statistics import median
 import torch
 
 from lipbnn.evaluation.record import Record, Subject
-from lipbnn.inference.vi.replay import Step, replayed_step
+from lipbnn.inference.vi.graph import Step, can_record, recorded_step
 from lipbnn.inference.vi.trainer import Trainer
 from lipbnn.model.device import allow_tf32
 from lipbnn.settings.evaluation import TimingEvaluation
@@ -20,7 +20,7 @@ ANY_LAMBDA = 0.01
 def evaluate(subject: Subject, evaluation: TimingEvaluation) -> Record:
     """The median over single steps. The penalties take turns, so that other load on the machine slows all alike.
 
-    The fused step is left out, because the literal and the direct penalty have none.
+    The fused step is left out: it has a kernel for `sebr` alone, and would favour that.
     """
     run, settings = subject.run, evaluation.timing
     allow_tf32(subject.x_train.is_cuda)
@@ -45,7 +45,7 @@ def evaluate(subject: Subject, evaluation: TimingEvaluation) -> Record:
 def _step(subject: Subject, run: RunSettings) -> Step:
     trainer = Trainer(run, subject.x_train, subject.y_train, subject.posterior.network.classes)
     trainer.network.train()
-    return replayed_step(trainer)
+    return recorded_step(trainer) if can_record(trainer) else trainer.step
 
 
 def _seconds(step: Step, batch: torch.Tensor) -> float:

@@ -73,7 +73,8 @@ def _train(
     with torch.no_grad():
         save(folder, trainer.posterior(), run.model, dataset.classes)
     write_json(folder / HISTORY, {"epochs": history})
-    made = {"environment": describe_environment(hardware), "seconds": round(time.monotonic() - started, 2)}
+    environment = {**describe_environment(hardware), "step": trainer.path}
+    made = {"environment": environment, "seconds": round(time.monotonic() - started, 2)}
     made |= {"made_from": read_fingerprint(owner["code"]) | {"data": content}, "notes": notes}
     write_json(folder / SETTINGS, {"run": run.model_dump(mode="json"), **made})
     (folder / CHECKPOINT).unlink(missing_ok=True)

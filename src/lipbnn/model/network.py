@@ -98,17 +98,9 @@ class Network(nn.Module):
         features = self._sampled_features(images, drawn, samples)
         return apply_local(self._dense(means), squared(self._dense(stds)), features, samples, generator)
 
-    def local_dense(
-        self,
-        images: Tensor,
-        means: Sequence[Tensor],
-        variances: Sequence[Tensor],
-        samples: int,
-        generator: torch.Generator,
-    ) -> Tensor:
-        """`local` for a dense network, from variances."""
-        inputs = self._normalize(images).flatten(1)
-        return apply_local(self._dense(means), self._dense(variances), inputs, samples, generator)
+    def dense_inputs(self, images: Tensor) -> Tensor:
+        """What the first of a dense network's layers gets."""
+        return self._normalize(images).flatten(1)
 
     def local_first(
         self, images: Tensor, means: Sequence[Tensor], stds: Sequence[Tensor], samples: int, generator: torch.Generator

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from math import e, log, pi, sqrt
-from typing import Any, Protocol
+from typing import Protocol, TypeVar
 
 import torch
 from torch import Tensor
@@ -10,6 +10,8 @@ from torch import Tensor
 from lipbnn.model.plugins import find
 from lipbnn.model.seeding import normal_like
 from lipbnn.settings.run import RunSettings
+
+Number = TypeVar("Number", Tensor, float)
 
 
 class Prior(Protocol):
@@ -27,27 +29,14 @@ class Gaussian:
         self.variance = variance
 
     def kl(self, mean: Tensor, std: Tensor, generator: torch.Generator) -> Tensor:
-        return _GaussianKL.apply(mean, std, self.variance)
+        return self.kl_of_sums(torch.dot(mean, mean) + torch.dot(std, std), std.log().sum(), len(mean))
+
+    def kl_of_sums(self, squares: Number, log_stds: Number, count: int) -> Number:
+        """Σ (m² + s²) / 2α² − log(s / α) − ½, from Σ m² + s² and Σ log s."""
+        return squares / (2 * self.variance) - log_stds + count * (log(self.variance) - 1) / 2
 
     def sample(self, shape: Sequence[int], generator: torch.Generator) -> Tensor:
         return torch.randn(shape, generator=generator, device=generator.device).mul_(sqrt(self.variance))
-
-
-class _GaussianKL(torch.autograd.Function):
-    """Σ (m² + s²) / 2α² − log(s / α) − ½. Its gradient in closed form takes a third of autograd's passes."""
-
-    @staticmethod
-    def forward(context: Any, mean: Tensor, std: Tensor, variance: float) -> Tensor:
-        context.save_for_backward(mean, std)
-        context.variance = variance
-        squares = torch.dot(mean, mean) + torch.dot(std, std)
-        return squares / (2 * variance) - std.log().sum() + len(mean) * (log(variance) - 1) / 2
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
-        mean, std = context.saved_tensors
-        scale = gradient / context.variance
-        return mean * scale, (std * scale).addcdiv_(gradient, std, value=-1), None
 
 
 class Laplace:

@@ -20,6 +20,8 @@ class TrainingSettings(Settings):
     """The epochs after which the `step` schedule multiplies the learning rate by `decay`."""
     decay: float = Field(0.1, gt=0, le=1)
     """The factor of the `step` schedule."""
+    restart_optimizer: bool = False
+    """Forget Adam's moments, or SGD's momentum, at each milestone."""
     epochs: Natural = 100
     """Passes over the training images."""
     batch_size: Count = 100
@@ -54,6 +56,8 @@ class TrainingSettings(Settings):
     def _consistent(self) -> Self:
         if (self.schedule == "step") != bool(self.milestones):
             raise ValueError("`schedule: step` and `milestones` go together: give both or neither")
+        if self.restart_optimizer and not self.milestones:
+            raise ValueError("`restart_optimizer` needs `schedule: step` and its `milestones`")
         if self.momentum and self.optimizer != "sgd":
             raise ValueError("`momentum` needs `optimizer: sgd`")
         return self

@@ -88,6 +88,8 @@ def _serve(listener: socket.socket, modules: list[str]) -> None:
     gc.disable()
     for module in modules:
         import_module(module)
+    if kernels := sys.modules.get("lipbnn.inference.vi.kernels"):
+        kernels.available()  # Compiles them once for all jobs.
     gc.freeze()
     gc.enable()
     while sys.stdin not in select.select([listener, sys.stdin], [], [])[0]:

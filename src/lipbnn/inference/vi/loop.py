@@ -7,10 +7,9 @@ import torch
 from torch import Tensor
 
 from lipbnn.errors import LipbnnError
-from lipbnn.inference.vi.fused import fused_step
-from lipbnn.inference.vi.noise import noise_bound
-from lipbnn.inference.vi.optimizers import learning_rate
-from lipbnn.inference.vi.replay import replayed_step
+from lipbnn.inference.vi.bound import noise_bound
+from lipbnn.inference.vi.fused import FusedStep, can_fuse
+from lipbnn.inference.vi.graph import Step, can_record, recorded_step
 from lipbnn.inference.vi.trainer import TERMS, Trainer
 from lipbnn.model.norms import spectral_norm
 from lipbnn.model.seeding import generator, normal_like, seeded_globally
@@ -25,10 +24,10 @@ def train(trainer: Trainer, finished: int = 0) -> Iterator[dict[str, float]]:
     if run.training.track_norms and not finished:
         yield {"epoch": 0, **layer_norms(trainer, 0)}
     trainer.network.train()
-    step = fused_step(trainer) or replayed_step(trainer)
+    trainer.path, step = fastest_step(trainer)
     for epoch in range(finished + 1, run.training.epochs + 1):
         trainer.reseed(epoch)
-        trainer.optimizer.rate.fill_(learning_rate(run.training, epoch))
+        trainer.optimizer.begin(epoch)
         trainer.sums.zero_()
         order = torch.randperm(len(trainer.labels), generator=generator(run.seed, "order", epoch)).to(device)
         with seeded_globally(run.seed, "modules", epoch, device=device):
@@ -41,6 +40,15 @@ def train(trainer: Trainer, finished: int = 0) -> Iterator[dict[str, float]]:
             )
         yield {"epoch": epoch, **terms, **(layer_norms(trainer, epoch) if run.training.track_norms else {})}
     trainer.network.eval()
+
+
+def fastest_step(trainer: Trainer) -> tuple[str, Step]:
+    """A function with the effect of `trainer.step`, and its name for the run's provenance."""
+    if can_fuse(trainer):
+        return "fused", FusedStep(trainer)
+    if can_record(trainer):
+        return "cuda graph", recorded_step(trainer)
+    return "plain", trainer.step
 
 
 @torch.no_grad()

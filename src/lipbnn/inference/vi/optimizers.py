@@ -13,6 +13,8 @@ from torch.optim.sgd import sgd
 
 from lipbnn.settings.training import TrainingSettings
 
+FIRST_DECAY, SECOND_DECAY, ADAM_EPSILON = 0.9, 0.999, 1e-8
+
 
 def learning_rate(settings: TrainingSettings, epoch: int) -> float:
     """The rate during an epoch, counted from 1."""
@@ -33,12 +35,18 @@ class Optimizer:
             self.slots["second"] = [torch.zeros_like(parameter) for parameter in self.parameters]
             self.slots["steps"] = [parameter.new_zeros(()) for parameter in self.parameters]
 
+    def begin(self, epoch: int) -> None:
+        self.rate.fill_(learning_rate(self.settings, epoch))
+        if self.settings.restart_optimizer and epoch - 1 in self.settings.milestones:
+            for slot in self.state().values():
+                slot.zero_()
+
     def step(self, gradients: Sequence[Tensor]) -> None:
         gradients = [gradient.contiguous() for gradient in gradients]
         shared = {"fused": True, "lr": self.rate, "weight_decay": 0.0, "maximize": False}
         if self.settings.optimizer == "adam":
             first, second, steps = (self.slots[name] for name in ("first", "second", "steps"))
-            constants = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "amsgrad": False}
+            constants = {"beta1": FIRST_DECAY, "beta2": SECOND_DECAY, "eps": ADAM_EPSILON, "amsgrad": False}
             adam(self.parameters, gradients, first, second, [], steps, **shared, **constants)  # type: ignore[arg-type]
         else:
             velocities = self.slots.get("first", [None] * len(gradients))

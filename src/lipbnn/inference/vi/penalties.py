@@ -6,8 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from lipbnn.inference.vi.noise import noise_bound
-from lipbnn.inference.vi.spectral import power_iteration, tracked_spectral_norm
+from lipbnn.inference.vi.bound import noise_bound, power_iteration, tracked_spectral_norm
 from lipbnn.model.norms import top_singular_vector
 from lipbnn.model.seeding import normal_like
 

@@ -44,6 +44,8 @@ class Trainer:
         self.generators = {purpose: torch.Generator(device) for purpose in ("weights", "prior", "penalty", "augment")}
         self.sums = torch.zeros(len(TERMS), dtype=torch.float64, device=device)
         """Each of `TERMS`, summed over the images since it was last cleared."""
+        self.path = "plain"
+        """Which step the training loop took."""
         (self._fgsm,) = AttackSettings(method=("fgsm",), clip=settings.adversarial_clip).resolve()
         self._penalty = partial(find(run.penalty.name, PENALTIES), **run.penalty.options)
         self.memories: dict[int, dict[str, Tensor]] = {index: {} for index in self._penalised_layers()}
@@ -61,27 +63,24 @@ class Trainer:
         return MeanField(self.network, self.mean, std)
 
     def step(self, indices: Tensor) -> None:
-        terms = self.objective(self.images.index_select(0, indices), self.labels.index_select(0, indices))
+        """The definition of training, which each faster step is held to."""
+        terms = self.objective(*self.batch(indices))
         self.optimizer.step(torch.autograd.grad(terms[0], (self.mean, self.std_parameter)))
         with torch.no_grad():
             self.sums.add_(torch.stack(terms), alpha=len(indices))
 
     def objective(self, images: Tensor, labels: Tensor) -> tuple[Tensor, ...]:
         """The values of `TERMS` on a batch. KL and the penalty are computed once, whatever the number of samples."""
-        settings = self.run.training
         posterior = self.posterior()
-        images, labels = self.inputs(images, labels)
-        logits = posterior.logits(images, settings.samples, self.generators["weights"], settings.sampling == "local")
-        nll, accuracy = self.nll_and_accuracy(logits, labels)
-        kl = posterior.kl(self.prior, self.generators["prior"])
-        if not isinstance(kl, Tensor) or kl.dim():
-            raise LipbnnError(f"`kl` of the prior {self.run.prior.name} should return a tensor with one number.")
-        kl = kl / len(self.labels)
-        loss = torch.add(nll, kl, alpha=settings.kl_weight)
-        penalty = self.penalty(posterior)
+        nll, accuracy = self.likelihood(posterior, *self.inputs(images, labels))
+        kl, penalty = self.kl(posterior), self.penalty(posterior)
+        loss = torch.add(nll, kl, alpha=self.run.training.kl_weight)
         if self.run.sebr_lambda:
             loss = torch.add(loss, penalty, alpha=self.run.sebr_lambda)
         return loss, nll, kl, penalty, accuracy
+
+    def batch(self, indices: Tensor) -> tuple[Tensor, Tensor]:
+        return self.images.index_select(0, indices), self.labels.index_select(0, indices)
 
     def inputs(self, images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         """A batch as the network gets it: augmented, and followed by its adversarial twins, if the run has these."""
@@ -91,11 +90,19 @@ class Trainer:
             return torch.cat([images, self._adversarial(images, labels)]), labels.repeat(2)
         return images, labels
 
-    @staticmethod
-    def nll_and_accuracy(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        """Of logits [S, N, K], averaged over samples and images."""
+    def likelihood(self, posterior: MeanField, images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        """The NLL and the accuracy, averaged over samples and images."""
+        settings = self.run.training
+        logits = posterior.logits(images, settings.samples, self.generators["weights"], settings.sampling == "local")
         logits, labels = logits.flatten(0, 1), labels if len(logits) == 1 else labels.repeat(len(logits))
         return cross_entropy(logits, labels), (logits.argmax(1) == labels).mean(dtype=logits.dtype)
+
+    def kl(self, posterior: MeanField) -> Tensor:
+        """Per training image."""
+        kl = posterior.kl(self.prior, self.generators["prior"])
+        if not isinstance(kl, Tensor) or kl.dim():
+            raise LipbnnError(f"`kl` of the prior {self.run.prior.name} should return a tensor with one number.")
+        return kl / len(self.labels)
 
     def penalty(self, posterior: MeanField) -> Tensor:
         if not self.run.sebr_lambda:

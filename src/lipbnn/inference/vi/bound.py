@@ -1,4 +1,4 @@
-"""The part of Theorem 2's bound that depends on the standard deviations A, without any sampling."""
+"""The terms of Theorem 2's bound on E‖W‖₂ (Zhang et al.): ‖M‖₂ for the means, and three for the deviations A."""
 
 from functools import cache
 from math import pi, sqrt
@@ -6,11 +6,48 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
+
+from lipbnn.model.seeding import normal_like
 
 BINS = 512
 POINTS = 64
 REACH = 8
 """The integral ends this many times the largest standard deviation from zero."""
+DAMPED_SHARE = 0.9
+"""Singular values whose square is below this share of the current estimate's are damped."""
+
+
+def power_iteration(matrix: Tensor, iterations: int, generator: torch.Generator) -> Tensor:
+    """uᵀMv after so many iterations from a random start (Zhang et al., Algorithm 1)."""
+    with torch.no_grad():
+        left = normal_like(matrix[:, 0], generator)
+        for _ in range(iterations):
+            right = normalize(torch.mv(matrix.T, left), dim=0)
+            left = normalize(torch.mv(matrix, right), dim=0)
+    return torch.dot(left, torch.mv(matrix, right))
+
+
+def tracked_spectral_norm(matrix: Tensor, vector: Tensor, iterations: int) -> Tensor:
+    """‖Mv‖, after refining `vector` in place. Its gradient is uvᵀ."""
+    _refine(matrix.detach(), vector, iterations)
+    return torch.linalg.vector_norm(torch.mv(matrix, vector.clone()))
+
+
+def _refine(matrix: Tensor, vector: Tensor, iterations: int) -> None:
+    """Power iteration with Chebyshev's recurrence.
+
+    The penalty presses the largest singular values together, and plain iterations then fall behind. For the same
+    matrix products, a Chebyshev polynomial in MᵀM separates close values far better than a power does.
+    """
+    transposed = matrix.T
+    image = torch.mv(matrix, vector)
+    scale = (4 / DAMPED_SHARE) / torch.dot(image, image).clamp_(min=1e-30)
+    previous, current = vector, torch.addmv(vector, transposed, image.mul_(scale), beta=-1, alpha=0.5)
+    for _ in range(iterations - 1):
+        image = torch.mv(matrix, current).mul_(scale)
+        previous, current = current, torch.addmv(current, transposed, image, beta=-2).sub_(previous)
+    torch.div(current, torch.linalg.vector_norm(current).clamp_(min=1e-30), out=vector)
 
 
 def noise_bound(std: Tensor) -> Tensor:
@@ -19,28 +56,22 @@ def noise_bound(std: Tensor) -> Tensor:
 
 
 def expected_maximum(std: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """E max |G|, each entry's bin, and the derivative for an entry of each bin."""
+    """E max |G| = ∫₀^∞ (1 − ∏ erf(t / (A_ij √2))) dt from a histogram of A, each entry's bin, and each bin's slope.
+
+    With t and A in units of the largest entry, the factors come from a fixed table and only the counts change.
+    """
     largest = std.amax()
     # The clamp keeps the NaN of a diverged run from becoming an index.
     bins = torch.mul(std, BINS / largest).round_().int().clamp_(0, BINS).flatten()
     # On CUDA, bincount would wait for the host.
     counts = torch.histc(bins, BINS + 1, 0, BINS + 1) if bins.is_cuda else torch.bincount(bins, minlength=BINS + 1)
-    maximum, slopes = maximum_of_counts(counts, largest)
-    return maximum, bins, slopes
-
-
-def maximum_of_counts(counts: Tensor, largest: Tensor) -> tuple[Tensor, Tensor]:
-    """E max |G| = ∫₀^∞ (1 − ∏ erf(t / (A_ij √2))) dt from a histogram of A, and its derivative for each bin.
-
-    With t and A in units of the largest entry, the factors come from a fixed table and only the counts change.
-    """
-    log_cdf, slope = _tables(largest.device, largest.dtype)
+    log_cdf, slope = integral_tables(largest.device, largest.dtype)
     all_below = torch.mv(log_cdf, counts.to(largest.dtype)).exp_()
-    return largest * torch.rsub(all_below.mean(), REACH, alpha=REACH), torch.mv(slope, all_below)
+    return largest * torch.rsub(all_below.mean(), REACH, alpha=REACH), bins, torch.mv(slope, all_below)
 
 
 @cache
-def _tables(device: torch.device, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
+def integral_tables(device: torch.device, dtype: torch.dtype) -> tuple[Tensor, Tensor]:
     """log erf(t / (a √2)) for the midpoints t and the bins' centres a, and −dt times its derivative in a."""
     width = REACH / POINTS
     points = (torch.arange(POINTS, dtype=torch.float64) + 0.5) * width

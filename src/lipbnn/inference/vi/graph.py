@@ -1,35 +1,28 @@
-"""Replays a recorded training step where launching its kernels would take longer than running them."""
+"""Replays a training step as a CUDA graph, since launching its kernels would take longer than running them."""
 
 from collections.abc import Callable
 
 import torch
 from torch import Tensor
 
-from lipbnn.inference.vi import tape
 from lipbnn.inference.vi.trainer import Trainer
 from lipbnn.settings.component import plugin_parts
 
 Step = Callable[[Tensor], None]
 
-TAPE_LIMIT = 300_000
-"""Parameters × samples. A tape keeps every intermediate result, which beyond this no longer stays in the cache."""
+
+def can_record(trainer: Trainer) -> bool:
+    """A user's code may branch on values, which no recording can follow."""
+    run = trainer.run
+    return trainer.mean.is_cuda and not any(plugin_parts(part.name) for part in (run.model, run.prior, run.penalty))
 
 
-def replayed_step(trainer: Trainer) -> Step:
+def recorded_step(trainer: Trainer) -> Step:
     """A function with the effect of `trainer.step`. Call it before seeding an epoch: recording uses up draws."""
-    run, network, device = trainer.run, trainer.network, trainer.images.device
-    # A user's code may branch on values, which no recording can follow.
-    if any(plugin_parts(part.name) for part in (run.model, run.prior, run.penalty)):
-        return trainer.step
-    if device.type == "cpu" and not (network.is_dense and network.size * run.training.samples <= TAPE_LIMIT):
-        return trainer.step
-
-    full_batch = torch.arange(min(run.training.batch_size, len(trainer.labels)), device=device)
+    full_batch = torch.arange(min(trainer.run.training.batch_size, len(trainer.labels)), device=trainer.mean.device)
     state = {name: tensor.clone() for name, tensor in trainer.state().items()}
     trainer.step(full_batch)  # Tables and workspaces are made on first use, which must stay out of the recording.
-    replay = (
-        _cuda_graph(trainer, full_batch) if device.type == "cuda" else tape.record(lambda: trainer.step(full_batch))
-    )
+    replay = _cuda_graph(trainer, full_batch)
     trainer.restore(state)
 
     def step(indices: Tensor) -> None:
@@ -49,8 +42,9 @@ def _cuda_graph(trainer: Trainer, indices: Tensor) -> Callable[[], None]:
         trainer.step(indices)  # Each stream has its own workspaces.
     torch.cuda.current_stream().wait_stream(side)
     graph = torch.cuda.CUDAGraph()
-    for generator in trainer.generators.values():
-        graph.register_generator_state(generator)
+    if torch.__version__ < "2.14":  # Since then, a recording finds its generators by itself.
+        for generator in trainer.generators.values():
+            graph.register_generator_state(generator)
     with torch.cuda.graph(graph, stream=side):
         trainer.step(indices)
     return graph.replay

@@ -8,7 +8,7 @@ claims: [sebr]
 experiments:
   vgg16:
     title: Does SEBR work on a larger network?
-    model: vgg16
+    model: {name: vgg16, normalize: false}
     prior_variance: 0.0225
     penalty: {name: sebr, layers: -1, options: {squared: false}}
     training:
@@ -16,11 +16,13 @@ experiments:
       learning_rate: 0.01
       schedule: step
       milestones: [80, 140, 180]
+      restart_optimizer: true
       epochs: 200
       batch_size: 128
       augment: true
       kl_weight: 0.01
       initial_mean: fan_in
+      initial_batch_norm: uniform
       initial_std: 0.15
       std_parameter: log_std
     grid:
@@ -29,19 +31,17 @@ experiments:
       seed: [10, 20, 30]
     prediction: {samples: 50}
     attacks:
-      - {method: pgd_sign, epsilon: [0.002, 0.01, 0.02], steps: 15, step_size: 0.007, gradient_samples: 1}
+      - {method: pgd_sign, epsilon: [0.002, 0.01, 0.02], steps: 15, step_size: 0.007, gradient_samples: 1,
+         random_start: false}
     lipschitz: false
     report: {layout: attacks, spread: max_deviation}
     origins:
       dataset: stated
       model: code
-      model.normalize: assumed
       prior_variance: code
       penalty: code
       sebr_lambda: code
       seed: assumed
       training: code
-      prediction.samples: code
-      prediction.average: assumed
+      prediction: code
       attacks: code
-      attacks.random_start: assumed

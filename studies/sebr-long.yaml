@@ -1,11 +1,11 @@
 # yaml-language-server: $schema=study.schema.json
 title: Spectral expectation bound regularisation, at full length
 description: >
-  Tables 2 and 3 of Zhang et al., "Robust Bayesian Neural Networks by Spectral Expectation Bound Regularization", with
-  all 50 epochs, 60,000 training and 10,000 test images, but one sample per step in place of 15. The attacks follow the
-  authors' code: they use the mean network's gradient, are not clipped to [0, 1], and are scored on the mean logits of
-  five samples.
-cost: hours on two cores
+  The MLPs in Table 2 of Zhang et al., "Robust Bayesian Neural Networks by Spectral Expectation Bound Regularization",
+  with all 50 epochs, 60,000 training and 10,000 test images, but one sample per step in place of 15. The attacks follow
+  the authors' code: they use the mean network's gradient, are not clipped to [0, 1], and are scored on the mean logits
+  of five samples.
+cost: about 4 h on two cores
 claims: [sebr]
 experiments:
   mlp-mnist:

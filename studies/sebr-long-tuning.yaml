@@ -1,0 +1,51 @@
+# yaml-language-server: $schema=study.schema.json
+title: Matching the baselines of the SEBR paper
+description: >
+  Zhang et al. give neither their LeNet nor the radius of their adversarial training. Each is chosen so that the network
+  without SEBR comes nearest to their column, by the mean absolute difference over its seven accuracies. Only the column
+  with SEBR is then a check. All runs have 50 epochs, 5,000 held-out training images and a seed that no other study uses.
+cost: about 2 h on two cores
+experiments:
+  lenet:
+    <<: &held-out
+      data: {validation_size: 5000, test_size: null}
+      seed: 1
+      sebr_lambda: 0
+    title: Which LeNet, and which training?
+    description: >
+      One choice serves both data sets. The network with batch norm, and the recipe named cifar, are those of the first
+      author's later code, with 50 epochs in place of 200 and no augmentation. The recipe named mlp has the MLP's prior
+      and start.
+    extends: sebr-table2.lenet-mnist
+    grid:
+      dataset: [mnist, fashion-mnist]
+      network:
+        lenet: {model: lenet}
+        lenet-bn: {model: {name: lenet-bn, input_mean: 0.5, input_std: 0.5}}
+      recipe:
+        mlp: {}
+        cifar:
+          prior_variance: 0.0225
+          training:
+            learning_rate: 0.01
+            schedule: step
+            milestones: [20, 35, 45]
+            restart_optimizer: true
+            batch_size: 128
+            sampling: weights
+            kl_weight: 0.01
+            initial_mean: fan_in
+            initial_batch_norm: uniform
+            initial_std: 0.15
+            std_parameter: log_std
+    attacks:
+      - {method: [fgsm, pgd_released], epsilon: [0.04, 0.06, 0.08, 0.1, 0.14]}
+    report: {section: "Which LeNet is nearest to the paper's?"}
+  radius:
+    <<: *held-out
+    title: The radius of the MLP's adversarial training
+    extends: sebr.mlp-adversarial
+    training: {samples: 1}
+    grid:
+      training.adversarial_epsilon: [0.04, 0.1, 0.16]
+    report: {section: "Which radius for adversarial training?"}

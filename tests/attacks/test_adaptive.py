@@ -232,3 +232,24 @@ def test_the_worst_case_keeps_the_worse_candidate():
         return linear_worst_margin(network, weights, candidates, labels, 0, clip=False)
 
     torch.testing.assert_close(lead(worst.images), torch.maximum(lead(images), lead(others)))
+
+
+def test_apgd_does_not_halve_twice_in_a_row_for_a_peak_that_stays():
+    """The loss starts at its peak, drops, and then rises at every step."""
+    losses, lengths, ones = iter([1000, *range(100)]), [], torch.ones(1, *SHAPE)
+
+    def review(climb, remaining):
+        lengths.append(climb.length.item())
+        return torch.tensor([True])
+
+    apgd(
+        lambda *_: (torch.tensor([float(next(losses))]), ones),
+        torch.arange(1),
+        0 * ones,
+        (-ones, ones),
+        1,
+        100,
+        False,
+        review,
+    )
+    assert lengths == [1, 1 / 2, 1 / 2, 1 / 4, 1 / 4, 1 / 8, 1 / 8, 1 / 16]

@@ -9,7 +9,7 @@ from lipbnn.attacks.catalogue import run_attack
 from lipbnn.attacks.gradients import attack_loss
 from lipbnn.attacks.projected import random_start
 from lipbnn.errors import LipbnnError
-from lipbnn.model.posterior import Ensemble
+from lipbnn.model.posterior import Ensemble, FixedPredictor
 from lipbnn.model.stored import Predictor
 from lipbnn.settings.attack import AttackSettings
 
@@ -60,7 +60,7 @@ def test_the_losses_are_the_mean_cross_entropy_and_minus_the_log_of_the_mean_pro
         "predictive": -probabilities.mean(0).log(),
     }.items():
         (settings,) = AttackSettings(method="pgd_sign", gradient=source).resolve()
-        torch.testing.assert_close(attack_loss(ensemble, images, labels, settings, draws), expected)
+        torch.testing.assert_close(attack_loss(FixedPredictor(ensemble), images, labels, settings, draws), expected)
 
 
 @given(method=st.sampled_from(PAPER_METHODS), epsilon=st.floats(0, 1.5), clip=st.booleans())

@@ -92,9 +92,9 @@ def test_an_attack_is_scored_on_samples_that_it_has_not_seen(subject, monkeypatc
         monkeypatch.setattr(attack, name, call)
 
     spy("run_attack")
-    spy("sample_logits")
+    spy("score")
     evaluate(subject, {"method": "pgd_sign"})
-    assert seeds["run_attack"].isdisjoint(seeds["sample_logits"])
+    assert seeds["run_attack"].isdisjoint(seeds["score"])
 
 
 def test_each_number_says_how_it_was_measured(subject):

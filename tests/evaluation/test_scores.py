@@ -7,7 +7,9 @@ from hypothesis import strategies as st
 from torch.distributions import Categorical, MixtureSameFamily, Normal
 
 from lipbnn import classification_uncertainty, regression_uncertainty
-from lipbnn.evaluation.scores import brier, calibration_error, top_two_gap
+from lipbnn.evaluation.scores import brier, calibration_error, score, top_two_gap
+from lipbnn.model import predictive
+from lipbnn.settings.attack import PredictionSettings
 
 
 @given(seed=st.integers(0, 1000), scale=st.sampled_from([0.1, 3, 1000]))
@@ -37,3 +39,28 @@ def test_calibration_and_margin_worked_out_by_hand():
     assert brier(probabilities, labels).item() == pytest.approx(2 * (0.01 + 0.81 + 0.2025) / 4)
     assert calibration_error(probabilities, labels).item() == pytest.approx((2 * 0.4 + 0.45) / 4)
     assert top_two_gap(torch.tensor([[1.0, 5.0, 3.5]])).item() == 1.5
+
+
+@pytest.mark.parametrize("average", ["probabilities", "logits"])
+@pytest.mark.parametrize("scale", [0.5, 20])
+def test_sums_over_tiles_equal_the_formulas_on_all_logits(random_posterior, blobs, monkeypatch, average, scale):
+    monkeypatch.setattr(predictive, "TILE_SAMPLES", 3)
+    monkeypatch.setattr(predictive, "TILE_IMAGES", 7)
+    posterior, (images, labels) = random_posterior(scale=scale), blobs(20)
+    found = score(posterior, images, labels, PredictionSettings(samples=8, average=average), torch.manual_seed(0))
+    logits = posterior.draw(8, torch.manual_seed(0))(images).double()
+    own, rows = logits.log_softmax(-1), torch.arange(20)
+    logs = logits.mean(0).log_softmax(-1) if average == "logits" else own.logsumexp(0) - log(8)
+    torch.testing.assert_close(
+        (found.probabilities, found.losses, found.expected_losses, found.mean_logits, *found.uncertainty),
+        (
+            logs.exp(),
+            -logs[rows, labels],
+            -own[:, rows, labels].mean(0),
+            logits.mean(0),
+            *classification_uncertainty(logits),
+        ),
+        rtol=1e-3,
+        atol=1e-3,
+        check_dtype=False,
+    )

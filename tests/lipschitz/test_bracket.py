@@ -49,7 +49,7 @@ def test_the_papers_bounds_in_closed_form():
     network = Network(nn.Sequential(nn.Flatten(), nn.Linear(1, 2), nn.Sigmoid(), nn.Linear(2, 1)), (1, 1, 1), 1)
     network.set_normalization(torch.tensor(0.3), torch.tensor(0.5))
     generator = seeded()
-    estimate = product_bound(network, lambda size: 3 * torch.randn(size, network.size, generator=generator), 1000)
+    estimate = product_bound(network, lambda size: 3 * torch.randn(size, network.size, generator=generator), 1000, True)
     rayleigh_mean = 3 * sqrt(pi / 2)
     assert estimate == pytest.approx(rayleigh_mean**2 / 4 / 0.5, rel=0.07)
     assert frobenius_bound(network, torch.full((network.size,), 9.0)) == pytest.approx(2 * 9 / 4 / 0.5)
@@ -112,7 +112,7 @@ def test_layers_without_bias_or_activation():
     assert upper_bound(ensemble) == pytest.approx(30)
 
 
-@pytest.mark.parametrize("activation", [nn.GELU(), nn.LeakyReLU(-0.5), nn.LeakyReLU(2), nn.ELU(2), nn.Dropout()])
+@pytest.mark.parametrize("activation", [nn.GELU(), nn.LeakyReLU(-0.5), nn.LeakyReLU(2), nn.ELU(2), nn.LayerNorm(2)])
 def test_activations_with_other_slopes_are_not_bounded(activation):
     body = nn.Sequential(nn.Flatten(), nn.Linear(1, 2), activation, nn.Linear(2, 2))
     assert not is_boundable(Network(body, (1, 1, 1), 2))

@@ -72,8 +72,10 @@ class _Phases:
         self.epsilon, self.settings, self.generator = epsilon, settings, generator
         self.rows = torch.arange(len(images), device=images.device)
         self.worst = WorstCase(sampler, images, labels, settings.prediction, generator)
-        spread = self.worst.clean_logits.mean(0).std(-1, keepdim=True) / LOGIT_SPREAD
+        spread = self.worst.clean_logits.std(-1, keepdim=True) / LOGIT_SPREAD
         self.temperature = spread.where(spread > 0, 1)
+        # Only a mean of several probabilities depends on the scale of the logits.
+        self.is_scale_free = settings.prediction.average == "logits" or sampler.size == 1
 
     def mean_network(self) -> None:
         """Untargeted, without noise. It costs a fraction of a run on the predictor, and breaks most of the images."""
@@ -83,7 +85,7 @@ class _Phases:
 
     def scout(self) -> Tensor:
         """Each image's wrong classes [N, ≤ TARGETS], by how near a few steps on the mean network bring them."""
-        logits = self.worst.clean_logits.mean(0)
+        logits = self.worst.clean_logits
         targets = rivals(logits, self.labels).topk(min(TARGETS, logits.shape[1] - 1)).indices
         if targets.shape[1] == 1:
             return targets
@@ -112,7 +114,10 @@ class _Phases:
 
     def _on_predictor(self, loss: Loss, rows: Tensor, start: Tensor) -> None:
         noisy = self.worst.is_random
-        clean = loss(self._average(self.worst.clean_logits, self.rows), self.rows)
+        scores = (
+            self.worst.clean_logits / self.temperature if self.is_scale_free else self.worst.clean_log_probabilities
+        )
+        clean = loss(scores, self.rows)
 
         def review(climb: Climb, remaining: float) -> Tensor:
             hopeful = climb.peak + HOPE * remaining * (climb.peak - clean[climb.rows]) > 0
@@ -147,13 +152,7 @@ class _Phases:
         if of_mean:
             return self.guide.mean_logits(images) / self.temperature[rows]
         logits = self.sampler.logits(images, self.settings.gradient_samples, self.generator, local=True)
-        return self._average(logits, rows)
-
-    def _average(self, logits: Tensor, rows: Tensor) -> Tensor:
-        """The predictor's scores. Only a mean of several probabilities depends on the scale of the logits."""
-        if self.settings.prediction.average == "logits" or (len(logits) == 1 and not self.worst.is_random):
-            return logits.mean(0) / self.temperature[rows]
-        return log_predictive(logits)
+        return logits.mean(0) / self.temperature[rows] if self.is_scale_free else log_predictive(logits)
 
     def log_odds(self, scores: Tensor, rows: Tensor) -> Tensor:
         return log_odds(scores, self.labels[rows])

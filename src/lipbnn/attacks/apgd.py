@@ -37,6 +37,8 @@ class Climb:
     trough: Tensor
     """The lowest loss since the last checkpoint."""
     rises: Tensor
+    halved: Tensor
+    """Whether the length was halved at the last checkpoint."""
 
     def keep(self, wanted: Tensor) -> None:
         kept = wanted.nonzero().squeeze(1)
@@ -57,13 +59,16 @@ def apgd(
 ) -> Climb:
     """Signed steps with momentum, whose length halves for an image when its loss stops rising.
 
+    That is when too few steps since the last checkpoint raised the loss, or when neither its peak nor the length has
+    changed since (conditions 1 and 2 of Croce & Hein).
+
     At each checkpoint, `review` is given the share of the steps that remain, and says which images go on.
     The highest value of a noisy loss is mostly luck, so there `best` is the latest point, and the direction is a
     running mean of the gradients.
     """
     unknown = start.new_full((len(rows),), -torch.inf)
     lengths, zeros = torch.full_like(unknown, length).view(-1, 1, 1, 1), torch.zeros_like(start)
-    climb = Climb(rows, *bounds, lengths, start, start, zeros, start, unknown, unknown, unknown, unknown)
+    climb = Climb(rows, *bounds, lengths, start, start, zeros, start, unknown, unknown, unknown, unknown, unknown > 0)
 
     def step(current: Tensor, iteration: int) -> Tensor:
         loss, gradient = objective(current, climb.rows)
@@ -85,7 +90,8 @@ def apgd(
         before = climb.peak
         climb.rises, climb.trough = torch.zeros_like(before), torch.full_like(before, torch.inf)
         climb.current = ascend(climb.current, (climb.lower, climb.upper), step, last - first)
-        stalled = ((climb.rises < RISING_SHARE * (last - first)) | (climb.peak <= before)).view(-1, 1, 1, 1)
+        climb.halved = (climb.rises < RISING_SHARE * (last - first)) | (~climb.halved & (climb.peak <= before))
+        stalled = climb.halved.view(-1, 1, 1, 1)
         climb.length = torch.where(stalled, climb.length / 2, climb.length)
         if noisy or steps == 1:  # A single step's end is never evaluated.
             climb.best = climb.current

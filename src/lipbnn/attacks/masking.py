@@ -16,7 +16,7 @@ from lipbnn.attacks.gradients import loss_gradient
 from lipbnn.attacks.search import square_search
 from lipbnn.attacks.worst_case import WorstCase
 from lipbnn.model.posterior import Sampler
-from lipbnn.model.predictive import log_predictive, sample_logits
+from lipbnn.model.predictive import logit_tiles
 from lipbnn.settings.attack import Attack
 
 IMAGES = 200
@@ -97,15 +97,19 @@ def _predict(sampler: Sampler, versions: Tensor, settings: Attack, generator: to
     """
     samples, average = settings.prediction.samples, settings.prediction.average
     repeats = max(1, SCORING_SAMPLES // samples) if sampler.is_random(samples) else 1
-    classes = [
-        log_predictive(sample_logits(sampler, versions.flatten(0, 1), samples, generator), average).argmax(-1)
-        for _ in range(repeats)
-    ]
+    images, classes = versions.flatten(0, 1), []
+    for _ in range(repeats):
+        votes = images.new_zeros(len(images), sampler.network.classes)
+        for rows, logits in logit_tiles(sampler, images, samples, generator):
+            votes[rows] += (logits if average == "logits" else logits.softmax(-1)).sum(0)
+        classes.append(votes.argmax(1))
     return torch.stack(classes).unflatten(1, versions.shape[:2])
 
 
 def _guessing_rate(predictions: Tensor, labels: Tensor, classes: int) -> Tensor:
     """For each image, how often `predictions` [R, N] give its label to the images of other classes."""
     others = 1 - one_hot(labels, classes).float()
-    given = one_hot(predictions, classes).float().mean(0)
+    given = torch.zeros_like(others).scatter_add_(1, predictions.T, others.new_ones(predictions.T.shape)) / len(
+        predictions
+    )
     return ((given * others).sum(0) / others.sum(0).clamp(min=1))[labels]

@@ -30,8 +30,9 @@ def square_search(
     ensemble = worst.sampler.draw(settings.gradient_samples, generator)
 
     def loss_of(candidates: Tensor, rows: Tensor) -> Tensor:
-        logits = fixed_logits(ensemble, candidates)
-        return margin(log_predictive(logits, settings.prediction.average), worst.labels[rows])
+        labels, average = worst.labels[rows], settings.prediction.average
+        tiles = fixed_logits(ensemble, candidates)
+        return torch.cat([margin(log_predictive(logits, average), labels[part]) for part, logits in tiles])
 
     current = worst.images[rows]
     loss = loss_of(current, rows)

@@ -1,5 +1,6 @@
 """Keeps each image's worst perturbation so far, and knows which images need no more work."""
 
+from collections.abc import Iterator
 from math import sqrt
 
 import torch
@@ -7,7 +8,7 @@ from torch import Tensor
 
 from lipbnn.attacks.margins import margin
 from lipbnn.model.posterior import Sampler
-from lipbnn.model.predictive import fixed_logits, log_predictive
+from lipbnn.model.predictive import Tile, fixed_logits, log_predictive
 from lipbnn.settings.attack import PredictionSettings
 
 SAMPLES = 32
@@ -36,8 +37,12 @@ class WorstCase:
         self._ensemble = sampler.draw(SAMPLES if self.is_random else sampler.count(prediction.samples), generator)
         resampling = torch.randn(RESAMPLES, SAMPLES, generator=generator, device=images.device)
         self._resampling = resampling[:, : len(self._ensemble)]
-        self.clean_logits = self._logits(images)
-        self.images, self.lead = images.clone(), self._lead(self.clean_logits, labels)
+        self.images, self.lead = images.clone(), images.new_empty(len(images))
+        self.clean_logits, self.clean_log_probabilities = images.new_empty(2, len(images), sampler.network.classes)
+        """Of the clean images: the samples' mean logits, and the log of their mean probabilities."""
+        for part, logits in self._logits(images):
+            self.clean_logits[part], self.clean_log_probabilities[part] = logits.mean(0), log_predictive(logits)
+            self.lead[part] = self._lead(logits, labels[part])
 
     @property
     def broken(self) -> Tensor:
@@ -51,13 +56,14 @@ class WorstCase:
         """Keep the candidates that are at least as bad as the worst cases of these rows."""
         if not len(rows):
             return
-        lead = self._lead(self._logits(candidates), self.labels[rows])
+        lead = torch.cat([self._lead(logits, self.labels[rows[part]]) for part, logits in self._logits(candidates)])
         is_worse = lead >= self.lead[rows]
         self.lead[rows] = lead.where(is_worse, self.lead[rows])
         self.images[rows] = candidates.where(is_worse.view(-1, 1, 1, 1), self.images[rows])
 
-    def _logits(self, images: Tensor) -> Tensor:
-        return fixed_logits(self._ensemble, images)
+    def _logits(self, images: Tensor) -> Iterator[Tile]:
+        resampled = 4 * RESAMPLES * self.sampler.network.classes if self.is_random else 0
+        return fixed_logits(self._ensemble, images, workspace=resampled)
 
     def _lead(self, logits: Tensor, labels: Tensor) -> Tensor:
         if not self.is_random:

@@ -12,9 +12,8 @@ from torch import Tensor
 from lipbnn.attacks.catalogue import run_attack
 from lipbnn.attacks.masking import IMAGES, check_masking
 from lipbnn.evaluation.record import Record, Subject
-from lipbnn.evaluation.scores import Scored, top_two_gap
+from lipbnn.evaluation.scores import Scored, score, top_two_gap
 from lipbnn.model.posterior import Posterior
-from lipbnn.model.predictive import log_softmax, sample_logits
 from lipbnn.model.priors import make_prior
 from lipbnn.settings.attack import Attack, PredictionSettings
 from lipbnn.settings.evaluation import AttackEvaluation
@@ -79,14 +78,13 @@ def _within_reach(evaluation: AttackEvaluation, posterior: Posterior) -> AttackE
 
 def _score(subject: Subject, images: Tensor, labels: Tensor, prediction: PredictionSettings) -> Scored:
     # Clean and attacked images meet the same samples, so that net accuracy counts no flips from sampling noise.
-    logits = sample_logits(subject.posterior, images, prediction.samples, subject.generator("prediction"))
-    return Scored(logits, labels, prediction.average)
+    return score(subject.posterior, images, labels, prediction, subject.generator("prediction"))
 
 
 def _add_clean(record: Record, subject: Subject, test: Scored, prediction: PredictionSettings) -> None:
     posterior = subject.posterior
     train = _score(subject, subject.x_train[:TRAIN_IMAGES], subject.y_train[:TRAIN_IMAGES], prediction)
-    expected_nll = -log_softmax(train.logits).mean(0).gather(1, train.labels[:, None]).mean()
+    expected_nll = train.expected_losses.mean()
     kl = posterior.kl(make_prior(subject.run), subject.generator("elbo"))
     tags = {"average": prediction.average, "samples": prediction.samples}
     record.add("train_accuracy", train.agreement(train.labels), images=len(train.labels), **tags)
@@ -94,10 +92,10 @@ def _add_clean(record: Record, subject: Subject, test: Scored, prediction: Predi
         record.add("negative_elbo", expected_nll + kl / len(subject.y_train), images=len(train.labels), **tags)
     scores: dict[str, float | Tensor] = {
         "clean_accuracy": test.agreement(test.labels),
-        "nll": test.loss(),
+        "nll": test.losses.mean(),
         **test.confidence(),
-        "margin": top_two_gap(test.log_probabilities.exp()).mean(),
-        "logit_margin": top_two_gap(test.logits.mean(0)).mean(),
+        "margin": top_two_gap(test.probabilities).mean(),
+        "logit_margin": top_two_gap(test.mean_logits).mean(),
     }
     for metric, value in scores.items():
         record.add(metric, value, images=len(test.labels), **tags)
@@ -114,7 +112,7 @@ def _add_attack(record: Record, subject: Subject, clean: Scored, attack: Attack,
     scores: dict[str, float | Tensor] = {
         "adversarial_accuracy": scored.agreement(scored.labels),
         "net_adversarial_accuracy": scored.agreement(clean.prediction),
-        "adversarial_loss": scored.loss(),
+        "adversarial_loss": scored.losses.mean(),
         **{f"adversarial_{key}": value for key, value in scored.confidence().items()},
     }
     for metric, value in scores.items():

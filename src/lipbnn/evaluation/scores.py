@@ -2,47 +2,48 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from math import log
 
 import torch
 from torch import Tensor
-from torch.nn.functional import nll_loss, one_hot
 
-from lipbnn.evaluation.uncertainty import classification_uncertainty
-from lipbnn.model.predictive import log_predictive
-from lipbnn.settings.attack import Average
+from lipbnn.attacks.margins import score_of
+from lipbnn.evaluation.uncertainty import Uncertainty, split_entropy
+from lipbnn.model.posterior import Sampler
+from lipbnn.model.predictive import log_softmax, logit_tiles
+from lipbnn.settings.attack import PredictionSettings
 
 CALIBRATION_BINS = 15
 
 
 @dataclass(frozen=True)
 class Scored:
-    logits: Tensor
-    """[S, N, K]"""
-    labels: Tensor
-    average: Average
+    """One row per image. The samples are summed up, since [S, N, K] outgrows the memory with many classes."""
 
-    @cached_property
-    def log_probabilities(self) -> Tensor:
-        return log_predictive(self.logits, self.average)
+    labels: Tensor
+    probabilities: Tensor
+    """The predictor's."""
+    losses: Tensor
+    """−log of the label's entry there, which keeps its value where that underflows."""
+    expected_losses: Tensor
+    """The mean of the samples' own losses."""
+    mean_logits: Tensor
+    uncertainty: Uncertainty
 
     @cached_property
     def prediction(self) -> Tensor:
-        return self.log_probabilities.argmax(1)
+        return self.probabilities.argmax(1)
 
-    @cached_property
+    @property
     def uncertainties(self) -> dict[str, Tensor]:
-        return {f"{part}_uncertainty": v for part, v in classification_uncertainty(self.logits)._asdict().items()}
+        return {f"{part}_uncertainty": values for part, values in self.uncertainty._asdict().items()}
 
     def agreement(self, labels: Tensor) -> float:
         return (self.prediction == labels).sum().item() / len(labels)
 
-    def loss(self) -> Tensor:
-        """−log of the predicted probability of the label, averaged over the images."""
-        return nll_loss(self.log_probabilities, self.labels)
-
     def confidence(self) -> dict[str, Tensor]:
         """Calibration beside the mean uncertainties: a low uncertainty is no virtue on a misclassified image."""
-        probabilities = self.log_probabilities.exp()
+        probabilities = self.probabilities
         scores = {"brier": brier(probabilities, self.labels), "ece": calibration_error(probabilities, self.labels)}
         scores |= {name: values.mean() for name, values in self.uncertainties.items()}
         if (wrong := self.prediction != self.labels).any():
@@ -53,9 +54,33 @@ class Scored:
         return {"label": self.labels, "prediction": self.prediction, **self.uncertainties}
 
 
+def score(
+    sampler: Sampler, images: Tensor, labels: Tensor, prediction: PredictionSettings, generator: torch.Generator
+) -> Scored:
+    logits, probabilities = images.new_zeros(2, len(images), sampler.network.classes)
+    entropies, expected_losses = images.new_zeros(2, len(images))
+    log_sums = torch.full_like(entropies, -torch.inf)
+    for rows, tile in logit_tiles(sampler, images, prediction.samples, generator):
+        logs = log_softmax(tile)
+        of_label, shares = score_of(logs, labels[rows]), logs.exp()
+        logits[rows] += tile.mT.sum(0).T
+        probabilities[rows] += shares.mT.sum(0).T
+        entropies[rows] -= logs.mul_(shares).mT.sum((0, 1))
+        expected_losses[rows] -= of_label.sum(0)
+        log_sums[rows] = log_sums[rows].logaddexp(of_label.logsumexp(0))
+    samples = sampler.count(prediction.samples)
+    for sums in (logits, probabilities, entropies, expected_losses):
+        sums /= samples
+    uncertainty, losses = split_entropy(probabilities, entropies), log(samples) - log_sums
+    if prediction.average == "logits":
+        probabilities, losses = logits.softmax(1), -score_of(logits.log_softmax(1), labels)
+    return Scored(labels, probabilities, losses, expected_losses, logits, uncertainty)
+
+
 def brier(probabilities: Tensor, labels: Tensor) -> Tensor:
     """Squared distance to the one-hot label, summed over classes and averaged over images."""
-    return (probabilities - one_hot(labels, probabilities.shape[1])).square().sum(1).mean()
+    errors = probabilities.scatter(1, labels[:, None], score_of(probabilities, labels)[:, None] - 1)
+    return errors.square().sum(1).mean()
 
 
 def calibration_error(probabilities: Tensor, labels: Tensor) -> Tensor:

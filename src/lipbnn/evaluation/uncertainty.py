@@ -23,8 +23,12 @@ def classification_uncertainty(logits: Tensor) -> Uncertainty:
     if logits.dim() < 2:
         raise LipbnnError(f"Expected logits of shape [samples, images, classes], not {list(logits.shape)}.")
     probabilities = logits.softmax(-1)
-    total = torch.special.entr(probabilities.mean(0)).sum(-1)
-    aleatoric = torch.special.entr(probabilities).sum(-1).mean(0)
+    return split_entropy(probabilities.mean(0), torch.special.entr(probabilities).sum(-1).mean(0))
+
+
+def split_entropy(probabilities: Tensor, aleatoric: Tensor) -> Uncertainty:
+    """From the means, over the samples, of their probabilities and of their entropies."""
+    total = torch.special.entr(probabilities).sum(-1)
     return Uncertainty(total, aleatoric, (total - aleatoric).clamp(min=0))
 
 

@@ -7,7 +7,8 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from lipbnn.attacks.projected import ascend
-from lipbnn.lipschitz.layers import Layer, activate, pixel_layers
+from lipbnn.lipschitz.layers import Layer, activate, derivative, pixel_layers
+from lipbnn.model.norms import top_singular_vector
 from lipbnn.model.posterior import Ensemble
 from lipbnn.model.seeding import normal_like
 
@@ -83,15 +84,28 @@ def _steepest_quotient(ensemble: Ensemble, points: Tensor) -> float:
     def summed_logits(inputs: Tensor, weights: Tensor) -> Tensor:
         return network(inputs.view(-1, *network.shape), weights).sum(0)
 
-    with torch.enable_grad():
-        copies = points.float().repeat_interleave(network.classes, 0).requires_grad_()
-        own_class = summed_logits(copies, ensemble.weights).view(len(points), network.classes, -1).diagonal(0, 1, 2)
-        jacobians = torch.autograd.grad(own_class.sum(), copies)[0].view(len(points), network.classes, -1)
-    neighbours = points + SEPARATION * torch.linalg.svd(jacobians.double(), full_matrices=False).Vh[:, 0]
+    neighbours = points + SEPARATION * _steepest_directions(ensemble, points)  # A flat place may have none.
     both = torch.cat([points, neighbours])
     here, there = torch.stack([summed_logits(both, w.double()) for w in ensemble.weights.split(1)]).mean(0).chunk(2)
     changes = ((here - there).norm(dim=1) - ROUNDING * here.norm(dim=1)).clamp(min=0)
-    return (changes / (points - neighbours).norm(dim=1)).max().item()
+    return (changes / (points - neighbours).norm(dim=1).clamp(min=SEPARATION / 2)).max().item()
+
+
+def _steepest_directions(ensemble: Ensemble, points: Tensor) -> Tensor:
+    """The top right singular vector of each point's Jacobian, from the products of its matrices and slopes."""
+    *hidden, last = pixel_layers(ensemble.network, ensemble.weights)
+    directions = []
+    for point in points.float():
+        values, slopes = point[:, None], []
+        for weight, bias, activation in hidden:
+            values = weight @ values + bias[..., None]
+            slopes.append(derivative(activation, values))
+            values = activate(activation, values)
+        rows = last.weight
+        for layer, slope in zip(hidden[::-1], slopes[::-1], strict=True):
+            rows = (rows * slope.mT) @ layer.weight
+        directions.append(top_singular_vector(rows.sum(0).double()))
+    return torch.stack(directions)
 
 
 def _unit(rows: Tensor) -> Tensor:

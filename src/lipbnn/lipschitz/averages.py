@@ -38,12 +38,12 @@ def running_mean_logits(network: Network, draw: Draw, images: Tensor, counts: Co
     """
     size = max(1, min(CHUNK, CPU_BUDGET // network.size))
     total = images.new_zeros(len(images), network.classes, dtype=torch.float64)
-    means = {}
+    means = {count: torch.empty_like(total) for count in sorted(counts)}
     for done in range(0, max(counts), size):
         ensemble = Ensemble(network, draw(size))
-        logits = torch.cat([ensemble(images[batch]) for batch in batches(network, images, size)], dim=1)
-        for count, sample in enumerate(logits, done + 1):
-            total += sample
-            if count in counts:
-                means[count] = total / count
+        for batch in batches(network, images, size):
+            for count, sample in enumerate(ensemble(images[batch]), done + 1):
+                total[batch] += sample
+                if count in means:
+                    means[count][batch] = total[batch] / count
     return means

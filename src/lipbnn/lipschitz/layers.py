@@ -66,6 +66,12 @@ def activate(activation: nn.Module | None, inputs: Tensor) -> Tensor:
     return activation(inputs.clone() if getattr(activation, "inplace", False) else inputs)
 
 
+@torch.enable_grad()
+def derivative(activation: nn.Module | None, inputs: Tensor) -> Tensor:
+    inputs = inputs.detach().requires_grad_()
+    return torch.autograd.grad(activate(activation, inputs).sum(), inputs)[0]
+
+
 def largest_slope(activation: nn.Module | None) -> float:
     """k, such that all of the activation's difference quotients lie in [0, k]."""
     return 0.25 if isinstance(activation, nn.Sigmoid) else 1.0

@@ -35,10 +35,10 @@ def apply_many(layers: Sequence[DenseLayer], inputs: Tensor) -> Tensor:
     for weight, bias, activation in layers:
         bias = weight.new_zeros(weight.shape[:2]) if bias is None else bias
         if columns.dim() == 2:
-            columns = torch.addmm(bias.reshape(-1, 1), weight.flatten(0, 1), columns).unflatten(0, weight.shape[:2])
+            columns = torch.addmm(bias.reshape(-1, 1), weight.flatten(0, 1), columns)
         else:
             columns = torch.baddbmm(bias.unsqueeze(-1), weight, columns)
-        columns = _activate(columns, activation)
+        columns = _activate(columns, activation).view(*weight.shape[:2], inputs.shape[-2])
     return columns.mT
 
 
@@ -54,13 +54,28 @@ def apply_local(
     The moments of inputs that the samples share are computed once.
     """
     for mean, variance in zip(means, variances, strict=True):
-        center = linear(inputs, mean.weight, mean.bias)
-        floor = center.new_full(center.shape[-1:], VARIANCE_FLOOR)
-        bias_variance = floor if variance.bias is None else floor + variance.bias
-        spread = linear(_Square.apply(inputs), variance.weight, bias_variance).sqrt()
+        center, spread = _moments(mean, variance, inputs)
         noise = normal_like(center, generator, samples) if center.dim() == 2 else normal_like(center, generator)
         inputs = _activate(torch.addcmul(center, spread, noise), mean.activation)
     return inputs
+
+
+def apply_local_once(
+    mean: DenseLayer, variance: DenseLayer, inputs: Tensor, samples: int, generator: torch.Generator
+) -> Tensor:
+    """`apply_local` for one layer and inputs [N, in], laid out for `apply_many`: mixed layouts cost it a third more."""
+    center, spread = _moments(mean, variance, inputs)
+    noise = normal_like(center, generator, samples)
+    center, spread, noise = (values.mT.contiguous() for values in (center, spread, noise))
+    return _activate(torch.addcmul(center, spread, noise), mean.activation).mT
+
+
+def _moments(mean: DenseLayer, variance: DenseLayer, inputs: Tensor) -> tuple[Tensor, Tensor]:
+    """The mean and the standard deviation of a layer's pre-activations."""
+    center = linear(inputs, mean.weight, mean.bias)
+    floor = center.new_full(center.shape[-1:], VARIANCE_FLOOR)
+    bias_variance = floor if variance.bias is None else floor + variance.bias
+    return center, linear(_Square.apply(inputs), variance.weight, bias_variance).sqrt()
 
 
 def squared(layers: Sequence[DenseLayer]) -> list[DenseLayer]:
@@ -83,4 +98,7 @@ class _Square(torch.autograd.Function):
 
 
 def _activate(values: Tensor, activation: nn.Module | None) -> Tensor:
+    """`values` are a layer's own result, which nothing else needs."""
+    if type(activation) is nn.ReLU:
+        return values.relu_()
     return values if activation is None else activation.forward(values)

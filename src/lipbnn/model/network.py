@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.func import functional_call
 
 from lipbnn.model.anatomy import Head, evaluated_layers, is_plain, learned_slots, only_flattens, probe, split_head
-from lipbnn.model.dense import DenseLayer, apply_local, apply_many, apply_one, squared
+from lipbnn.model.dense import DenseLayer, apply_local, apply_local_once, apply_many, apply_one, squared
 from lipbnn.model.seeding import normal_like
 from lipbnn.settings.architectures import Shape
 
@@ -114,7 +114,9 @@ class Network(nn.Module):
             return None if mean is None or std is None else normal_like(mean, generator, samples).mul_(std).add_(mean)
 
         (first_mean, *later_means), (first_std, *later_stds) = self._dense(means), self._dense(stds)
-        hidden = apply_local([first_mean], squared([first_std]), self._normalize(images).flatten(1), samples, generator)
+        hidden = apply_local_once(
+            first_mean, squared([first_std])[0], self._normalize(images).flatten(1), samples, generator
+        )
         later = zip(later_means, later_stds, strict=True)
         return apply_many(
             [DenseLayer(draw(m.weight, s.weight), draw(m.bias, s.bias), m.activation) for m, s in later], hidden

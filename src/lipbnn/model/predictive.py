@@ -1,7 +1,7 @@
 """The one predictive: from the logits of T samples to log-probabilities."""
 
 from collections.abc import Iterator
-from math import log
+from math import ceil, log
 
 import torch
 from torch import Tensor
@@ -10,9 +10,14 @@ from lipbnn.model.network import Network
 from lipbnn.model.posterior import Ensemble, Sampler
 from lipbnn.settings.attack import Average
 
+Tile = tuple[slice, Tensor]
+"""Some of the images, and their logits [S, N, K] under some or all of the samples."""
+
 # How many numbers, weights or activations, are held at a time.
 CPU_BUDGET = 2**24
 CUDA_BUDGET = 2**28
+TILE_SAMPLES, TILE_IMAGES, TILE_LOGITS = 25, 512, 2**20
+"""On a CPU, a small dense network's activations for this many stay in the cache."""
 
 
 def log_predictive(logits: Tensor, average: Average = "probabilities") -> Tensor:
@@ -31,14 +36,30 @@ def log_softmax(logits: Tensor) -> Tensor:
 
 
 def sample_logits(sampler: Sampler, images: Tensor, samples: int, generator: torch.Generator) -> Tensor:
-    """Logits [S, N, K] in bounded memory. All images share their weight samples."""
-    return torch.cat([fixed_logits(part, images) for part in _in_chunks(sampler, samples, generator, _budget(images))])
+    """Logits [S, N, K]. All images share their weight samples."""
+    parts = _in_chunks(sampler, samples, generator, images)
+    return torch.cat([torch.cat([logits for _, logits in fixed_logits(part, images)], dim=1) for part in parts])
+
+
+def logit_tiles(sampler: Sampler, images: Tensor, samples: int, generator: torch.Generator) -> Iterator[Tile]:
+    """`sample_logits` piece by piece, for sums over the samples in bounded memory."""
+    for ensemble in _in_chunks(sampler, samples, generator, images):
+        if not (ensemble.network.is_dense and images.is_cpu):
+            yield from fixed_logits(ensemble, images)
+            continue
+        most = min(TILE_IMAGES, ceil(TILE_LOGITS / (TILE_SAMPLES * ensemble.network.classes)))
+        for weights in ensemble.weights.split(TILE_SAMPLES):
+            yield from fixed_logits(Ensemble(ensemble.network, weights), images, most=most)
 
 
 @torch.no_grad()
-def fixed_logits(ensemble: Ensemble, images: Tensor) -> Tensor:
-    """`ensemble(images)` in bounded memory."""
-    return torch.cat([ensemble(images[batch]) for batch in _batches_without_gradients(ensemble, images)], dim=1)
+def fixed_logits(ensemble: Ensemble, images: Tensor, workspace: int = 0, most: int | None = None) -> Iterator[Tile]:
+    """`ensemble(images)` for a few images at a time. The caller needs `workspace` more numbers for each."""
+    network = ensemble.network
+    # The trunk runs once per sample, and here keeps nothing from one to the next.
+    trunk = max(0, network.activations - network.head_activations)
+    for batch in _slices(images, len(ensemble) * network.head_activations + trunk + workspace, most):
+        yield batch, ensemble(images[batch])
 
 
 def batches(network: Network, images: Tensor, samples: int) -> list[slice]:
@@ -46,23 +67,16 @@ def batches(network: Network, images: Tensor, samples: int) -> list[slice]:
     return _slices(images, samples * network.activations)
 
 
-def _batches_without_gradients(ensemble: Ensemble, images: Tensor) -> list[slice]:
-    """The trunk runs once per sample, and here keeps nothing from one to the next."""
-    network = ensemble.network
-    head = network.head_activations
-    return _slices(images, len(ensemble) * head + network.activations - min(head, network.activations))
-
-
-def _slices(images: Tensor, numbers_per_image: int) -> list[slice]:
-    size = max(1, _budget(images) // numbers_per_image)
+def _slices(images: Tensor, numbers_per_image: int, most: int | None = None) -> list[slice]:
+    size = max(1, min(most or len(images), _budget(images) // numbers_per_image))
     return [slice(start, start + size) for start in range(0, len(images), size)]
 
 
-def _in_chunks(sampler: Sampler, samples: int, generator: torch.Generator, budget: int) -> Iterator[Ensemble]:
+def _in_chunks(sampler: Sampler, samples: int, generator: torch.Generator, images: Tensor) -> Iterator[Ensemble]:
     if sampler.size:  # Separate draws from a pool would overlap.
         yield sampler.draw(samples, generator)
         return
-    size = max(1, budget // sampler.network.size)
+    size = max(1, _budget(images) // sampler.network.size)
     for start in range(0, samples, size):
         yield sampler.draw(min(size, samples - start), generator)
 

@@ -46,14 +46,17 @@ def _margin_floor(layers: Sequence[Layer], center: Tensor, reach: Tensor, labels
             high = -negated_high
         lines.append(enclose(layer.activation, low, high))
 
-    identity = torch.eye(last.weight.shape[1]).to(center)
-    rows = (identity[labels, None] - identity).expand(len(last.weight), -1, -1, -1)
-    offset = center.new_zeros(())
-    if lines:
-        rows, offset = _substitute(layers, lines, *_through(last, rows, offset))
     # The samples see the same perturbation, so their linear bounds are averaged before its worst case is taken.
-    slopes = torch.einsum("snrh,shd->nrd", rows, first.weight) / len(rows)
-    floors = (offset + _dot(rows, middle)).mean(0) - _dot(slopes.abs(), reach)
+    if lines:
+        rows, offset = _substitute(
+            layers, lines, *(part[:, labels, None] - part[:, None] for part in (last.weight, last.bias))
+        )
+        slopes = torch.einsum("snrh,shd->nrd", rows, first.weight) / len(rows)
+        margins = (offset + _dot(rows, middle)).mean(0)
+    else:
+        weight, logits = first.weight.mean(0), middle.mean(0)
+        slopes, margins = weight[labels, None] - weight, logits.gather(1, labels[:, None]) - logits
+    floors = margins - _dot(slopes.abs(), reach)
     return floors.scatter(1, labels[:, None], torch.inf).amin(1)
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from lipbnn.lipschitz.layers import activate, largest_slope
+from lipbnn.lipschitz.layers import activate, derivative, largest_slope
 
 
 class Line(NamedTuple):
@@ -20,7 +20,7 @@ def enclose(activation: nn.Module | None, low: Tensor, high: Tensor) -> tuple[Li
     """
     chord = (activate(activation, high) - activate(activation, low)) / (high - low).clamp(min=1e-30)
     chord = chord.clamp(0, largest_slope(activation))
-    tangent = _derivative(activation, (low + high) / 2)
+    tangent = derivative(activation, (low + high) / 2)
     if isinstance(activation, nn.Tanh | nn.Sigmoid):  # Convex left of 0, concave right of it.
         below, above = torch.where(high <= 0, tangent, chord), torch.where(low >= 0, tangent, chord)
     else:
@@ -29,12 +29,6 @@ def enclose(activation: nn.Module | None, low: Tensor, high: Tensor) -> tuple[Li
         Line(below, _gaps(activation, below, low, high).amin(0)),
         Line(above, _gaps(activation, above, low, high).amax(0)),
     )
-
-
-@torch.enable_grad()
-def _derivative(activation: nn.Module | None, inputs: Tensor) -> Tensor:
-    inputs = inputs.detach().requires_grad_()
-    return torch.autograd.grad(activate(activation, inputs).sum(), inputs)[0]
 
 
 def _gaps(activation: nn.Module | None, slope: Tensor, low: Tensor, high: Tensor) -> Tensor:

@@ -11,6 +11,7 @@ from typing import Any
 import torch
 from torch.nn.functional import cross_entropy
 
+from lipbnn.inference.problem import Problem
 from lipbnn.inference.vi.loop import fastest_step
 from lipbnn.inference.vi.trainer import Trainer
 from lipbnn.model.device import prepare_device
@@ -73,7 +74,7 @@ def _trainer(model: str, sebr_lambda: float, penalty: str = "sebr", **training: 
     run = RunSettings(source={"name": "random", "digest": "0"}, training=training, **settings)
     draws = torch.Generator().manual_seed(0)
     images, labels = torch.rand(5000, 1, 28, 28, generator=draws), torch.randint(10, (5000,), generator=draws)
-    return Trainer(run, images, labels, 10)
+    return Trainer(Problem(run, images, labels, 10))
 
 
 def _products(samples: int) -> Work:

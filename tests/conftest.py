@@ -4,6 +4,7 @@ import pytest
 import torch
 from hypothesis import HealthCheck, settings
 
+from lipbnn.inference.problem import Problem
 from lipbnn.inference.vi.trainer import Trainer
 from lipbnn.model.build import build_network
 from lipbnn.model.posterior import MeanField
@@ -58,6 +59,6 @@ def new_trainer(blobs):
         settings["training"] = {"batch_size": 20, "epochs": 2, **settings.get("training", {})}
         run = RunSettings(source={"name": "blobs", "digest": "0"}, **settings)
         images, labels = blobs(count, shape)
-        return Trainer(run, images.to(device), labels.to(device), classes)
+        return Trainer(Problem(run, images.to(device), labels.to(device), classes))
 
     return make

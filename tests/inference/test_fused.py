@@ -91,7 +91,7 @@ def test_without_a_compiler_training_takes_the_plain_step_and_says_so(new_traine
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setattr(kernels, "_library", kernels._library.__wrapped__)
     assert list(train(plain)) == [pytest.approx(row, rel=1e-4) for row in expected]
-    assert (fused.path, plain.path) == ("fused", "plain")
+    assert [trainer.problem.environment["step"] for trainer in (fused, plain)] == ["fused", "plain"]
     assert "`cc` cannot build" in capsys.readouterr().err
 
 

@@ -3,6 +3,7 @@ import pytest
 from lipbnn.data.prepared import Dataset, write_dataset
 from lipbnn.files import read_json
 from lipbnn.inference import job
+from lipbnn.inference.vi import loop
 from lipbnn.layout import CHECKPOINT, HISTORY, POSTERIOR, SETTINGS
 from lipbnn.settings.run import RunSettings
 
@@ -32,16 +33,16 @@ def train(blobs, tmp_path, monkeypatch):
     write_dataset(
         tmp_path / "data", Dataset(images, labels, images, labels, ("a", "b", "c")), RunSettings(**base).source
     )
-    loop = job.train
+    epochs = loop.train
 
     def run(folder, settings=BUILT_IN, killed_after=None, code="", threads=1):
         def until_killed(*arguments, **keywords):
-            for row in loop(*arguments, **keywords):
+            for row in epochs(*arguments, **keywords):
                 yield row
                 if row["epoch"] == killed_after:
                     raise KeyboardInterrupt
 
-        monkeypatch.setattr(job, "train", until_killed)
+        monkeypatch.setattr(loop, "train", until_killed)
         try:
             job.train_run(
                 RunSettings(**base, **settings), tmp_path / "data", tmp_path / folder, "cpu", threads, 0, code

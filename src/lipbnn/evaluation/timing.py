@@ -7,6 +7,7 @@ from statistics import median
 import torch
 
 from lipbnn.evaluation.record import Record, Subject
+from lipbnn.inference.problem import Problem
 from lipbnn.inference.vi.graph import Step, can_record, recorded_step
 from lipbnn.inference.vi.trainer import Trainer
 from lipbnn.model.device import allow_tf32
@@ -43,7 +44,7 @@ def evaluate(subject: Subject, evaluation: TimingEvaluation) -> Record:
 
 
 def _step(subject: Subject, run: RunSettings) -> Step:
-    trainer = Trainer(run, subject.x_train, subject.y_train, subject.posterior.network.classes)
+    trainer = Trainer(Problem(run, subject.x_train, subject.y_train, subject.posterior.network.classes))
     trainer.network.train()
     return recorded_step(trainer) if can_record(trainer) else trainer.step
 

@@ -1,21 +1,30 @@
-"""The one training loop."""
+"""Mean-field variational inference: the training loop."""
 
 from collections.abc import Iterator
 from math import isfinite
 
 import torch
-from torch import Tensor
 
 from lipbnn.errors import LipbnnError
+from lipbnn.inference.problem import Problem
 from lipbnn.inference.vi.bound import noise_bound
 from lipbnn.inference.vi.fused import FusedStep, can_fuse
 from lipbnn.inference.vi.graph import Step, can_record, recorded_step
 from lipbnn.inference.vi.trainer import TERMS, Trainer
 from lipbnn.model.norms import spectral_norm
+from lipbnn.model.posterior import MeanField
 from lipbnn.model.seeding import generator, normal_like, seeded_globally
 
 NORM_DRAWS = 3
 """The norm of a large random matrix hardly varies from draw to draw."""
+
+
+def fit(problem: Problem) -> MeanField:
+    trainer, progress = Trainer(problem), problem.progress
+    trainer.restore(progress.resume(trainer.fits))
+    for row in train(trainer, progress.finished):
+        progress.record(row, trainer.state() if 0 < row["epoch"] < problem.run.training.epochs else None)
+    return MeanField(problem.network, trainer.mean.detach(), trainer.posterior().std.detach())
 
 
 def train(trainer: Trainer, finished: int = 0) -> Iterator[dict[str, float]]:
@@ -24,16 +33,15 @@ def train(trainer: Trainer, finished: int = 0) -> Iterator[dict[str, float]]:
     if run.training.track_norms and not finished:
         yield {"epoch": 0, **layer_norms(trainer, 0)}
     trainer.network.train()
-    trainer.path, step = fastest_step(trainer)
+    trainer.problem.environment["step"], step = fastest_step(trainer)
     for epoch in range(finished + 1, run.training.epochs + 1):
         trainer.reseed(epoch)
         trainer.optimizer.begin(epoch)
         trainer.sums.zero_()
-        order = torch.randperm(len(trainer.labels), generator=generator(run.seed, "order", epoch)).to(device)
         with seeded_globally(run.seed, "modules", epoch, device=device):
-            for indices in _batches(order, run.training.batch_size):
+            for indices in trainer.problem.batches(epoch):
                 step(indices)
-        terms = dict(zip(TERMS, (trainer.sums / len(order)).tolist(), strict=True))
+        terms = dict(zip(TERMS, (trainer.sums / len(trainer.labels)).tolist(), strict=True))
         if not (isfinite(terms["loss"]) and trainer.mean.isfinite().all() and trainer.std_parameter.isfinite().all()):
             raise LipbnnError(
                 f"The run {run.name} diverged in epoch {epoch}: its loss is not finite. Lower training.learning_rate."
@@ -61,10 +69,3 @@ def layer_norms(trainer: Trainer, epoch: int) -> dict[str, float]:
         norms[f"norm_{layer}"] = torch.stack(sampled).mean().item()
         norms[f"bound_{layer}"] = (spectral_norm(mean) + noise_bound(std)).item()
     return norms
-
-
-def _batches(order: Tensor, size: int) -> list[Tensor]:
-    batches = list(order.split(size))
-    if len(batches) > 1 and len(batches[-1]) == 1 < size:
-        batches[-2:] = [torch.cat(batches[-2:])]  # Batch norm cannot train on a single image.
-    return batches

@@ -63,9 +63,3 @@ def initial_mean(network: Network, settings: TrainingSettings, generator: torch.
 def initial_std_parameter(network: Network, settings: TrainingSettings, generator: torch.Generator) -> Tensor:
     limits = [STD_PARAMETERS[settings.std_parameter].from_std(std) for std in settings.initial_std]
     return torch.empty(network.size).uniform_(min(limits), max(limits), generator=generator)
-
-
-def channel_statistics(images: Tensor) -> tuple[Tensor, Tensor]:
-    """Mean and standard deviation of each channel. A constant channel is left unscaled."""
-    std, mean = torch.std_mean(images, dim=(0, 2, 3), correction=0)
-    return mean, torch.where(std > 1e-6, std, 1)

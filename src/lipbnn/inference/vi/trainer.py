@@ -9,17 +9,15 @@ from torch.nn.functional import cross_entropy
 
 from lipbnn.attacks.projected import pgd
 from lipbnn.errors import LipbnnError
+from lipbnn.inference.problem import Problem
 from lipbnn.inference.vi.augment import crop_and_flip
 from lipbnn.inference.vi.optimizers import Optimizer
 from lipbnn.inference.vi.penalties import PENALTIES, Layer
-from lipbnn.inference.vi.start import STD_PARAMETERS, channel_statistics, initial_mean, initial_std_parameter
+from lipbnn.inference.vi.start import STD_PARAMETERS, initial_mean, initial_std_parameter
 from lipbnn.model import seeding
-from lipbnn.model.build import build_network
 from lipbnn.model.plugins import find
 from lipbnn.model.posterior import Ensemble, FixedPredictor, MeanField
-from lipbnn.model.priors import make_prior
 from lipbnn.settings.attack import AttackSettings
-from lipbnn.settings.run import RunSettings
 
 TERMS = ("loss", "nll", "kl", "penalty", "accuracy")
 
@@ -27,25 +25,19 @@ TERMS = ("loss", "nll", "kl", "penalty", "accuracy")
 class Trainer:
     """Holds a run's data and everything that changes during training. A step never waits for the device."""
 
-    def __init__(self, run: RunSettings, images: Tensor, labels: Tensor, classes: int) -> None:
-        self.run, self.images, self.labels = run, images, labels
-        settings, device = run.training, images.device
-        _, channels, height, width = images.shape
-        self.network = build_network(run.model, (channels, height, width), classes, run.seed).to(device)
-        if run.model.normalize:
-            self.network.set_normalization(*channel_statistics(images))
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.network, self.prior = problem, problem.network, problem.prior
+        self.run, self.images, self.labels = problem.run, problem.images, problem.labels
+        run, settings, device = problem.run, problem.run.training, problem.device
         # Drawn on the CPU, so that a run starts at the same point on every device.
         start = seeding.generator(run.seed, "start")
         self.mean = initial_mean(self.network, settings, start).to(device).requires_grad_()
         self.std_parameter = initial_std_parameter(self.network, settings, start).to(device).requires_grad_()
         self.optimizer = Optimizer([self.mean, self.std_parameter], settings)
-        self.prior = make_prior(run)
         # One stream each, so that runs that differ in prior or penalty still see the same weight noise.
         self.generators = {purpose: torch.Generator(device) for purpose in ("weights", "prior", "penalty", "augment")}
         self.sums = torch.zeros(len(TERMS), dtype=torch.float64, device=device)
         """Each of `TERMS`, summed over the images since it was last cleared."""
-        self.path = "plain"
-        """Which step the training loop took."""
         (self._fgsm,) = AttackSettings(method=("fgsm",), clip=settings.adversarial_clip).resolve()
         self._penalty = partial(find(run.penalty.name, PENALTIES), **run.penalty.options)
         self.memories: dict[int, dict[str, Tensor]] = {index: {} for index in self._penalised_layers()}
@@ -123,6 +115,14 @@ class Trainer:
         state |= {f"optimizer.{name}": tensor for name, tensor in self.optimizer.state().items()}
         state |= {f"buffer.{name}": tensor for name, tensor in self.network.named_buffers()}
         return state | {f"memory.{i}.{name}": t for i, memory in self.memories.items() for name, t in memory.items()}
+
+    def fits(self, state: Mapping[str, Tensor]) -> bool:
+        """Whether `state` has this trainer's shapes. The penalty's memory may grow, and is left out."""
+        theirs, ours = (
+            {name: tensor.shape for name, tensor in of.items() if not name.startswith("memory.")}
+            for of in (state, self.state())
+        )
+        return theirs == ours
 
     @torch.no_grad()
     def restore(self, state: Mapping[str, Tensor]) -> None:

@@ -2,13 +2,12 @@
 
 import re
 from importlib import import_module
-from typing import get_args
 
 from lipbnn.evaluation.record import Subject
 from lipbnn.inference.vi.loop import train
 from lipbnn.model.posterior import MeanField
 from lipbnn.settings.attack import AttackSettings
-from lipbnn.settings.evaluation import Evaluation
+from lipbnn.settings.evaluation import KINDS
 from lipbnn.settings.metrics import METRICS, PER_EPOCH
 
 EVERYTHING = {
@@ -28,7 +27,7 @@ def test_every_name_that_a_job_emits_is_in_the_table_and_no_other(new_trainer):
     posterior = MeanField(trainer.network, trainer.mean.detach(), trainer.posterior().std.detach())
     subject = Subject(trainer.run, posterior, images, labels, images[:12], labels[:12])
     emitted = set()
-    for settings in get_args(Evaluation):
+    for settings in KINDS.values():
         kind = settings.model_fields["kind"].default
         record = import_module(f"lipbnn.evaluation.{kind}").evaluate(subject, settings(**EVERYTHING[kind]))
         emitted |= {row["metric"] for row in record.metrics}

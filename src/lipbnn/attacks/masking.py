@@ -18,8 +18,8 @@ from lipbnn.attacks.worst_case import WorstCase
 from lipbnn.model.posterior import Sampler
 from lipbnn.model.predictive import logit_tiles
 from lipbnn.settings.attack import Attack
+from lipbnn.settings.evaluation import MASKING_IMAGES
 
-IMAGES = 200
 TOLERANCE = 0.02
 STANDARD_ERRORS = 2.0
 SCORING_SAMPLES = 50
@@ -38,7 +38,7 @@ class Check(NamedTuple):
 def check_masking(
     sampler: Sampler, images: Tensor, labels: Tensor, epsilon: float, settings: Attack, generator: torch.Generator
 ) -> list[Check]:
-    """Five checks of the attack in `settings`, on the first `IMAGES` images. Their gaps are:
+    """Five checks of the attack in `settings`, on the first `MASKING_IMAGES` images. Their gaps are:
 
     - `one_step`: accuracy under the attack, less that under a single signed step.
     - `more_steps`: accuracy under the attack, less that with twice the steps.
@@ -49,7 +49,7 @@ def check_masking(
     The last two count only hits beyond guessing, which no attack can take from a constant or random predictor.
     The first two, and the last, replace a one-step attack by its iterated form.
     """
-    images, labels = images[:IMAGES], labels[:IMAGES]
+    images, labels = images[:MASKING_IMAGES], labels[:MASKING_IMAGES]
     is_adaptive = settings.method == "adaptive"
     if is_adaptive:
         settings = settings.model_copy(update={"queries": 0})  # Its own search would hide what the gradients miss.

@@ -10,17 +10,15 @@ import torch
 from torch import Tensor
 
 from lipbnn.attacks.catalogue import run_attack
-from lipbnn.attacks.masking import IMAGES, check_masking
+from lipbnn.attacks.masking import check_masking
 from lipbnn.evaluation.record import Record, Subject
 from lipbnn.evaluation.scores import Scored, score, top_two_gap
 from lipbnn.model.posterior import Posterior
 from lipbnn.model.priors import make_prior
 from lipbnn.settings.attack import Attack, PredictionSettings
-from lipbnn.settings.evaluation import AttackEvaluation
+from lipbnn.settings.evaluation import MASKING_IMAGES, TRAIN_IMAGES, AttackEvaluation
 from lipbnn.settings.run import short_name
 
-TRAIN_IMAGES = 5000
-"""Training accuracy and the ELBO are estimated on at most this many training images."""
 EXAMPLES = 6
 
 Row = dict[str, Any]
@@ -124,7 +122,7 @@ def _add_attack(record: Record, subject: Subject, clean: Scored, attack: Attack,
     if epsilon == max(attack.epsilon):
         record.examples.append({**threat, **_examples(subject.x_test, images, clean, scored)})
     if attack.masking and epsilon:
-        tags["images"] = min(IMAGES, len(images))
+        tags["images"] = min(MASKING_IMAGES, len(images))
         for check in check_masking(*target, subject.generator("masking", name, epsilon)):
             record.add("masking_gap", check.gap, variant=check.name, **tags)
             record.add("masking_flagged", check.flagged, variant=check.name, **tags)

@@ -25,7 +25,7 @@ from lipbnn.model.posterior import MeanField
 from lipbnn.model.seeding import generator, normal_like, seeded_globally
 from lipbnn.model.stored import load, save
 from lipbnn.settings.attack import METHODS
-from lipbnn.settings.evaluation import AttackEvaluation, Evaluation, TimingEvaluation
+from lipbnn.settings.evaluation import AttackEvaluation, Evaluation
 from lipbnn.settings.run import RunSettings
 
 IMAGES = 8
@@ -49,9 +49,7 @@ def try_module(run: RunSettings, evaluations: Sequence[Evaluation], images: Tens
     trial = _Trial(run, images, classes)
     trial.training_mode()
     trial.outputs()
-    trial.repetition(
-        needs_fixed_function=not all(isinstance(e, AttackEvaluation | TimingEvaluation) for e in evaluations)
-    )
+    trial.repetition(needs_fixed_function=any(e.needs_fixed_function for e in evaluations))
     trial.batches()
     attacks = [attack for e in evaluations if isinstance(e, AttackEvaluation) for attack in e.attacks]
     trial.gradients(

@@ -1,14 +1,26 @@
-"""One job on a trained run: what it measures, and the file name that follows from it."""
+"""The one table of the kinds of evaluation: what each measures, what the workflow must know of it, and its study key.
 
+A new kind is a class and a field of `Switches` here, and `evaluation/<kind>.py` with `evaluate(subject, evaluation)`.
+That file may also have `check(network, model, evaluation)`, which refuses a user's module before it is trained.
+"""
+
+import json
 from functools import cached_property
-from typing import Annotated, Literal
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, TypeVar
 
-from pydantic import Field, TypeAdapter
+from pydantic import BeforeValidator, Field
 
-from lipbnn.settings.attack import Attack, PredictionSettings
-from lipbnn.settings.base import Count, Many, Settings, digest
+from lipbnn.errors import LipbnnError
+from lipbnn.settings.attack import Attack, AttackSettings, PredictionSettings
+from lipbnn.settings.base import Count, Many, Settings, digest, suggest
 from lipbnn.settings.bounds import CertificateSettings, LipschitzSettings
 from lipbnn.settings.model import PenaltySettings
+
+T = TypeVar("T")
+
+TRAIN_IMAGES = 5000
+"""Training accuracy and the ELBO are estimated on at most this many training images."""
+MASKING_IMAGES = 200
 
 
 class TimingSettings(Settings):
@@ -20,41 +32,155 @@ class TimingSettings(Settings):
     model_config = {**Settings.model_config, "validate_default": True}
 
 
-class _Evaluation(Settings):
+class Work(NamedTuple):
+    """Roughly what a job computes. A cluster is asked for time and memory by this."""
+
+    passes: float = 0
+    """Of one image through one sample."""
+    attack_passes: float = 0
+    """The same in an attack's loop, where a small network stays in the cache."""
+    norms: float = 0
+    """Samples whose exact spectral norms are taken."""
+    pairs: float = 0
+    """Of images, whose distance is taken."""
+    steps: tuple[tuple[str, int], ...] = ()
+    """Training steps, by their penalty's name."""
+
+
+class Evaluation(Settings):
+    """One job on a trained run."""
+
     kind: str
+    """Also the name of its rule, its module, its study key, and the field that holds that key's settings."""
     test_size: int | None = None
+
+    needs_device_alone: ClassVar[bool] = False
+    needs_fixed_function: ClassVar[bool] = True
+    """Whether a module's own noise would make its numbers wrong."""
 
     @cached_property
     def name(self) -> str:
         return f"{self.kind}-{digest(self.model_dump(mode='json', exclude_defaults=True))}"
 
+    def work(self, images: int, train_images: int, units: int) -> Work:
+        """`units` is how many numbers the network's layers put out for one image."""
+        return Work(attack_passes=2500 * images, passes=100 * images)
 
-class AttackEvaluation(_Evaluation):
-    """Scores the clean images, then each attack."""
+    def components(self) -> list[str]:
+        """The attacks and penalties that it runs, any of which may be a plug-in."""
+        return []
+
+    def decisive_settings(self) -> dict[str, Any]:
+        """All that decides its numbers, so that a change reruns it."""
+        return self.model_dump(mode="json")
+
+    def unused_modules(self) -> list[str]:
+        """What its module imports but does not run under these settings, so that a change reruns nothing."""
+        return []
+
+
+class AttackEvaluation(Evaluation):
+    """Scores the clean images, then each attack. Every run has one."""
 
     kind: Literal["attack"] = "attack"
     prediction: PredictionSettings = PredictionSettings()
     attacks: tuple[Attack, ...] = ()
 
+    needs_fixed_function = False
 
-class LipschitzEvaluation(_Evaluation):
+    def work(self, images: int, train_images: int, units: int) -> Work:
+        def passes(attack: Attack) -> float:
+            per_step = 2 if attack.gradient == "mean_network" else 4 * attack.gradient_samples
+            each = attack.steps * per_step
+            if attack.method == "adaptive":
+                each = 2 * attack.restarts * each + attack.queries * 2 * attack.gradient_samples
+            checks = min(images, MASKING_IMAGES) * (5 * max(each, 20 * per_step) + 2000) if attack.masking else 0
+            return len(attack.epsilon) * (images * (each + attack.prediction.samples) + checks)
+
+        clean = (images + min(train_images, TRAIN_IMAGES)) * self.prediction.samples
+        return Work(passes=clean, attack_passes=sum(map(passes, self.attacks)))
+
+    def components(self) -> list[str]:
+        return [attack.method for attack in self.attacks]
+
+    def unused_modules(self) -> list[str]:
+        if any(attack.masking for attack in self.attacks):
+            return []
+        return ["attacks.masking"] if "adaptive" in self.components() else ["attacks.masking", "attacks.adaptive"]
+
+
+class LipschitzEvaluation(Evaluation):
     kind: Literal["lipschitz"] = "lipschitz"
     lipschitz: LipschitzSettings = LipschitzSettings()
 
+    def work(self, images: int, train_images: int, units: int) -> Work:
+        settings = self.lipschitz
+        samples = settings.samples + max([settings.samples, *settings.prior_samples])
+        bracketed = settings.bracket_samples if settings.bracket else 0
+        norms = 2 * settings.norm_samples + 10 * bracketed
+        return Work(passes=images * samples + 1e5 * bracketed, norms=norms, pairs=images**2)
 
-class CertificateEvaluation(_Evaluation):
+
+class CertificateEvaluation(Evaluation):
     kind: Literal["certificate"] = "certificate"
     certificate: CertificateSettings = CertificateSettings()
 
+    def work(self, images: int, train_images: int, units: int) -> Work:
+        settings = self.certificate
+        radii = len(settings.epsilon) + (12 if settings.radius else 0)
+        # Bounding one image costs about a pass per unit, and attacking it some hundreds.
+        return Work(passes=radii * min(images, settings.images) * settings.samples * (units + 500))
 
-class TimingEvaluation(_Evaluation):
+    def decisive_settings(self) -> dict[str, Any]:
+        (adaptive,) = AttackSettings(method=("adaptive",)).resolve()
+        return super().decisive_settings() | {"attack": adaptive.model_dump(mode="json")}
+
+
+class TimingEvaluation(Evaluation):
     kind: Literal["timing"] = "timing"
     timing: TimingSettings = Field(default_factory=TimingSettings)
 
+    needs_device_alone = True
+    needs_fixed_function = False
 
-Evaluation = AttackEvaluation | LipschitzEvaluation | CertificateEvaluation | TimingEvaluation
+    def work(self, images: int, train_images: int, units: int) -> Work:
+        return Work(steps=tuple((penalty, self.timing.steps + 1) for penalty in ["", *self.components()]))
+
+    def components(self) -> list[str]:
+        return [penalty.name for penalty in self.timing.penalties]
+
+
+def as_switch(value: Any) -> Any:
+    return ({} if value else None) if isinstance(value, bool) else value
+
+
+Switch = Annotated[T | None, BeforeValidator(as_switch)]
+"""`true` for the defaults, `false` for off, or a mapping."""
+
+
+class Switches(Settings):
+    """The keys of an experiment that switch a kind on."""
+
+    model_config = {**Settings.model_config, "validate_default": True}
+
+    lipschitz: Switch[LipschitzSettings] = True  # type: ignore[assignment]
+    """Estimate and bound the Lipschitz constants."""
+    certificate: Switch[CertificateSettings] = False  # type: ignore[assignment]
+    """Certify the accuracy of a fully connected network."""
+    timing: Switch[TimingSettings] = False  # type: ignore[assignment]
+    """Time the training steps with each penalty."""
+
+    def switched_on(self, test_size: int | None) -> list[Evaluation]:
+        sections = {kind: section for kind in SWITCHES if (section := getattr(self, kind))}
+        return [KINDS[kind](kind=kind, test_size=test_size, **{kind: section}) for kind, section in sections.items()]
+
+
+KINDS: dict[str, type[Evaluation]] = {kind.model_fields["kind"].default: kind for kind in Evaluation.__subclasses__()}
+SWITCHES = tuple(Switches.model_fields)
 
 
 def parse_evaluation(text: str) -> Evaluation:
-    adapter: TypeAdapter[Evaluation] = TypeAdapter(Annotated[Evaluation, Field(discriminator="kind")])
-    return adapter.validate_json(text)
+    kind = str(json.loads(text).get("kind"))
+    if kind not in KINDS:
+        raise LipbnnError(f"'{kind}' is no kind of evaluation. {suggest(kind, KINDS)}")
+    return KINDS[kind].model_validate_json(text)

@@ -1,27 +1,16 @@
 """A study file, as its author writes it."""
 
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from lipbnn.settings.attack import AttackSettings, PredictionSettings
 from lipbnn.settings.base import Count, Many, Natural, NonNegative, Positive, Settings, Text
-from lipbnn.settings.bounds import CertificateSettings, LipschitzSettings
 from lipbnn.settings.claims import Claim
 from lipbnn.settings.data import DataSettings
-from lipbnn.settings.evaluation import TimingSettings
+from lipbnn.settings.evaluation import Switches
 from lipbnn.settings.model import ModelSettings, PenaltySettings, PriorSettings
 from lipbnn.settings.training import TrainingSettings
-
-T = TypeVar("T")
-
-
-def as_switch(value: Any) -> Any:
-    return ({} if value else None) if isinstance(value, bool) else value
-
-
-Switch = Annotated[T | None, BeforeValidator(as_switch)]
-"""`true` for the defaults, `false` for off, or a mapping."""
 
 DEFAULT_ATTACKS = ({"method": ("pgd_sign", "pgd_gradient", "pgd_mean")},)
 
@@ -37,7 +26,7 @@ class ReportSettings(Settings):
     """Numbers to show beside yours: the name of a file in `studies/published/`, or the path of such a CSV."""
 
 
-class ExperimentSettings(Settings):
+class _BeforeSwitches(Settings):
     model_config = {**Settings.model_config, "validate_default": True}
 
     title: Text = ""
@@ -68,12 +57,10 @@ class ExperimentSettings(Settings):
     """The predictor that is scored."""
     attacks: Many[AttackSettings] = DEFAULT_ATTACKS  # type: ignore[assignment]
     """The attacks on each run. `[]` scores clean images only."""
-    lipschitz: Switch[LipschitzSettings] = True  # type: ignore[assignment]
-    """Estimate and bound the Lipschitz constants."""
-    certificate: Switch[CertificateSettings] = False  # type: ignore[assignment]
-    """Certify the accuracy of a fully connected network."""
-    timing: Switch[TimingSettings] = False  # type: ignore[assignment]
-    """Time the training steps with each penalty."""
+
+
+# In two classes, so that the keys keep this order in the manual and in reports.
+class ExperimentSettings(Switches, _BeforeSwitches):
     grid: dict[str, Any] = {}
     """Axes with their values. An axis is any setting, or a new name that maps labels to settings."""
     report: ReportSettings = Field(default_factory=ReportSettings)

@@ -9,9 +9,8 @@ from math import ceil, prod
 
 from lipbnn.data.sources import extent
 from lipbnn.settings.architectures import CONVOLUTIONS, Shape, layer_sizes
-from lipbnn.settings.attack import Attack
 from lipbnn.settings.component import plugin_parts
-from lipbnn.settings.evaluation import AttackEvaluation, Evaluation, LipschitzEvaluation, TimingEvaluation
+from lipbnn.settings.evaluation import Evaluation
 from lipbnn.settings.model import MODELS
 from lipbnn.settings.run import RunSettings
 
@@ -72,26 +71,11 @@ def training_cost(run: RunSettings) -> Cost:
 def evaluation_cost(run: RunSettings, job: Evaluation) -> Cost:
     size, data = _size(run), _extent(run.source)
     images = job.test_size or run.data.validation_size or data.test
-    workspace = WORKSPACE_BYTES
-    if isinstance(job, AttackEvaluation):
-        seconds = size.passes((images + min(_train_images(run), 5000)) * job.prediction.samples)
-        seconds += sum(len(attack.epsilon) * _attack_seconds(size, images, attack) for attack in job.attacks)
-    elif isinstance(job, LipschitzEvaluation):
-        settings = job.lipschitz
-        samples = settings.samples + max([settings.samples, *settings.prior_samples])
-        seconds = size.passes(images * samples) + size.norms(2 * settings.norm_samples)
-        seconds += 1e-9 * images**2 * prod(data.shape)
-        if settings.bracket:
-            seconds += size.passes(1e5 * settings.bracket_samples) + size.norms(10 * settings.bracket_samples)
-    elif isinstance(job, TimingEvaluation):
-        names = ["", *(penalty.name for penalty in job.timing.penalties)]
-        seconds = (job.timing.steps + 1) * sum(_step_seconds(run, name) for name in names)
-        workspace = _step_bytes(run) + 32 * size.parameters * len(names)
-    else:
-        certified = job.certificate
-        radii = len(certified.epsilon) + (12 if certified.radius else 0)
-        # Bounding one image costs about a pass per neuron, and attacking it some hundreds.
-        seconds = size.passes(radii * min(images, certified.images) * certified.samples * (size.activations + 500))
+    work = job.work(images, _train_images(run), size.activations)
+    seconds = size.passes(work.passes + work.attack_passes / (SMALL_SPEEDUP if size.is_small() else 1))
+    seconds += size.norms(work.norms) + 1e-9 * work.pairs * prod(data.shape)
+    seconds += sum(count * _step_seconds(run, penalty) for penalty, count in work.steps)
+    workspace = _step_bytes(run) + 32 * size.parameters * len(work.steps) if work.steps else WORKSPACE_BYTES
     return Cost(START_SECONDS + seconds, _resting_bytes(run) + workspace)
 
 
@@ -117,16 +101,6 @@ def _step_seconds(run: RunSettings, penalty: str) -> float:
         replay = SECONDS_PER_REPLAY + (SECONDS_PER_REPLAYED_PENALTY if penalty else 0)
         return replay + size.passes(passes) / SMALL_SPEEDUP + drawing
     return SECONDS_PER_STEP + size.passes(passes) + drawing
-
-
-def _attack_seconds(size: Size, images: int, attack: Attack) -> float:
-    per_step = 2 if attack.gradient == "mean_network" else 4 * attack.gradient_samples
-    passes = attack.steps * per_step
-    if attack.method == "adaptive":
-        passes = 2 * attack.restarts * passes + attack.queries * 2 * attack.gradient_samples
-    checks = min(images, 200) * (5 * max(passes, 20 * per_step) + 2000) if attack.masking else 0
-    seconds = size.passes(images * (passes + attack.prediction.samples) + checks)
-    return seconds / SMALL_SPEEDUP if size.is_small() else seconds
 
 
 def _step_bytes(run: RunSettings) -> float:

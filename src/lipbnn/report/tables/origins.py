@@ -8,9 +8,10 @@ from lipbnn.report.tables.describing import titled
 from lipbnn.report.tables.measurements import Experiment, grouped
 from lipbnn.report.tables.table import Cell, Column, Table
 from lipbnn.settings.data import Reading
+from lipbnn.settings.evaluation import SWITCHES
 
 _PER_RUN = ("model", "prior", "prior_variance", "penalty", "sebr_lambda", "training")
-_PER_EXPERIMENT = ("data", "prediction", "lipschitz", "certificate", "timing")
+_PER_EXPERIMENT = ("data", "prediction", *SWITCHES)
 _ORIGINS = (
     "Origins: stated in the paper; read from the authors' code; assumed by us, where neither says; or reduced from "
     "the paper's scale."

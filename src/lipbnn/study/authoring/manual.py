@@ -11,12 +11,12 @@ from lipbnn.files import write_text
 from lipbnn.settings.attack import METHODS, AttackSettings
 from lipbnn.settings.base import Settings
 from lipbnn.settings.claims import Claim, Comparison
+from lipbnn.settings.evaluation import SWITCHES
 from lipbnn.settings.model import MODELS, ModelSettings
 from lipbnn.settings.study import OPTIONS, ExperimentSettings, StudySettings
 from lipbnn.study.authoring.schema import SCHEMA_FILE, schema_text
 from lipbnn.study.grid.expansion import MAX_CELLS
 from lipbnn.study.reading.keys import sections_in
-from lipbnn.study.reading.merging import SWITCHES
 from lipbnn.study.reading.validation import allowed_range
 
 _INTRODUCTION = f"""\

@@ -8,7 +8,8 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from lipbnn.settings.attack import AttackSettings
 from lipbnn.settings.base import as_list
 from lipbnn.settings.component import Component
-from lipbnn.settings.study import StudySettings, as_switch
+from lipbnn.settings.evaluation import as_switch
+from lipbnn.settings.study import StudySettings
 
 SCHEMA_FILE = "study.schema.json"
 

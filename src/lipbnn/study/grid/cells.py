@@ -8,13 +8,7 @@ from lipbnn.data.sources import Extent, extent, identify
 from lipbnn.errors import LipbnnError
 from lipbnn.settings.attack import Attack
 from lipbnn.settings.data import DataSettings, Reading, Source
-from lipbnn.settings.evaluation import (
-    AttackEvaluation,
-    CertificateEvaluation,
-    Evaluation,
-    LipschitzEvaluation,
-    TimingEvaluation,
-)
+from lipbnn.settings.evaluation import AttackEvaluation, Evaluation
 from lipbnn.settings.model import PenaltySettings
 from lipbnn.settings.run import RunSettings
 from lipbnn.settings.study import ExperimentSettings
@@ -78,17 +72,11 @@ class Resolver:
 
 def _evaluations(settings: ExperimentSettings, where: Where) -> tuple[Evaluation, ...]:
     size = settings.data.test_size
-    jobs: list[Evaluation] = [
-        AttackEvaluation(test_size=size, prediction=settings.prediction, attacks=_attacks(settings, where))
-    ]
-    if settings.lipschitz:
-        jobs.append(LipschitzEvaluation(test_size=size, lipschitz=settings.lipschitz))
-    if settings.certificate:
-        jobs.append(CertificateEvaluation(test_size=size, certificate=settings.certificate))
+    attack = AttackEvaluation(test_size=size, prediction=settings.prediction, attacks=_attacks(settings, where))
     if timing := settings.timing:
         penalties = [with_checked_options(p, where, "timing", "penalties", i) for i, p in enumerate(timing.penalties)]
-        jobs.append(TimingEvaluation(test_size=size, timing=timing.model_copy(update={"penalties": tuple(penalties)})))
-    return tuple(jobs)
+        settings = settings.model_copy(update={"timing": timing.model_copy(update={"penalties": tuple(penalties)})})
+    return attack, *settings.switched_on(size)
 
 
 def _attacks(settings: ExperimentSettings, where: Where) -> tuple[Attack, ...]:

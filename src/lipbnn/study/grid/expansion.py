@@ -6,7 +6,7 @@ from math import prod
 from typing import Any
 
 from lipbnn.settings.base import suggest
-from lipbnn.settings.evaluation import AttackEvaluation
+from lipbnn.settings.evaluation import SWITCHES, AttackEvaluation
 from lipbnn.settings.study import ExperimentSettings
 from lipbnn.study.grid.cells import Resolver, Variant
 from lipbnn.study.grid.coordinates import Label, axis_labels, main_coordinates
@@ -14,7 +14,6 @@ from lipbnn.study.plan import Cell, Experiment
 from lipbnn.study.reading.axes import COORDINATES, MEASUREMENT_COLUMNS
 from lipbnn.study.reading.draft import Draft
 from lipbnn.study.reading.keys import MAIN_AXES, find_key
-from lipbnn.study.reading.merging import SWITCHES
 from lipbnn.study.reading.places import Place, locate
 from lipbnn.study.reading.published import read_numbers
 from lipbnn.study.reading.reader import STUDIES, find_file

@@ -3,11 +3,10 @@
 from typing import Any
 
 from lipbnn.settings.base import as_list, respell
+from lipbnn.settings.evaluation import SWITCHES
 from lipbnn.settings.study import DEFAULT_ATTACKS
 from lipbnn.study.reading.keys import COMPONENTS, Key
 from lipbnn.study.reading.places import Place, place_of
-
-SWITCHES = ("lipschitz", "certificate", "timing")
 
 
 def spelled_out(settings: dict[str, Any]) -> dict[str, Any]:

@@ -25,7 +25,7 @@ jobs = plan_jobs(config, conda=DeploymentMethod.CONDA in workflow.deployment_set
 requests = Requests(jobs)
 reruns = Reruns(jobs, workflow)
 
-RESULTS = jobs.config.results_dir
+RESULTS = jobs.config.results
 RUN = layout.run_folder(RESULTS, "{run}")
 STUDY = RESULTS / jobs.plan.name
 LOGS = RESULTS / "logs"
@@ -61,6 +61,7 @@ rule all:
     input:
         rules.report.output,
         jobs.run_files,  # Or a missing run could pass unnoticed behind an older report.
+        jobs.fitness_files,
 
 
 rule evaluations:

@@ -10,7 +10,7 @@ results_dir: results
 # A folder that is searched for data before anything is downloaded. null stands for $LIPBNN_DATA.
 data_dir: null
 
-# auto, cpu, cuda or cuda:N. auto takes CUDA where there is one.
+# auto, cpu, cuda or cuda:N. auto takes the GPUs on which torch runs, or else the CPU.
 device: auto
 
 # Threads per training or evaluation job. Snakemake runs as many jobs at once as fit in --cores.
@@ -21,6 +21,12 @@ checkpoint_seconds: 60
 
 # GPUs that each training or evaluation job asks a cluster for. Keep 0 on a cluster that has none.
 gpus: 0
+
+# How many jobs share one GPU when they run on this machine. Lower it if a card runs out of memory.
+jobs_per_gpu: 4
+
+# Run every job in small, under <results_dir>/trial. --trial sets this.
+trial: false
 
 # Each replaces that axis of every experiment's grid, as in --config seeds=[10,20]. null keeps the study's.
 datasets: null

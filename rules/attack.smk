@@ -26,10 +26,10 @@ rule attack:
         settings=untracked(lambda wildcards: jobs.evaluation(wildcards).model_dump_json()),
         data=untracked(jobs.data_file),
         folder=subpath(input.posterior, parent=True),
-        device=untracked(jobs.config.device),
+        device=untracked(lambda wildcards: requests.device_options(workflow.non_local_exec or workflow.remote_exec)),
     shell:
         "{params.script:q} --settings {params.settings:q} --data={params.data:q} --folder={params.folder:q}"
-        " --output={output:q} --device {params.device} --threads {threads} --fingerprint {params.fingerprint:q}"
+        " --output={output:q} {params.device} --threads {threads} --fingerprint {params.fingerprint:q}"
         " --log={log:q}"
 
 

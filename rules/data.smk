@@ -13,7 +13,7 @@ rule data:
     params:
         script=jobs.script("prepare_data"),
         source=untracked(lambda wildcards: jobs.source(wildcards).model_dump_json()),
-        downloads=untracked(RESULTS / "downloads"),
+        downloads=untracked(jobs.config.results_dir / "downloads"),
         data_dir=untracked(jobs.config.data_dir or ""),
     shell:
         "{params.script:q} --source {params.source:q} --output={output.data:q} --downloads={params.downloads:q}"

@@ -2,6 +2,7 @@ rule collect:
     """Gather every evaluation of the study, and decide its claims."""
     input:
         jobs.results,
+        jobs.fitness_files,
     output:
         report(STUDY / "metrics.csv", caption="captions/metrics.rst", category="Results"),
         report(STUDY / "claims.csv", caption="captions/claims.rst", category="Results"),

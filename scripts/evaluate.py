@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from lipbnn.workflow.script import job, quick_imports, script_parser
+from lipbnn.workflow.script import add_device_options, job, quick_imports, script_parser
 from lipbnn.workflow.warm import hand_over
 
 parser = script_parser(__doc__)
@@ -10,7 +10,7 @@ parser.add_argument("--settings", required=True, help='the evaluation, as JSON, 
 parser.add_argument("--data", required=True, type=Path, help="the prepared data set")
 parser.add_argument("--folder", required=True, type=Path, help="the run's folder")
 parser.add_argument("--output", required=True, type=Path, help="the JSON file to write")
-parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N")
+add_device_options(parser)
 parser.add_argument("--fingerprint", default="", help="the code that was planned, which is checked and stored")
 arguments = parser.parse_args()
 hand_over()
@@ -20,10 +20,12 @@ with job(f"{arguments.output.stem} of {arguments.folder.name}", arguments):
         from lipbnn.evaluation.job import evaluate_run
         from lipbnn.files import read_json
         from lipbnn.layout import POSTERIOR, SETTINGS
+        from lipbnn.model.device import chosen_device
         from lipbnn.model.plugins import PLANNED_SOURCES
         from lipbnn.origin import read_fingerprint
         from lipbnn.settings.evaluation import parse_evaluation
         from lipbnn.settings.run import RunSettings
+        from lipbnn.workflow.gpus import sharing
         from lipbnn.workflow.review import read_header
         from lipbnn.workflow.triggers import evaluation_plugins, planned_sources
 
@@ -31,12 +33,14 @@ with job(f"{arguments.output.stem} of {arguments.folder.name}", arguments):
     run = RunSettings(**read_json(arguments.folder / SETTINGS)["run"])
     PLANNED_SOURCES.update(planned_sources(evaluation_plugins(run, evaluation), arguments.fingerprint))
     weights = read_header(arguments.folder / POSTERIOR).description.get("sha256", "")
-    evaluate_run(
-        evaluation,
-        arguments.folder,
-        arguments.data,
-        arguments.output,
-        device=arguments.device,
-        threads=arguments.threads,
-        made_from=read_fingerprint(arguments.fingerprint) | {"weights": weights},
-    )
+    share = sharing(arguments.jobs_per_gpu, alone=evaluation.kind == "timing")
+    with chosen_device(arguments.device, arguments.needs_gpu, share) as device:
+        evaluate_run(
+            evaluation,
+            arguments.folder,
+            arguments.data,
+            arguments.output,
+            device=device,
+            threads=arguments.threads,
+            made_from=read_fingerprint(arguments.fingerprint) | {"weights": weights},
+        )

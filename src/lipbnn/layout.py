@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from lipbnn.settings.data import Source
-from lipbnn.settings.run import slug
+from lipbnn.settings.run import RunSettings, short_name, slug
 
 POSTERIOR = "posterior.safetensors"
 SETTINGS = "settings.json"
@@ -17,6 +17,14 @@ def data_name(source: Source) -> str:
 
 def data_file(results: Path, source: Source) -> Path:
     return results / "data" / f"{data_name(source)}.safetensors"
+
+
+def module_name(run: RunSettings) -> str:
+    return slug(short_name(run.model.name))
+
+
+def fitness_file(results: Path, name: str) -> Path:
+    return results / ".fitness" / f"{name}.json"
 
 
 def run_folder(results: Path, run: str) -> Path:

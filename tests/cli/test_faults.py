@@ -97,7 +97,8 @@ def environment(tmp_path):
     with ThreadingHTTPServer(("127.0.0.1", 0), Mirror) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         mirror = f"http://127.0.0.1:{server.server_port}"
-        ours = {"LIPBNN_MIRRORS": mirror, "LIPBNN_DATA": "", "PYTHONPATH": str(tmp_path), "no_proxy": "127.0.0.1"}
+        path = os.pathsep.join(filter(None, [str(tmp_path), os.environ.get("PYTHONPATH")]))
+        ours = {"LIPBNN_MIRRORS": mirror, "LIPBNN_DATA": "", "PYTHONPATH": path, "no_proxy": "127.0.0.1"}
         yield {**os.environ, **ours}
         over.set()
         server.shutdown()
@@ -212,7 +213,12 @@ def stop_the_training_and_start_a_rival(folder):
     process = folder.stall("training")
     assert "Another command" in folder.run(status=1)
     assert process.poll() is None
-    folder.ctrl_c(process)
+    assert "Error" not in folder.run("-n")
+    jobs = psutil.Process(process.pid).children(recursive=True)
+    process.terminate()
+    assert "Interrupted" in folder.finish(process, 143)
+    while any(map(is_alive, jobs)):
+        time.sleep(0.05)
     assert folder.steps() == 4
 
     process = folder.stall("training")

@@ -14,6 +14,7 @@ class Relay:
     def __init__(self, show: Callable[[str], None]) -> None:
         self._show = show
         self._heard = bytearray()
+        self._shown: set[str] = set()
         self._lock = threading.Lock()
         self._pipe: int | None = None
 
@@ -47,7 +48,9 @@ class Relay:
         with self._lock, suppress(BlockingIOError):
             while self._pipe is not None and (words := os.read(self._pipe, 2**16)):
                 self._heard += words
-                if text := words.decode(errors="replace").strip("\n"):
+                # Many jobs give the same warning.
+                if (text := words.decode(errors="replace").strip("\n")) and text not in self._shown:
+                    self._shown.add(text)
                     self._show(text)
             return False
         return True

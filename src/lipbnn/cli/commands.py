@@ -35,9 +35,9 @@ def main(argv: list[str] | None = None) -> int:
     except (LipbnnError, OSError) as error:
         print(f"Error: {error}", file=sys.stderr)
         return 1
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as stop:
         print("\nInterrupted. The same command carries on from here.", file=sys.stderr)
-        return INTERRUPTED
+        return getattr(stop, "status", INTERRUPTED)
     return 0
 
 
@@ -50,11 +50,12 @@ def _parser() -> argparse.ArgumentParser:
     run = commands.add_parser(
         "run",
         help="run a study",
-        usage="lipbnn run [STUDY] [--retrain] [snakemake options]",
+        usage="lipbnn run [STUDY] [--trial] [--retrain] [snakemake options]",
         epilog=RUN_EXAMPLES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     run.add_argument("STUDY", nargs="?", help="a shipped study's name or a YAML file's path (default: demo)")
+    run.add_argument("--trial", action="store_true", help="run every job in small, under results/trial/")
     run.add_argument("--retrain", action="store_true", help="train again the stored runs that earlier code trained")
 
     commands.add_parser("list", help="list the shipped studies, with their size and cost").set_defaults(command=_list)

@@ -50,8 +50,8 @@ class Invocation:
 
 
 def read_options(words: list[str]) -> Invocation:
-    retrain = "--retrain" in words
-    words = [word for word in words if word != "--retrain"]
+    retrain, trial = "--retrain" in words, "--trial" in words
+    words = [word for word in words if word not in ("--retrain", "--trial")]
     # A leading STUDY is kept from Snakemake's parser, which would then refuse a target that follows an option.
     leading = bool(words) and not words[0].startswith("-")
     parser, arguments = _parse(_with_shipped_profiles(words[1:] if leading else words))
@@ -60,6 +60,8 @@ def read_options(words: list[str]) -> Invocation:
         if arguments.directory and Path(study).exists():
             study = str(Path(study).absolute())
         arguments.config = [*(arguments.config or []), _study_entry(study)]
+    if trial:
+        arguments.config = [*(arguments.config or []), "trial=True"]
     arguments.report_after_run = bool(arguments.report) and not arguments.dryrun
     invocation = Invocation(parser, arguments, _read_config(arguments), retrain)
     if invocation.is_local and arguments.cores is None and arguments.jobs is None:

@@ -29,7 +29,7 @@ class Watcher(logging.Handler):
         super().__init__()
         self.failed: set[int] = set()
         """The ids of the jobs that have failed, and not succeeded on a retry."""
-        self.interrupted = False
+        self._interrupted = False
         # A descriptor of its own, because the relay takes over standard error.
         terminal = os.fdopen(os.dup(2), "w", encoding=sys.stderr.encoding, errors="backslashreplace")
         self._console = Console(file=terminal, markup=False, emoji=False, highlight=False, soft_wrap=True)
@@ -60,9 +60,12 @@ class Watcher(logging.Handler):
         finally:
             logger.removeHandler(self)
 
+    def interrupt(self) -> None:
+        self._interrupted = True
+
     def emit(self, record: logging.LogRecord) -> None:
         self._on_record()
-        if self.interrupted or self._verbose:  # After Ctrl-C every job fails, and that is no news.
+        if self._interrupted or self._verbose:  # After Ctrl-C every job fails, and that is no news.
             return
         fields = vars(record)
         match fields.get("event"):

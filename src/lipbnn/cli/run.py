@@ -1,25 +1,25 @@
 """`lipbnn run`: check the study, run Snakemake in this process, and show the result."""
 
 import os
-import signal
 import sys
-from collections.abc import Iterator
-from contextlib import chdir, contextmanager, nullcontext
+from contextlib import chdir, nullcontext
 from pathlib import Path
-from types import FrameType
+from tempfile import TemporaryFile
 
 from snakemake.cli import args_to_api
+from snakemake.logging import logger as snakemake_logger
 
 from lipbnn import layout
 from lipbnn.cli.lock import SnakemakeLock, exclusive
 from lipbnn.cli.options import Invocation, read_options
 from lipbnn.cli.progress import Watcher
+from lipbnn.cli.signals import Stopper
 from lipbnn.errors import LipbnnError
 from lipbnn.files import read_json
 from lipbnn.results.seals import check_whole
 from lipbnn.study.plan import Plan
-from lipbnn.study.planning import make_plan
 from lipbnn.workflow.config import read_config
+from lipbnn.workflow.jobs import plan_study
 from lipbnn.workflow.review import review
 from lipbnn.workflow.warm import warm_starts
 
@@ -31,12 +31,13 @@ def run(words: list[str]) -> int:
         os.environ["LIPBNN_DATA"] = os.path.abspath(os.path.expanduser(data_dir))  # noqa: PTH100, PTH111
     os.environ.setdefault("CONDA_CHANNELS", "conda-forge")  # Or conda adds its default channels to those in envs/.
     folder.mkdir(parents=True, exist_ok=True)
+    _find_a_cache(folder)
     with chdir(folder):
         config = read_config(invocation.config)
-        plan = make_plan(config.study, config.overrides)
+        plan = plan_study(config)
         if invocation.retrain:
-            earlier = review(plan, config.results_dir).earlier
-            files = (str(layout.run_folder(config.results_dir, run) / layout.POSTERIOR) for run in earlier)
+            earlier = review(plan, config.results).earlier
+            files = (str(layout.run_folder(config.results, run) / layout.POSTERIOR) for run in earlier)
             invocation.arguments.forcerun = {*(invocation.arguments.forcerun or ()), *files}
 
     if invocation.arguments.unlock:
@@ -48,12 +49,14 @@ def run(words: list[str]) -> int:
         with exclusive(folder):
             SnakemakeLock(folder, local=True).clear_if_stale()
     if not invocation.runs_jobs:
+        # A query needs no lock, and still gets its answer while the study runs.
+        snakemake_logger.addFilter(lambda record: not str(record.msg).startswith("Error: Directory cannot be locked"))
         return 0 if _snakemake(invocation) else 1
 
     with exclusive(folder):
         _run_jobs(invocation, plan, folder)
         if not invocation.is_partial:
-            _show_result(folder / config.results_dir / plan.name)
+            _show_result(folder / config.results / plan.name)
     return 0
 
 
@@ -62,16 +65,23 @@ def _run_jobs(invocation: Invocation, plan: Plan, folder: Path) -> None:
     lock = SnakemakeLock(folder, invocation.is_local)
     if lock.clear_if_stale():
         print("Cleared the lock of a command that was killed.", file=sys.stderr)
-    print(f"{plan.title} ({plan.name}): {len(plan.runs)} run{'s' * (len(plan.runs) != 1)}", file=sys.stderr)
+    print(
+        f"{plan.title} ({'trial of ' * plan.trial}{plan.name}): {len(plan.runs)} run{'s' * (len(plan.runs) != 1)}",
+        file=sys.stderr,
+    )
 
     earlier_logs = _logs(folder)
-    watcher = Watcher(lock.sign, verbose=arguments.verbose or arguments.printshellcmds, retries=arguments.retries)
+    stopper = Stopper(invocation.is_local)
+
+    def on_record() -> None:
+        lock.sign()
+        stopper.reclaim()
+
+    watcher = Watcher(on_record, verbose=arguments.verbose or arguments.printshellcmds, retries=arguments.retries)
     # On a cluster or under conda, a job has another machine or another Python.
     in_this_python = invocation.is_local and not (arguments.software_deployment_method or arguments.use_conda)
-    with warm_starts() if in_this_python else nullcontext(), _noting_ctrl_c(watcher), watcher.watching():
+    with warm_starts() if in_this_python else nullcontext(), stopper.listening(watcher.interrupt), watcher.watching():
         succeeded = _snakemake(invocation)
-    if watcher.interrupted:
-        raise KeyboardInterrupt
     if not succeeded:
         logs = "".join(f"\n  Snakemake's log: {log}" for log in _logs(folder) - earlier_logs)
         raise LipbnnError(watcher.verdict(folder) + logs)
@@ -84,21 +94,15 @@ def _snakemake(invocation: Invocation) -> bool:
         raise LipbnnError(str(error)) from error
 
 
-@contextmanager
-def _noting_ctrl_c(watcher: Watcher) -> Iterator[None]:
-    """Snakemake swallows the KeyboardInterrupt, and reports a plain failure."""
-
-    def interrupt(number: int, frame: FrameType | None) -> None:
-        watcher.interrupted = True
-        raise KeyboardInterrupt
-
-    before = signal.getsignal(signal.SIGINT)
-    if before != signal.SIG_IGN:
-        signal.signal(signal.SIGINT, interrupt)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, before)
+def _find_a_cache(folder: Path) -> None:
+    """Snakemake, matplotlib and Jupyter keep files under the home folder, which may be read-only."""
+    for variable, usual in [("XDG_CACHE_HOME", "~/.cache"), ("XDG_DATA_HOME", "~/.local/share")]:
+        try:
+            place = Path(os.environ.get(variable) or usual).expanduser()
+            place.mkdir(parents=True, exist_ok=True)
+            TemporaryFile(dir=place).close()
+        except (OSError, RuntimeError):
+            os.environ[variable] = str(folder / ".snakemake" / "lipbnn" / variable.lower())
 
 
 def _show_result(study: Path) -> None:

@@ -1,9 +1,12 @@
 """Where a job computes, and how that hardware is set up."""
 
 import ctypes
+import logging
 import os
 import platform
 import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -14,19 +17,53 @@ from lipbnn.errors import LipbnnError
 from lipbnn.machine import checkout, processor
 
 
+@contextmanager
+def chosen_device(
+    name: str, needs_gpu: bool = False, share: Callable[[Sequence[int]], AbstractContextManager[int]] | None = None
+) -> Iterator[str]:
+    """`cpu`, or a `cuda:N` that `name` allows and on which a kernel runs. `share` picks a card and holds it."""
+    number = name.partition(":")[2]
+    cards = [] if name == "cpu" else [card for card in range(torch.cuda.device_count()) if number in ("", str(card))]
+    fault = None
+    while cards:
+        with share(cards) if share else nullcontext(cards[0]) as card:
+            if (fault := _kernel_fault(card)) is None:
+                yield f"cuda:{card}"
+                return
+        cards.remove(card)
+    cause = (
+        f"torch {torch.__version__} cannot run on this machine's GPU ({fault})" if fault else "torch finds no such GPU"
+    )
+    if name.startswith("cuda"):
+        raise LipbnnError(f"device is '{name}', but {cause}. Use device=auto or device=cpu.")
+    if needs_gpu and name != "cpu":
+        raise LipbnnError(f"The job asked for a GPU, but {cause}. Use gpus=0 to run on CPUs.")
+    if fault:
+        logging.getLogger(__name__).warning("Jobs fall back to the CPU, because %s.", cause)
+    yield "cpu"
+
+
+def _kernel_fault(card: int) -> str | None:
+    """torch lists a card even if it has no kernels for it, or the driver is too old."""
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+    try:
+        torch.ones(1, device=f"cuda:{card}").add(1).item()
+    except RuntimeError as error:
+        if "out of memory" in str(error):  # The card works, and on the CPU the job would take many times as long.
+            raise LipbnnError(f"GPU {card} is out of memory. Lower jobs_per_gpu, or free the card.") from error
+        return str(error).strip().splitlines()[0]
+    return None
+
+
 def prepare_device(name: str, threads: int) -> torch.device:
-    """Set up this process for a job. `auto` is CUDA where there is one."""
+    """Set up this process for a job."""
     torch.set_num_threads(threads)
     torch.set_flush_denormal(True)  # A confident softmax yields denormal gradients, which are very slow.
     _keep_freed_memory()
-    if name == "auto":
-        name = "cuda" if torch.cuda.is_available() else "cpu"
-    device = torch.device(name)
+    with chosen_device(name) as chosen:
+        device = torch.device(chosen)
     if device.type == "cuda":
-        if (device.index or 0) >= torch.cuda.device_count():
-            raise LipbnnError(f"device is '{name}', but torch finds no such GPU. Use device=auto or device=cpu.")
         torch.cuda.set_device(device.index or 0)
-        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
         torch.backends.cudnn.deterministic = True
         allow_tf32(False)
     return device

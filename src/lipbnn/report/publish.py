@@ -12,6 +12,7 @@ from lipbnn.report.chapter import Item
 from lipbnn.report.readme import readme
 from lipbnn.results.csv_files import read_csv, write_csv
 from lipbnn.results.reading import Results, read_results
+from lipbnn.results.seals import check_whole
 
 FORMATS = {"tables": ("csv", "tex"), "figures": ("png",)}
 """The README has every table as Markdown."""
@@ -24,6 +25,7 @@ COPYING_SECONDS = 2
 def publish(folder: Path, target: Path) -> None:
     """Replace the reference `target` by the study in `folder`. A failure leaves the old reference as it was."""
     _check_finished(folder)
+    check_whole(folder)
     results = read_results(folder)
     if results.trial:
         raise LipbnnError(f"{folder} holds a trial, whose numbers mean nothing. Run the study without --trial first.")

@@ -19,6 +19,8 @@ from lipbnn.results.reading import read_results
 from lipbnn.results.verdicts import judge_claims
 from lipbnn.study.plan import Cell, Experiment, Plan
 
+_JUDGED = {"verdict", "effect", "low", "high", "treatment", "control", "decides"}
+
 
 @dataclass(frozen=True)
 class _Filled:
@@ -67,6 +69,8 @@ def collect(plan: Plan, results: Path, config: dict[str, Any], notes: Sequence[N
     # Read back, so that verdicts follow from the file that is published and from nothing else.
     metrics = read_results(folder).metrics
     claims, claim_cells = judge_claims(plan.claims, metrics)
+    if plan.trial:  # What remains shows whether each claim finds its rows.
+        claims, claim_cells = (table.assign(**dict.fromkeys(_JUDGED & set(table))) for table in (claims, claim_cells))
     write_csv(folder / "claims.csv", claims)
     write_csv(folder / "claim_cells.csv", claim_cells)
     reference = shipped.reference_metrics(plan.name, plan.experiments)
@@ -146,6 +150,7 @@ def _study(plan: Plan, data: dict[str, dict[str, Any]]) -> dict[str, Any]:
         "name": plan.name,
         "title": plan.title,
         "description": plan.description,
+        "trial": plan.trial,
         "chapters": [os.path.relpath(chapter) for chapter in plan.chapters],
         "coordinates": {axis: found.pop() if len(found) == 1 else "text" for axis, found in kinds.items()},
         "experiments": {

@@ -40,6 +40,7 @@ class Plan:
     claims: tuple[Claim, ...]
     chapters: tuple[Path, ...]
     """The user's notebooks."""
+    trial: bool = False
 
     @cached_property
     def cells(self) -> list[Cell]:

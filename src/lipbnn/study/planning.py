@@ -1,5 +1,6 @@
 """From a study's name or path to its checked plan."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -45,8 +46,8 @@ def check_name(name: str, place: Place) -> None:
     """A study's name becomes a folder and a part of Snakemake's file patterns."""
     if name.lower() in RESERVED_NAMES:
         raise place.error(f"a study cannot be called '{name}': the workflow uses results/{name}. Choose another name.")
-    if name.startswith(".") or set(name) & set("{}"):
-        raise place.error("a study's name cannot start with a dot or contain braces. Choose another name.")
+    if re.search(r"^\.|[{}]|<\w+>", name):
+        raise place.error("a study's name cannot start with a dot or contain braces or a <word>. Choose another name.")
 
 
 def _chapters(study: StudyFile) -> list[Path]:

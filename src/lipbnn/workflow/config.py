@@ -23,6 +23,8 @@ class Config(Settings):
     threads: Count
     checkpoint_seconds: NonNegative
     gpus: Natural
+    jobs_per_gpu: Count
+    trial: bool
     # The planner checks these, as it does a study's own grid.
     datasets: Any
     prior_variances: Any
@@ -33,6 +35,11 @@ class Config(Settings):
     def overrides(self) -> dict[str, Any]:
         """The axes that are replaced."""
         return {axis: values for axis in OVERRIDES if (values := getattr(self, axis)) is not None}
+
+    @property
+    def results(self) -> Path:
+        """Where this command writes."""
+        return self.results_dir / "trial" if self.trial else self.results_dir
 
     @field_validator("results_dir", "data_dir", mode="before")
     @classmethod
@@ -46,8 +53,8 @@ class Config(Settings):
     @field_validator("results_dir")
     @classmethod
     def _usable(cls, folder: Path) -> Path:
-        if re.search(r"[{}]", str(folder)):
-            raise ValueError("should have no braces, which Snakemake takes for wildcards")
+        if re.search(r"[{}]|<\w+>", str(folder)):
+            raise ValueError("should have no braces and no <word>, which Snakemake takes for wildcards")
         if file := next((path for path in (folder, *folder.parents) if os.path.isfile(path)), None):  # noqa: PTH113
             raise ValueError(f"should be a folder, but {file} is a file")
         return folder

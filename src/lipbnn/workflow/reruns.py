@@ -21,7 +21,7 @@ from lipbnn.workflow.review import Review, review
 
 class Reruns:
     def __init__(self, jobs: Jobs, workflow: Any) -> None:
-        self._jobs, self._workflow, self._results = jobs, workflow, jobs.config.results_dir
+        self._jobs, self._workflow, self._results = jobs, workflow, jobs.config.results
         self._dag: Any = None
         self._found = Review()
         self._started = time.time()
@@ -29,8 +29,8 @@ class Reruns:
         self.as_stored = False
         """Whether the user asked to ignore changes to code, by leaving `params` out of `--rerun-triggers`."""
 
-    def decide(self, wildcards: Wildcards) -> list[str]:
-        """An input function that adds no input. No other hook runs after Snakemake has its DAG and before it judges it.
+    def _decide(self) -> None:
+        """Called by an input function, as no other hook runs after Snakemake has its DAG and before it judges it.
 
         Outdated files are forced, as with `--forcerun`, and of Snakemake's own reasons only time stamps remain.
         """
@@ -45,10 +45,14 @@ class Reruns:
             except (LipbnnError, OSError) as error:
                 self._say(f"Error: {error}")
                 sys.exit(1)
-        return []
 
-    def is_trained(self, run: str) -> bool:
-        return run in self._found.kept
+    def before_training(self, wildcards: Wildcards) -> list[str]:
+        """The checks of its module that a training waits for. A stored run must not be trained again for their sake."""
+        self._decide()
+        is_stored = wildcards.run in self._found.kept or (self.as_stored and wildcards.run in self._found.runs)
+        if is_stored or self._workflow.touch or not self._workflow.is_main_process:
+            return []
+        return self._jobs.fitness_of_runs.get(wildcards.run, [])
 
     def on_start(self) -> None:
         adoption.record_origins(self._found, self._results)

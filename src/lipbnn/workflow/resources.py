@@ -58,6 +58,17 @@ class Requests:
         return Request(lambda job: self._on_hardware(evaluation_cost(jobs.run(job), jobs.evaluation(job))))
 
     @cached_property
+    def fitness(self) -> Request:
+        """On the CPU, for a few images."""
+        return Request(lambda job: Cost(seconds=60, memory_bytes=training_cost(self.jobs.tried(job).run).memory_bytes))
+
+    def device_options(self, on_cluster: bool) -> list[str]:
+        """For a script. A cluster hands out the cards itself."""
+        config = self.jobs.config
+        shared = [] if on_cluster else [f"--jobs-per-gpu={config.jobs_per_gpu}"]
+        return [f"--device={config.device}", *shared, *(["--needs-gpu"] if self.gpu else [])]
+
+    @cached_property
     def reporting(self) -> Request:
         evaluations = len(self.jobs.plan.evaluations)
         return Request(lambda _: Cost(seconds=60 + 0.2 * evaluations, memory_bytes=1e9 + 2e6 * evaluations))

@@ -9,7 +9,8 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TextIO
+from threading import get_ident
+from typing import NoReturn, TextIO
 
 from lipbnn.workflow.failures import describe_failure
 from lipbnn.workflow.warm import THREAD_VARIABLES
@@ -22,6 +23,12 @@ def script_parser(description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
+def add_device_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N")
+    parser.add_argument("--needs-gpu", action="store_true", help="fail rather than fall back to the CPU")
+    parser.add_argument("--jobs-per-gpu", type=int, help="share the GPUs with the other jobs of this folder")
+
+
 @contextmanager
 def job(name: str, arguments: argparse.Namespace) -> Iterator[None]:
     """Run the block as the whole of this process. Import the library inside it, once the threads are set."""
@@ -30,7 +37,8 @@ def job(name: str, arguments: argparse.Namespace) -> Iterator[None]:
     status = 0
     try:
         _start_log(arguments.log, terminal)
-        yield
+        with _no_silent_exit():
+            yield
     except KeyboardInterrupt:
         status = 130
     except BaseException as error:  # A plug-in that calls sys.exit(0) has not done the job either.
@@ -55,6 +63,23 @@ def quick_imports() -> Iterator[None]:
     yield
     gc.freeze()
     gc.enable()
+
+
+@contextmanager
+def _no_silent_exit() -> Iterator[None]:
+    """A plug-in that calls `os._exit(0)` would pass for a job that is done. Its threads and forks may still call it."""
+    leave, caller = os._exit, (os.getpid(), get_ident())
+
+    def fail(status: int) -> NoReturn:
+        if (os.getpid(), get_ident()) == caller:
+            raise SystemExit(f"os._exit({status}) was called before the job was done")
+        leave(status)
+
+    os._exit = fail
+    try:
+        yield
+    finally:
+        os._exit = leave
 
 
 def _start_log(log: Path | None, terminal: TextIO) -> None:

@@ -12,9 +12,10 @@ from lipbnn.origin import read_fingerprint
 from lipbnn.results import seals
 from lipbnn.results.provenance import Note, counted
 from lipbnn.settings.data import Source
-from lipbnn.study.planning import make_plan
 from lipbnn.workflow import triggers
 from lipbnn.workflow.config import Config
+from lipbnn.workflow.fitness import fitness_notes
+from lipbnn.workflow.jobs import plan_study
 from lipbnn.workflow.review import review
 
 _AGAIN = "after the command started. Give the command again."
@@ -41,12 +42,12 @@ def collect_study(config: Config, planned: str) -> None:
     """Without a `planned` fingerprint, results of other code are taken as they are, with a note."""
     from lipbnn.results.collect import collect
 
-    plan, results = make_plan(config.study, config.overrides), config.results_dir
+    plan, results = plan_study(config), config.results
     fingerprint = triggers.collection(plan)
     if planned and read_fingerprint(planned)["study"] != read_fingerprint(fingerprint)["study"]:
         raise LipbnnError(f"The study, its data, its plug-ins or the training code were changed {_AGAIN}")
     found = review(plan, results)
-    notes = found.notes
+    notes = [*found.notes, *fitness_notes(plan, results)]
     if outdated := [*(layout.run_folder(results, name) for name in found.runs), *found.evaluations]:
         if planned:
             reason = next(iter(found.runs.values()), "Its code or its run has changed.")

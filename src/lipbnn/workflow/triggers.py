@@ -48,6 +48,10 @@ def evaluation(run: RunSettings, job: Evaluation) -> str:
     )
 
 
+def fitness(run: RunSettings) -> str:
+    return spell_fingerprint(code=_code(["evaluation.fitness"]), plugins=_plugin_code(training_plugins(run)))
+
+
 def stages(plan: Plan) -> dict[str, str]:
     """Of the jobs that write the study's folder."""
     return {

@@ -26,7 +26,10 @@ ADDRESS = "LIPBNN_WARM_SOCKET"
 OPT_OUT = "LIPBNN_COLD_START"
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS", "VECLIB_MAXIMUM_THREADS")
 # Importing these starts no thread and does not touch CUDA, neither of which survives a fork.
-MODULES = ("lipbnn.inference.job", "lipbnn.evaluation.job", "lipbnn.evaluation.attack", "lipbnn.evaluation.lipschitz")
+MODULES = (
+    *("lipbnn.inference.job", "lipbnn.evaluation.job", "lipbnn.evaluation.attack", "lipbnn.evaluation.lipschitz"),
+    "lipbnn.workflow.review",
+)
 
 
 @contextmanager

@@ -95,7 +95,7 @@ class _Shrinker:
             return {name: self(value, name) for name, value in content.items()}
         if isinstance(content, list):
             return [self(item, key) for item in content]
-        if type(content) is int:
+        if type(content) in (int, float):  # A claim's filter has floats.
             return min(self._lowered.get((_COLUMNS.get(key, ""), content), content), _LIMITS.get(key, content))
         return content
 

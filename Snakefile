@@ -8,6 +8,7 @@ from pathlib import Path
 from snakemake.settings.types import DeploymentMethod
 
 from lipbnn import layout
+from lipbnn.settings.evaluation import KINDS
 from lipbnn.workflow import triggers
 from lipbnn.workflow.captions import read_captions
 from lipbnn.workflow.failures import summarize_failures
@@ -50,8 +51,7 @@ report: "rules/captions/workflow.rst"
 
 include: "rules/data.smk"
 include: "rules/train.smk"
-include: "rules/attack.smk"
-include: "rules/lipschitz.smk"
+include: "rules/evaluate.smk"
 include: "rules/report.smk"
 
 

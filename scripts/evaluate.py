@@ -33,7 +33,7 @@ with job(f"{arguments.output.stem} of {arguments.folder.name}", arguments):
     run = RunSettings(**read_json(arguments.folder / SETTINGS)["run"])
     PLANNED_SOURCES.update(planned_sources(evaluation_plugins(run, evaluation), arguments.fingerprint))
     weights = read_header(arguments.folder / POSTERIOR).description.get("sha256", "")
-    share = sharing(arguments.jobs_per_gpu, alone=evaluation.kind == "timing")
+    share = sharing(arguments.jobs_per_gpu, alone=evaluation.needs_device_alone)
     with chosen_device(arguments.device, arguments.needs_gpu, share) as device:
         evaluate_run(
             evaluation,

@@ -9,14 +9,12 @@ from lipbnn.origin import read_fingerprint, spell_fingerprint
 from lipbnn.settings.attack import AttackSettings
 from lipbnn.settings.base import digest
 from lipbnn.settings.component import plugin_parts
-from lipbnn.settings.evaluation import AttackEvaluation, CertificateEvaluation, Evaluation, TimingEvaluation
+from lipbnn.settings.evaluation import KINDS, Evaluation
 from lipbnn.settings.run import RunSettings
 from lipbnn.shipped import ROOT, reference_metrics
 from lipbnn.study.plan import Plan
 from lipbnn.workflow.corrections import corrections_for
 from lipbnn.workflow.fingerprints import code_fingerprint, content_hash, file_fingerprint, plugin_files, source_of
-
-KINDS = ("attack", "lipschitz", "certificate", "timing")
 
 # These decide no number. The settings count by their values, so that editing a message there changes no fingerprint.
 _PLUMBING = ("settings", "errors", "files", "layout", "machine", "origin", "shipped")
@@ -35,15 +33,9 @@ def training(run: RunSettings) -> str:
 
 def evaluation(run: RunSettings, job: Evaluation) -> str:
     unused = [f"evaluation.{kind}" for kind in KINDS if kind != job.kind]
-    settings = job.model_dump(mode="json")
-    if isinstance(job, AttackEvaluation) and not any(attack.masking for attack in job.attacks):
-        adaptive = any(attack.method == "adaptive" for attack in job.attacks)
-        unused += ["attacks.masking"] if adaptive else ["attacks.masking", "attacks.adaptive"]
-    elif isinstance(job, CertificateEvaluation):
-        settings["attack"] = _preset("adaptive")
     return spell_fingerprint(
-        code=_code(["evaluation.job", f"evaluation.{job.kind}"], unused),
-        settings=digest(settings),
+        code=_code(["evaluation.job", f"evaluation.{job.kind}"], [*unused, *job.unused_modules()]),
+        settings=digest(job.decisive_settings()),
         plugins=_plugin_code(evaluation_plugins(run, job)),
     )
 
@@ -97,12 +89,7 @@ def training_plugins(run: RunSettings) -> list[Path]:
 
 
 def evaluation_plugins(run: RunSettings, job: Evaluation) -> list[Path]:
-    names = [run.model.name, run.prior.name]
-    if isinstance(job, AttackEvaluation):
-        names += [attack.method for attack in job.attacks]
-    elif isinstance(job, TimingEvaluation):
-        names += [penalty.name for penalty in job.timing.penalties]
-    return _files(names)
+    return _files([run.model.name, run.prior.name, *job.components()])
 
 
 def planned_sources(plugins: list[Path], fingerprint: str) -> dict[Path, bytes]:

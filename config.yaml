@@ -10,6 +10,10 @@ results_dir: results
 # A folder that is searched for data before anything is downloaded. null stands for $LIPBNN_DATA.
 data_dir: null
 
+# Addresses of folders to download the built-in data sets from, in which {dataset} stands for the name.
+# null stands for $LIPBNN_MIRRORS, or else the usual hosts.
+mirrors: null
+
 # auto, cpu, cuda or cuda:N. auto takes the GPUs on which torch runs, or else the CPU.
 device: auto
 

@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, nll_loss
 
 from lipbnn import layout
-from lipbnn.data.prepared import read_dataset, select
+from lipbnn.data.prepared import read_dataset
 from lipbnn.settings.attack import Attack
 from lipbnn.settings.evaluation import AttackEvaluation
 from lipbnn.settings.run import RunSettings
@@ -104,7 +104,7 @@ def main(study: str, results: str, seeds: str, part: str, parts: str) -> None:
         run, (evaluation,) = cell.run, [job for job in cell.evaluations if isinstance(job, AttackEvaluation)]
         torch.manual_seed(run.seed)
         subsets = run.data.model_copy(update={"test_size": evaluation.test_size})
-        data = select(read_dataset(layout.data_file(Path(results), run.source)), subsets)
+        data = read_dataset(layout.data_file(Path(results), run.source), subsets)
         x_train, x_test = (torch.from_numpy(pixels).flatten(1) / 255 for pixels in (data.x_train, data.x_test))
         y_train, y_test = torch.from_numpy(data.y_train), torch.from_numpy(data.y_test)
         network = train(run, x_train, y_train)

@@ -17,7 +17,6 @@ dependencies:
   - pandas
   - papermill
   - pillow
-  - pooch
   - pydantic
   - pygments
   - pyyaml

@@ -15,6 +15,7 @@ rule data:
         source=untracked(lambda wildcards: jobs.source(wildcards).model_dump_json()),
         downloads=untracked(jobs.config.results_dir / "downloads"),
         data_dir=untracked(jobs.config.data_dir or ""),
+        mirrors=untracked(lambda wildcards: " ".join(jobs.config.mirrors)),
     shell:
         "{params.script:q} --source {params.source:q} --output={output.data:q} --downloads={params.downloads:q}"
-        " --data-dir {params.data_dir:q} --log={log:q}"
+        " --data-dir {params.data_dir:q} --mirrors={params.mirrors:q} --log={log:q}"

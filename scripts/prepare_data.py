@@ -9,13 +9,12 @@ parser.add_argument("--source", required=True, help="the data set, as JSON: `sou
 parser.add_argument("--output", required=True, type=Path, help="the file to write")
 parser.add_argument("--downloads", required=True, type=Path, help="the folder that keeps downloads")
 parser.add_argument("--data-dir", nargs="?", type=Path, help="a folder to search before downloading")
+parser.add_argument("--mirrors", default="", help="addresses to download from, separated by spaces")
 arguments = parser.parse_args()
 
 with job(f"preparing {arguments.output.stem}", arguments):
     from lipbnn.data.prepare import prepare
     from lipbnn.settings.data import Source
-    from lipbnn.workflow.stages import unchanged
 
     source = Source.model_validate_json(arguments.source)
-    with unchanged(source, arguments.output):
-        prepare(source, arguments.output, arguments.data_dir, arguments.downloads)
+    prepare(source, arguments.output, arguments.data_dir, arguments.downloads, arguments.mirrors.split())

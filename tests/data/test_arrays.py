@@ -2,6 +2,7 @@
 
 import gzip
 import struct
+import tracemalloc
 from zipfile import ZipFile
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 
 from lipbnn.data import own
 from lipbnn.data.extent import Extent
+from lipbnn.data.shuffle import stratified_split
 from lipbnn.errors import LipbnnError
 from lipbnn.settings.data import Reading
 
@@ -24,7 +26,7 @@ def load(tmp_path):
         np.savez_compressed(tmp_path / "d.npz", **{name: array for name, array in arrays.items() if array is not None})
         dataset = own.load(tmp_path / "d.npz", Reading(**reading or {}))
         sizes = Extent(len(dataset.x_train), len(dataset.x_test), dataset.x_train.shape[1:])
-        assert own.survey(tmp_path / "d.npz", Reading(**reading or {})) == sizes
+        assert own.survey(tmp_path / "d.npz", Reading(**reading or {})).extent == sizes
         return dataset
 
     return saved_and_loaded
@@ -88,7 +90,23 @@ def test_labels_are_the_same_however_they_are_saved(load, y, listed, classes):
 
 def test_arrays_may_have_other_usual_names(tmp_path):
     np.savez(tmp_path / "d.npz", X_train=X[:6], train_labels=Y[:6], test_images=X[6:], yTest=Y[6:], x_val=X)
-    assert np.array_equal(own.load(tmp_path / "d.npz", Reading()).x_test, X[6:])
+    dataset = own.load(tmp_path / "d.npz", Reading())
+    assert np.array_equal(dataset.x_test, X[6:])
+    assert dataset.notes == ("These arrays are left out: x_val.",)
+
+
+def test_floats_are_prepared_with_little_more_memory_than_they_take(tmp_path, monkeypatch):
+    monkeypatch.setattr("lipbnn.data.shapes.BLOCK_VALUES", 2**14)
+    images = np.random.default_rng(0).random((2000, 16, 16, 3), np.float32)
+    np.savez(tmp_path / "d.npz", x=images, y=np.arange(2000) % 2)
+    tracemalloc.start()
+    dataset = own.load(tmp_path / "d.npz", Reading())
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.5 * images.nbytes
+    test = stratified_split(np.arange(2000) % 2, 0.2, 0)
+    assert np.array_equal(dataset.x_train, images[~test].transpose(0, 3, 1, 2))
+    assert np.array_equal(dataset.x_test, images[test].transpose(0, 3, 1, 2))
 
 
 @pytest.mark.parametrize(
@@ -163,7 +181,7 @@ def write_idx(folder, part, x, y):
 @pytest.mark.parametrize(("place", "test"), [(".", "t10k"), ("raw", "letters-test")])
 def test_idx_files(tmp_path, place, test):
     write_idx(tmp_path / place, "train", X[:6, 0], Y[:6] + 1)
-    assert own.survey(tmp_path, Reading()) == Extent(5, 1, (1, 5, 6))
+    assert own.survey(tmp_path, Reading()).extent == Extent(5, 1, (1, 5, 6))
     write_idx(tmp_path / place, test, X[6:, 0], Y[6:] + 1)
     dataset = own.load(tmp_path, Reading())
     assert np.array_equal(dataset.x_test, X[6:, :1])

@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import io
+import math
 import os
 import pickle
 import socket
@@ -18,7 +19,11 @@ import pytest
 from lipbnn.data import fetch
 from lipbnn.data.built_in import load_built_in
 from lipbnn.data.catalogue import BUILT_IN
+from lipbnn.data.prepare import prepare
+from lipbnn.data.prepared import read_dataset
+from lipbnn.data.sources import identify
 from lipbnn.errors import LipbnnError
+from lipbnn.settings.data import Reading
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (5, 28, 28), np.uint8)
 FILES = {
@@ -39,11 +44,14 @@ class Mirror(BaseHTTPRequestHandler):
         if kind == "forbidden" or (kind == "flaky" and first_try):
             self.send_error(403 if kind == "forbidden" else 503)
             return
-        body = gzip.compress(b"other" if kind == "wrong" else FILES[name.removesuffix(".gz")])
-        self.send_response(200)
-        self.send_header("Content-Length", str(len(body)))
+        body = self.server.files.get(name) or gzip.compress(FILES[name.removesuffix(".gz")], mtime=0)
+        body = gzip.compress(b"other") if kind == "wrong" else body
+        start = int(self.headers.get("Range", "bytes=0-")[6:-1]) if kind == "shaky" else 0
+        self.send_response(206 if start else 200)
+        self.send_header("Content-Length", str(len(body) - start))
         self.end_headers()
-        self.wfile.write(body[: len(body) // 2] if kind == "cut" else body)
+        end = {"cut": len(body) // 2, "shaky": start + 2**16}.get(kind)
+        self.wfile.write(body[start:end])
 
     def log_message(self, *arguments):
         pass
@@ -58,7 +66,7 @@ def mirrors(monkeypatch):
     for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
         monkeypatch.delenv(name)
     with HTTPServer(("127.0.0.1", 0), Mirror) as server:
-        server.asked = []
+        server.asked, server.files = [], {}
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
 
         def choose(*kinds, login=""):
@@ -67,6 +75,7 @@ def mirrors(monkeypatch):
             return server.asked
 
         choose("forbidden")
+        choose.files = server.files
         yield choose
         server.shutdown()
 
@@ -147,57 +156,95 @@ def test_the_embedded_digits_are_split_evenly_and_need_no_download(tmp_path, mir
 class TestCifar:
     """In CIFAR's files, a row holds an image's red plane, then its green one, then its blue one."""
 
-    rows = np.random.default_rng(1).integers(0, 256, (4, 3072), np.uint8)
+    rows = np.random.default_rng(1).integers(0, 256, (120, 3072), np.uint8)
+    labels = (np.arange(120) % 2).tolist()
 
     @pytest.fixture(params=["cifar10", "cifar100"])
     def copy(self, request, monkeypatch):
-        """The data set's name, its folder's name and its files."""
+        """The data set's name, its folder's name and its files, as their author describes them."""
         from torchvision import datasets
 
-        reader = getattr(datasets, BUILT_IN[request.param].torchvision_name)
-        key = "labels" if request.param == "cifar10" else "fine_labels"
-        contents = {
-            "train": {"data": self.rows[:3], key: [0, 1, 1]},
-            "test": {"data": self.rows[3:], key: [1]},
-            "meta": {reader.meta["key"]: ["apple", "bee"]},
-        }
-        files = {name: pickle.dumps(content) for name, content in contents.items()}
+        def batch(rows, **more):
+            key = "fine_labels" if more else "labels"
+            return {"batch_label": "made up", "data": self.rows[rows], key: self.labels[rows], **more}
+
+        if request.param == "cifar10":
+            folder = "cifar-10-batches-py"
+            contents = {f"data_batch_{n + 1}": batch(slice(20 * n, 20 * n + 20)) for n in range(5)}
+            contents |= {"test_batch": batch(slice(100, 120)), "batches.meta": {"label_names": ["apple", "bee"]}}
+        else:
+            folder = "cifar-100-python"
+            contents = {
+                "train": batch(slice(100), coarse_labels=[0] * 100),
+                "test": batch(slice(100, 120), coarse_labels=[0] * 20),
+                "meta": {"fine_label_names": ["apple", "bee"], "coarse_label_names": ["things"]},
+            }
+        files = {name: pickle.dumps(content, protocol=2) for name, content in contents.items()}
         md5 = {name: hashlib.md5(content).hexdigest() for name, content in files.items()}
-        monkeypatch.setattr(reader, "train_list", [["train", md5["train"]]])
-        monkeypatch.setattr(reader, "test_list", [["test", md5["test"]]])
-        monkeypatch.setattr(reader, "meta", reader.meta | {"filename": "meta", "md5": md5["meta"]})
-        return request.param, reader.base_folder, files
+        reader = getattr(datasets, BUILT_IN[request.param].torchvision_name)
+        for part in ("train_list", "test_list"):
+            monkeypatch.setattr(reader, part, [[name, md5[name]] for name, _ in getattr(reader, part)])
+        monkeypatch.setattr(reader, "meta", reader.meta | {"md5": md5[reader.meta["filename"]]})
+        return request.param, folder, files
 
-    def assert_loads(self, name, tmp_path):
-        dataset = load_built_in(name, tmp_path / "data", tmp_path / "downloads")
-        assert np.array_equal(np.concatenate([dataset.x_train, dataset.x_test]), self.rows.reshape(4, 3, 32, 32))
-        assert (dataset.y_train.tolist(), dataset.y_test.tolist(), dataset.classes) == (
-            [0, 1, 1],
-            [1],
-            ("apple", "bee"),
-        )
-
-    def test_torchvisions_folder(self, tmp_path, copy):
-        name, folder, files = copy
-        put(tmp_path / "data" / folder, files=files)
-        self.assert_loads(name, tmp_path)
-
-    def test_the_archive_is_unpacked_outside_the_users_folder(self, tmp_path, copy, monkeypatch):
+    @pytest.fixture
+    def archive(self, tmp_path, copy, monkeypatch):
+        """Its name and its bytes."""
         name, folder, files = copy
         put(tmp_path / "unpacked", files=files)
         packed = io.BytesIO()
         with tarfile.open(fileobj=packed, mode="w:gz") as archive:
             archive.add(tmp_path / "unpacked", folder)
         (file,) = BUILT_IN[name].checksums
-        put(tmp_path / "data", files={file: packed.getvalue()})
         checksums = {file: hashlib.md5(packed.getvalue()).hexdigest()}
         monkeypatch.setitem(BUILT_IN, name, replace(BUILT_IN[name], checksums=checksums))
-        self.assert_loads(name, tmp_path)
-        assert [path.name for path in (tmp_path / "data").iterdir()] == [file]
+        return {file: packed.getvalue()}
 
-    @pytest.mark.parametrize("changed", ["train", "meta"])
+    def assert_loads(self, name, tmp_path, mirrors=()):
+        source = identify(name, tmp_path, Reading())
+        prepare(source, tmp_path / "prepared", tmp_path / "data", tmp_path / "downloads", mirrors)
+        dataset = read_dataset(tmp_path / "prepared")
+        assert np.array_equal(np.concatenate([dataset.x_train, dataset.x_test]), self.rows.reshape(-1, 3, 32, 32))
+        assert (dataset.y_train.tolist(), dataset.y_test.tolist()) == (self.labels[:100], self.labels[100:])
+        assert dataset.classes == ("apple", "bee")
+
+    def test_a_download_that_is_cut_again_and_again_goes_on(
+        self, tmp_path, copy, archive, mirrors, monkeypatch, caplog
+    ):
+        """The named mirror comes in place of the environment's, and never sends more than a piece."""
+        monkeypatch.setattr(fetch, "SECONDS_BETWEEN_LINES", -1)
+        mirrors.files.update(archive)
+        self.assert_loads(copy[0], tmp_path, [os.environ["LIPBNN_MIRRORS"].replace("forbidden", "shaky")])
+        ((file, content),) = archive.items()
+        assert len(mirrors()) == math.ceil(len(content) / 2**16) > fetch.ROUNDS
+        assert f"{file}: 0.2 of {len(content) / 1e6:.1f} MB at" in caplog.text
+
+    @pytest.mark.parametrize("is_spoilt", [False, True])
+    def test_the_next_try_goes_on_from_the_part_that_came(self, tmp_path, copy, archive, mirrors, caplog, is_spoilt):
+        mirrors.files.update(archive)
+        mirrors("cut")
+        with pytest.raises(LipbnnError, match="MB are kept"):
+            self.assert_loads(copy[0], tmp_path)
+        (part,) = (tmp_path / "downloads" / copy[0]).iterdir()
+        part.write_bytes(part.read_bytes()[:: -1 if is_spoilt else 1])
+        mirrors("shaky")
+        self.assert_loads(copy[0], tmp_path)
+        assert "Resuming" in caplog.text
+        assert ("wrong checksum" in caplog.text) == is_spoilt
+
+    def test_torchvisions_folder(self, tmp_path, copy):
+        name, folder, files = copy
+        put(tmp_path / "data" / folder, files=files)
+        self.assert_loads(name, tmp_path)
+
+    def test_the_archive_is_unpacked_outside_the_users_folder(self, tmp_path, copy, archive):
+        put(tmp_path / "data", files=archive)
+        self.assert_loads(copy[0], tmp_path)
+        assert [path.name for path in (tmp_path / "data").iterdir()] == [*archive]
+
+    @pytest.mark.parametrize("changed", [0, -1])
     def test_a_changed_pickle_is_not_opened(self, tmp_path, copy, changed):
         name, folder, files = copy
-        put(tmp_path / "data" / folder, files=files | {changed: b"not a pickle"})
+        put(tmp_path / "data" / folder, files=files | {[*files][changed]: b"not a pickle"})
         with pytest.raises(LipbnnError, match=rf"(?s){folder} is incomplete.*Put cifar-10+-python.tar.gz in"):
             self.assert_loads(name, tmp_path)

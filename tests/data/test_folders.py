@@ -1,3 +1,6 @@
+import struct
+import zlib
+
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
@@ -25,7 +28,7 @@ def fill(root, images=COLOUR, suffix=".png", **options):
 
 def images_of(root, **reading):
     dataset = own.load(root, Reading(**reading))
-    assert own.survey(root, Reading(**reading)) == extent.Extent(4, 2, dataset.x_train.shape[1:])
+    assert own.survey(root, Reading(**reading)).extent == extent.Extent(4, 2, dataset.x_train.shape[1:])
     assert [*dataset.y_train, *dataset.y_test] == [0, 0, 1, 1, 0, 1]
     assert dataset.classes == ("car", "train")
     return np.concatenate([dataset.x_train, dataset.x_test])
@@ -55,12 +58,76 @@ def test_sixteen_bits_need_a_range(tmp_path):
     assert np.array_equal(images_of(tmp_path, value_range=(0, 4080)), X[:, :1])
 
 
-def test_photos_are_turned_upright(tmp_path):
+def png_of_16_bits(image):
+    """By the specification, since Pillow writes no such file."""
+
+    def chunk(kind, body):
+        return struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+
+    header = struct.pack(">IIBBBBB", image.shape[2], image.shape[1], 16, 2, 0, 0, 0)
+    rows = zlib.compress(b"".join(b"\0" + row.tobytes() for row in image.transpose(1, 2, 0).astype(">u2")))
+    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", rows) + chunk(b"IEND", b"")
+
+
+def test_colours_of_sixteen_bits_are_read_whole_or_said_to_be_cut(tmp_path):
+    twelve = fill(tmp_path / "12", [png_of_16_bits(image.astype(int) * 16) for image in X])
+    with pytest.raises(LipbnnError, match=r"range is unclear.*value_range"):
+        own.survey(twelve, Reading())
+    assert np.array_equal(images_of(twelve, value_range=(0, 4080)), X)
+    sixteen = fill(tmp_path / "16", [png_of_16_bits(image.astype(int) * 257) for image in X])
+    assert np.array_equal(images_of(sixteen), X)
+    assert "of which 8 are used" in own.survey(sixteen, Reading()).notes[0]
+
+
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".tif", ".webp"])
+@pytest.mark.parametrize(("orientation", "turns"), [(3, 2), (6, -1), (8, 1)])
+def test_images_are_turned_upright(tmp_path, suffix, orientation, turns):
     exif = Image.Exif()
-    exif[ExifTags.Base.Orientation] = 6
-    plain = images_of(fill(tmp_path / "plain", suffix=".jpg"))
-    turned = images_of(fill(tmp_path / "turned", suffix=".jpg", exif=exif))
-    assert np.array_equal(turned, np.rot90(plain, -1, (2, 3)))
+    exif[ExifTags.Base.Orientation] = orientation
+    plain = images_of(fill(tmp_path / "plain", GREY, suffix))
+    turned = images_of(fill(tmp_path / "turned", GREY, suffix, exif=exif))
+    assert np.array_equal(turned, np.rot90(plain, turns, (2, 3)))
+
+
+@pytest.mark.parametrize(
+    ("train", "test", "note"),
+    [
+        ("seg_train", "seg_test", ""),
+        ("seg_train/seg_train", "seg_test/seg_test", ""),
+        ("Training Set", "leavesTest", ""),
+        ("trainset", "testset", ""),
+        ("train", "val", "'val' is the test part"),
+    ],
+)
+def test_the_parts_may_have_other_usual_names(tmp_path, train, test, note):
+    for place, image in zip(PLACES, COLOUR, strict=True):
+        part, _, rest = place.partition("/")
+        put(tmp_path / (train if part == "train" else test) / f"{rest}.png", image)
+    assert np.array_equal(images_of(tmp_path), X)
+    assert [note in text for text in own.survey(tmp_path, Reading()).notes] == [True] * bool(note)
+
+
+@pytest.mark.parametrize(
+    ("tops", "below", "note"),
+    [(("cars", "trains"), ("new", "old"), "each has the folders new, old"), (("a", "b"), ("train", "test"), "pooled")],
+)
+def test_a_layout_that_could_be_meant_otherwise_gets_a_note(tmp_path, tops, below, note):
+    for index, image in enumerate(COLOUR):
+        put(tmp_path / tops[index % 2] / below[index // 3] / f"{index}.png", image)
+    dataset = own.load(tmp_path, Reading())
+    assert dataset.classes == tops
+    assert note in dataset.notes[0]
+
+
+def test_an_image_needs_no_suffix(tmp_path):
+    (fill(tmp_path) / "train/car/0.png").rename(tmp_path / "train/car/0")
+    assert np.array_equal(images_of(tmp_path), X)
+
+
+def test_a_link_that_leads_in_a_circle_is_named(tmp_path):
+    (fill(tmp_path) / "train/car/again").symlink_to(tmp_path / "train/car")
+    with pytest.raises(LipbnnError, match="again is a link"):
+        own.survey(tmp_path, Reading())
 
 
 @pytest.mark.parametrize("inside", [".", "train"])
@@ -71,8 +138,8 @@ def test_without_a_test_folder_the_classes_are_split_even_one_called_train(tmp_p
     assert (dataset.classes, sorted(dataset.y_test), dataset.split_seed) == (("car", "train"), [0, 1], 4)
 
 
-def test_stray_files_change_nothing_but_moving_an_image_does(tmp_path):
-    before = own.checksums(fill(tmp_path))
+def test_stray_files_are_named_and_leave_the_digest_alone_unlike_a_moved_image(tmp_path):
+    before = own.survey(fill(tmp_path), Reading()).digest
     strays = [
         ".DS_Store",
         "README.md",
@@ -80,14 +147,20 @@ def test_stray_files_change_nothing_but_moving_an_image_does(tmp_path):
         "train/.cache/0.png",
         "train/car/._0.png",
         "Test/car/Thumbs.db",
+        "Test/car/0.png:Zone.Identifier",
+        "Test/car/sizes.xlsx",
+        "Test/car/LICENSE",
     ]
     for stray in strays:
         put(tmp_path / stray, b"stray")
     put(tmp_path / "val/car/0.png", COLOUR[0])
-    assert own.checksums(tmp_path) == before
+    assert own.survey(tmp_path, Reading()).digest == before
     assert np.array_equal(images_of(tmp_path), X)
+    assert own.survey(tmp_path, Reading()).notes == (
+        "These files and folders are left out: README.md, Test/car/LICENSE, Test/car/sizes.xlsx, train/.cache/, val/.",
+    )
     (tmp_path / "train/car/1.png").rename(tmp_path / "train/train/-.png")
-    assert own.checksums(tmp_path) != before
+    assert own.survey(tmp_path, Reading()).digest != before
 
 
 @pytest.mark.parametrize(
@@ -97,11 +170,11 @@ def test_stray_files_change_nothing_but_moving_an_image_does(tmp_path):
         ("train/car/cut.png", b"\x89PNG", "cut.png cannot be read as an image"),
         ("train/car/clear.png", Image.new("RGBA", (2, 4)), "clear.png has transparent pixels"),
         ("train/car/deep.png", Image.new("I;16", (2, 4)), "only one has 8 bits"),
-        ("train/car/photo.heic", b"", "photo.heic is no image of a known kind"),
+        ("train/car/photo.heic", b"", "photo.heic cannot be read as an image"),
         ("train/loose.png", COLOUR[0], "loose.png has no class"),
         ("train/bus/.keep", b"", "bus has no images"),
         ("Test/bus/0.png", COLOUR[0], "'bus' has test images but no training image"),
-        ("extra/car/0.png", COLOUR[0], "what the folder 'extra' is for"),
+        ("test_old/car/0.png", COLOUR[0], "what the folder 'test_old' is for"),
     ],
 )
 def test_what_is_wrong_or_unclear_is_named(tmp_path, place, content, message):
@@ -112,7 +185,7 @@ def test_what_is_wrong_or_unclear_is_named(tmp_path, place, content, message):
 
 def test_too_much_data_is_refused_before_an_image_is_decoded(tmp_path, monkeypatch):
     fill(tmp_path, [Image.new("P", (20, 20))] * 6)
-    monkeypatch.setattr("lipbnn.data.extent.MAX_VALUES", 2000)
+    monkeypatch.setattr("lipbnn.settings.limits.PIXEL_VALUES", 2000)
     monkeypatch.setattr("PIL.ImageFile.ImageFile.load", lambda image: pytest.fail("decoded"))
     with pytest.raises(LipbnnError, match="more than the limit of 2,000"):
         own.load(tmp_path, Reading())

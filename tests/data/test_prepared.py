@@ -1,14 +1,20 @@
+import hashlib
+import json
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from PIL import Image
+from safetensors.numpy import save_file
 
+from lipbnn.data import own
 from lipbnn.data.prepare import prepare
-from lipbnn.data.prepared import Dataset, describe_dataset, read_dataset, select
+from lipbnn.data.prepared import Dataset, describe_dataset, read_dataset, write_dataset
 from lipbnn.data.shuffle import stratified_split
 from lipbnn.data.sources import Extent, extent, identify
 from lipbnn.errors import LipbnnError
-from lipbnn.settings.data import DataSettings, Reading
+from lipbnn.settings.data import DataSettings, Reading, Source
 
 IMAGES = np.arange(40 * 6, dtype=np.uint8).reshape(40, 2, 3)
 NUMBERED = Dataset(IMAGES[:30, None], np.arange(30), IMAGES[30:, None], np.arange(30, 40), ())
@@ -18,6 +24,13 @@ NUMBERED = Dataset(IMAGES[:30, None], np.arange(30), IMAGES[30:, None], np.arang
 def folder(tmp_path):
     np.savez(tmp_path / "toy é.npz", x_train=IMAGES, y_train=np.arange(40) % 2)
     return tmp_path
+
+
+@pytest.fixture
+def select(tmp_path, monkeypatch):
+    monkeypatch.setattr("lipbnn.data.prepared.BLOCK_VALUES", 7)
+    write_dataset(tmp_path / "numbered", NUMBERED, Source(name="numbered", digest=""))
+    return lambda settings: read_dataset(tmp_path / "numbered", settings)
 
 
 def prepared(folder, name="prepared", **reading):
@@ -64,20 +77,73 @@ def test_a_damaged_prepared_file_is_named(folder, damage):
         read_dataset(path)
 
 
-def test_subsets_are_nested_and_validation_images_are_not_trained_on():
-    small, large = (select(NUMBERED, DataSettings(train_size=size, test_size=size)) for size in (4, 8))
+@pytest.mark.parametrize(
+    ("metadata", "lacks"),
+    [
+        (None, "lacks the metadata key `lipbnn`"),
+        ({"lipbnn": "[]"}, "a JSON object"),
+        ({"lipbnn": '{"format": 1}'}, "lacks `sha256`"),
+        ({"lipbnn": '{"format": 1, "sha256": "", "train": 1}'}, "lacks shape, classes, test"),
+    ],
+)
+def test_a_foreign_file_is_told_what_it_lacks(tmp_path, metadata, lacks):
+    save_file({"x_train": IMAGES}, tmp_path / "mine", metadata)
+    with pytest.raises(LipbnnError, match=lacks) as caught:
+        read_dataset(tmp_path / "mine")
+    assert "delete" not in str(caught.value).lower()
+
+
+def test_what_was_understood_and_left_out_is_said_and_stored(folder, caplog):
+    np.savez(folder / "toy é.npz", x_train=IMAGES, y_train=np.array(["ash", "oak"] * 20), weights=IMAGES)
+    header = describe_dataset(prepared(folder))
+    assert header["summary"] == (
+        "32 training and 8 test images of 1×2×3, split at random with seed 0. Black is 0 and white is 255. "
+        "The 2 classes, with their training counts, are ash (16), oak (16)."
+    )
+    assert header["notes"] == ["These arrays are left out: weights."]
+    assert caplog.messages == [f"toy é: {text}" for text in (header["summary"], *header["notes"])]
+    assert (folder / "prepared").stat().st_mode == (folder / "toy é.npz").stat().st_mode
+
+
+@pytest.mark.parametrize("while_it_is_read", [False, True])
+def test_data_that_is_edited_after_planning_is_not_stored(folder, monkeypatch, while_it_is_read):
+    source, load = identify("toy é.npz", folder, Reading()), own.load
+
+    def edit():
+        np.savez(folder / "toy é.npz", x_train=IMAGES + 1, y_train=np.arange(40) % 2)
+
+    monkeypatch.setattr(own, "load", lambda *arguments: edit() or load(*arguments)) if while_it_is_read else edit()
+    with pytest.raises(LipbnnError, match="was changed"):
+        prepare(source, folder / "prepared", None, folder)
+    assert not (folder / "prepared").exists()
+
+
+@pytest.mark.parametrize(("orientation", "is_kept"), [(1, True), (3, False)])
+def test_the_first_releases_digest_is_kept_unless_it_read_other_images(tmp_path, orientation, is_kept):
+    exif, files = Image.Exif(), [f"{label}/{index}.png" for label in "ab" for index in range(3)]
+    exif[274] = orientation
+    for file, image in zip(files, IMAGES, strict=False):
+        (tmp_path / file).parent.mkdir(exist_ok=True)
+        Image.fromarray(image).save(tmp_path / file, exif=exif)
+    identity = [[(file, hashlib.sha256((tmp_path / file).read_bytes()).hexdigest()) for file in files], {}]
+    first = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16]
+    assert (identify(".", tmp_path, Reading(features=False)).digest == first) == is_kept
+
+
+def test_subsets_are_nested_and_validation_images_are_not_trained_on(select):
+    small, large = (select(DataSettings(train_size=size, test_size=size)) for size in (4, 8))
     assert small.y_train.tolist() == large.y_train[:4].tolist() != [0, 1, 2, 3]
     assert small.y_test.tolist() == large.y_test[:4].tolist()
     assert np.array_equal(large.x_train[:, 0], IMAGES[large.y_train])
-    held = select(NUMBERED, DataSettings(validation_size=7))
+    held = select(DataSettings(validation_size=7))
     assert len(held.y_test) == 7
     assert sorted([*held.y_train, *held.y_test]) == list(range(30))
 
 
 @pytest.mark.parametrize("sizes", [{"train_size": 31}, {"test_size": 11}, {"validation_size": 30}])
-def test_a_subset_cannot_be_larger_than_the_data(sizes):
+def test_a_subset_cannot_be_larger_than_the_data(select, sizes):
     with pytest.raises(LipbnnError, match=next(iter(sizes))):
-        select(NUMBERED, DataSettings(**sizes))
+        select(DataSettings(**sizes))
 
 
 @settings(derandomize=True, deadline=None, max_examples=50)

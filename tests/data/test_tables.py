@@ -68,7 +68,7 @@ def test_tables_are_the_same_however_they_are_saved(tmp_path, form):
     dataset = load(tmp_path, content, **reading)
     assert np.array_equal(dataset.x_train, X.reshape(6, 1, 3, 3))
     assert dataset.y_test.tolist() == Y.tolist()
-    assert own.survey(tmp_path / "my_test.csv", Reading(**reading)) == Extent(5, 1, (1, 3, 3))
+    assert own.survey(tmp_path / "my_test.csv", Reading(**reading)).extent == Extent(5, 1, (1, 3, 3))
 
 
 UNCLEAR = {
@@ -86,6 +86,9 @@ UNCLEAR = {
     "runs from 'y' to": "y" + "".join(LINES)[1:],
     "'label' and 'class' could both hold the labels": TABLE.assign(**{"class": Y}).to_csv(index=False),
     "10 values, which do not make a grey square": TABLE.assign(p9=3).to_csv(index=False),
+    "'a', 'b', 'c' are not named like pixels": TABLE.set_axis(["label", *"abcdefghi"], axis=1).to_csv(index=False),
+    "'V1', 'V2', 'V3' are not named like pixels": "V1,V2,V3,V4,Amount,class\n0,1,0,1,7,a\n1,0,1,0,8,b\n",
+    "line 8 cannot be split": CLEAN + '1,2,3,4,5,6,7,8,9,"10\n' + LINES[0],
     "not UTF-8": CLEAN.encode("utf-16"),
     "no rows under the header": HEADER,
     "no table": "",
@@ -106,13 +109,63 @@ def test_a_number_may_be_a_name_or_a_position(tmp_path):
 
 def test_both_parts_have_their_columns_in_one_order(tmp_path):
     table = TABLE.set_axis(["label", *"abcdefghi"], axis=1)
-    load(tmp_path, table.to_csv(index=False))
+    load(tmp_path, table.to_csv(index=False), features=False)
     table.iloc[:, ::-1].to_csv(tmp_path / "my_test.csv", index=False)
     with pytest.raises(LipbnnError, match="different orders"):
-        own.load(tmp_path, Reading())
+        own.load(tmp_path, Reading(features=False))
 
 
 def test_too_much_data_is_refused_before_a_number_is_read(tmp_path, monkeypatch):
-    monkeypatch.setattr("lipbnn.data.extent.MAX_VALUES", 40)
+    monkeypatch.setattr("lipbnn.settings.limits.PIXEL_VALUES", 40)
     with pytest.raises(LipbnnError, match="more than the limit of 40"):
         load(tmp_path, CLEAN.replace(",0,", ",unread,"))
+
+
+@pytest.mark.parametrize(
+    ("form", "note"),
+    [
+        ("other columns", "These columns are left out: 'file', 'notes'."),
+        ("row numbers", "These columns are left out: 1."),
+        ("id column", "These columns are left out: 'ID'."),
+        ("titles", "These lines stand above the table, and are left out: 1, 2, 3."),
+        ("margins", None),
+        ("clean", None),
+    ],
+)
+def test_what_is_left_out_is_named(tmp_path, form, note):
+    notes = load(tmp_path, SAME[form][0]).notes
+    assert notes == ((f"my_train.csv: {note}", f"my_test.csv: {note}") if note else ())
+
+
+def test_every_table_in_a_folder_is_used_or_named(tmp_path):
+    for name in ("leaves_train.csv", "leavesTest.csv", "latest.csv"):
+        (tmp_path / name).write_text(CLEAN)
+    dataset = own.load(tmp_path, Reading())
+    assert (len(dataset.y_train), len(dataset.y_test)) == (6, 6)
+    assert dataset.notes == ("These files and folders are left out: latest.csv.",)
+
+
+@pytest.mark.parametrize("reading", [{}, {"label_column": 1}])
+def test_a_test_file_without_labels(tmp_path, reading):
+    load(tmp_path, CLEAN)
+    PIXELS.to_csv(tmp_path / "my_test.csv", index=False)
+    with pytest.raises(LipbnnError, match=r"in my_test.csv, the test file .*has no labels"):
+        own.survey(tmp_path, Reading(**reading))
+
+
+@pytest.mark.parametrize(
+    ("name", "tool_sorts"), [("{0}x{1}", True), ("row{0}_col{1}", True), ("{0}x{1}", False), ("x{1}_y{0}", False)]
+)
+def test_names_with_two_numbers_keep_the_image_whole(tmp_path, name, tool_sorts):
+    images = np.random.default_rng(0).integers(0, 256, (6, 1, 12, 12), np.uint8)
+    names = [name.format(row, column) for row in range(12) for column in range(12)]
+    table = pd.DataFrame(images.reshape(6, -1), columns=names).assign(label=Y)
+    dataset = load(tmp_path, (table.sort_index(axis=1) if tool_sorts else table).to_csv(index=False))
+    assert np.array_equal(dataset.x_train, images)
+    assert bool(dataset.notes) == tool_sorts
+
+
+def test_names_that_count_no_square_need_a_shape(tmp_path):
+    table = pd.DataFrame(np.full((6, 16), 200), columns=[f"{r}x{c}" for r in range(2) for c in range(8)])
+    with pytest.raises(LipbnnError, match="count 2×8 pixels"):
+        load(tmp_path, table.assign(label=Y).to_csv(index=False))

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 
 from lipbnn.settings.data import DataSettings
 from lipbnn.settings.study import ExperimentSettings
-from lipbnn.study.grid import expansion
 from lipbnn.study.planning import make_plan
 
 SWEEP = """
@@ -162,7 +161,7 @@ def test_a_huge_grid_is_refused_before_it_is_expanded(refusal):
 
 
 def test_the_limit_counts_all_experiments_and_each_value_once(plan, refusal, monkeypatch):
-    monkeypatch.setattr(expansion, "MAX_CELLS", 4)
+    monkeypatch.setattr("lipbnn.settings.limits.GRID_POINTS", 4)
     assert len(plan("experiments: {a: {seed: [1, 2, 2.0, 2e0]}, b: {seed: [3, 4]}}").runs) == 4
     assert "5 runs" in refusal("experiments: {a: {seed: [1, 2, 3]}, b: {seed: [3, 4]}}")
 

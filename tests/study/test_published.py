@@ -15,6 +15,8 @@ STUDY = "experiments: {e: {report: {published: theirs.csv}}}"
         ("metric,value\nnll,1\nnll,n/a", "theirs.csv, line 3: 'n/a' is not a number"),
         ("source,metric,value\nSmith, Table 1,nll,1", "in quotes"),
         ("datset,metric,value\nmnist,nll,1", "'datset' that this experiment lacks. Did you mean 'dataset'?"),
+        ('metric,value,notes\nnll,1,"so\nnll,2,\n', "line 2 cannot be split"),
+        ("metric,value,Value\nnll,1,2", "two columns are named 'value'"),
         pytest.param('metric,value\n"' + "nll,1\n" * 30_000, "never closed", id="an open quote"),
     ],
 )
@@ -23,9 +25,24 @@ def test_a_faulty_table_is_refused_before_any_job(write, refusal, content, expec
     assert expected in refusal(STUDY)
 
 
-def test_a_table_may_have_rows_for_another_experiments_axis(write, plan):
+def test_a_table_may_have_rows_for_another_experiments_axis(write, plan, caplog):
     write("theirs.csv", "\ufeffrecipe;metric;value\r\nsgd;nll;0,5\r\n;norm_1;2\r\n;;\r\n")
     assert plan(STUDY).experiments["e"].settings["report"]["published"] == "theirs.csv"
+    assert "1 of 2 published numbers are left out here. theirs.csv has a column 'recipe'" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Prior Variance,Metric,VALUE\n1,Clean accuracy,0.90\n,nll,2\n",
+        "prior_variance\tmetric\tvalue\n1\tclean_accuracy\t0,90\n   \n\tnll\t2\n",
+        "prior_variance,metric,value,Remarks\n1,clean_accuracy,0.90,read off; roughly\n,nll,2\n",
+        "Table 1\n\n,prior_variance,metric,value,\n0,1,clean_accuracy,0.90,\n1,,nll,2,,\n",
+    ],
+)
+def test_a_table_is_the_same_however_it_is_saved(write, content):
+    found = [(row.metric, row.where, str(row.value)) for row in read_numbers(write("theirs.csv", content))]
+    assert found == [("clean_accuracy", {"prior_variance": "1"}, "0.90"), ("nll", {}, "2")]
 
 
 def test_the_shipped_tables_pass_the_same_checks():

@@ -27,6 +27,13 @@ def test_the_key_for_the_data_folder_beats_the_variable(monkeypatch):
     assert read_config({"data_dir": "~/key"}).data_dir == Path.home() / "key"
 
 
+@pytest.mark.parametrize("given", [["http://a/x", "https://me:secret@b"], "[http://a/x, https://me:secret@b]"])
+def test_mirrors_are_listed_and_never_dumped(given):
+    config = read_config({"mirrors": given})
+    assert config.mirrors == ("http://a/x", "https://me:secret@b")
+    assert "secret" not in config.model_dump_json()
+
+
 def test_a_dumped_config_reads_back():
     config = read_config({"results_dir": "a b", "seeds": ["1"]})
     assert read_config(config.model_dump(mode="json")) == config
@@ -43,6 +50,7 @@ def test_a_dumped_config_reads_back():
         ({"results_dir": "a{b}"}, "should have no braces"),
         ({"results_dir": None}, "should be the path of a folder"),
         ({"results_dir": f"{__file__}/results"}, "test_config.py is a file"),
+        ({"mirrors": "example.org"}, "start with http://"),
         ({"study": ""}, "'study' is ''"),
     ],
 )

@@ -1,6 +1,7 @@
 """Loading the built-in data sets."""
 
 import hashlib
+from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
 
@@ -16,12 +17,12 @@ from lipbnn.data.standin import stand_in_extent
 from lipbnn.errors import LipbnnError
 
 
-def load_built_in(name: str, data_dir: Path | None, downloads: Path) -> Dataset:
+def load_built_in(name: str, data_dir: Path | None, downloads: Path, mirrors: Sequence[str] = ()) -> Dataset:
     if name == "mnist-5k":
         return _embedded_digits()
     if name.startswith("cifar"):
-        return _cifar(name, data_dir, downloads)
-    return _mnist_like(name, data_dir, downloads)
+        return _cifar(name, data_dir, downloads, mirrors)
+    return _mnist_like(name, data_dir, downloads, mirrors)
 
 
 def load_stand_in(name: str) -> Dataset:
@@ -33,9 +34,10 @@ def load_stand_in(name: str) -> Dataset:
     return Dataset(images[:train], labels[:train], images[train:], labels[train:], classes, notes=(note,))
 
 
-def _mnist_like(name: str, data_dir: Path | None, downloads: Path) -> Dataset:
+def _mnist_like(name: str, data_dir: Path | None, downloads: Path, mirrors: Sequence[str]) -> Dataset:
     x_train, y_train, x_test, y_test = (
-        read_array(fetch(name, file, unpacked_sha256, data_dir, downloads)) for file in BUILT_IN[name].checksums
+        read_array(fetch(name, file, unpacked_sha256, data_dir, downloads, mirrors))
+        for file in BUILT_IN[name].checksums
     )
     return Dataset(
         x_train[:, None], y_train.astype(np.int64), x_test[:, None], y_test.astype(np.int64), BUILT_IN[name].classes
@@ -55,7 +57,7 @@ def _embedded_digits() -> Dataset:
     return Dataset(images[~test], labels[~test], images[test], labels[test], entry.classes, split_seed=0)
 
 
-def _cifar(name: str, data_dir: Path | None, downloads: Path) -> Dataset:
+def _cifar(name: str, data_dir: Path | None, downloads: Path, mirrors: Sequence[str]) -> Dataset:
     """CIFAR's files are pickles. torchvision opens them only if their checksums are the published ones."""
     from torchvision import datasets
 
@@ -69,11 +71,11 @@ def _cifar(name: str, data_dir: Path | None, downloads: Path) -> Dataset:
             if (root / reader.base_folder).exists():
                 notes += f"{root / reader.base_folder} is incomplete, or a file in it has the wrong checksum.\n"
     else:
-        # Not torchvision's own download, which has no time-out and no other mirror.
+        # Not torchvision's own download, which has no time-out, no other mirror and no resumption.
         (archive,) = BUILT_IN[name].checksums
         root = downloads / name
         try:
-            datasets.utils.extract_archive(fetch(name, archive, _md5, data_dir, downloads), root)
+            datasets.utils.extract_archive(fetch(name, archive, _md5, data_dir, downloads, mirrors), root)
         except LipbnnError as error:
             raise LipbnnError(f"{notes}{error}") from error
         except OSError as error:

@@ -4,9 +4,7 @@ from dataclasses import dataclass
 from math import prod
 
 from lipbnn.errors import LipbnnError
-
-MAX_VALUES = 10**9
-"""Images × channels × height × width. Every job holds the data set in memory."""
+from lipbnn.settings import limits
 
 
 @dataclass(frozen=True)
@@ -23,8 +21,8 @@ def spell(shape: tuple[int, ...]) -> str:
 
 def check_size(extent: Extent) -> None:
     images = extent.train + extent.test
-    if images * prod(extent.shape) > MAX_VALUES:
+    if images * prod(extent.shape) > limits.PIXEL_VALUES:
         raise LipbnnError(
-            f"{images:,} images of {spell(extent.shape)} are more than the limit of {MAX_VALUES:,} pixel values. "
-            "Save fewer or smaller images."
+            f"{images:,} images of {spell(extent.shape)} are more than the limit of {limits.PIXEL_VALUES:,} "
+            "pixel values. Save fewer or smaller images."
         )

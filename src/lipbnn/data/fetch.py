@@ -3,15 +3,17 @@
 import logging
 import os
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
+from datetime import timedelta
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from lipbnn.data.catalogue import BUILT_IN
 from lipbnn.errors import LipbnnError
-from lipbnn.files import atomic_path
 
 ROUNDS = 3
+"""A download is given up after this many rounds over the mirrors that take it no further."""
+SECONDS_BETWEEN_LINES = 10.0
 PAUSE_SECONDS = 1.0
 TIMEOUT_SECONDS = 20.0
 
@@ -31,7 +33,9 @@ def search_folders(dataset: str, data_dir: Path | None, downloads: Path) -> list
     return [*own, downloads / dataset]
 
 
-def fetch(dataset: str, name: str, checksum: Checksum, data_dir: Path | None, downloads: Path) -> Path:
+def fetch(
+    dataset: str, name: str, checksum: Checksum, data_dir: Path | None, downloads: Path, mirrors: Sequence[str] = ()
+) -> Path:
     """A copy of the data set's file `name` for which `checksum` gives the pinned value."""
     expected = BUILT_IN[dataset].checksums[name]
     faults = []
@@ -42,14 +46,16 @@ def fetch(dataset: str, name: str, checksum: Checksum, data_dir: Path | None, do
         log.warning("%s. It is not used.", faults[-1])
     target = downloads / dataset / _packed(name)
     try:
-        _download(mirrors(dataset), target, lambda path: checksum(path) == expected)
+        _download(_addresses(dataset, mirrors), target, lambda path: checksum(path) == expected)
     except _Unavailable as error:
         raise _missing(dataset, name, [*faults, *error.args], data_dir, downloads) from None
+    except OSError as error:
+        raise LipbnnError(f"Cannot write {target}: {error.strerror or error}.") from error
     return target
 
 
-def mirrors(dataset: str) -> list[str]:
-    chosen = os.environ.get("LIPBNN_MIRRORS", "").split() or BUILT_IN[dataset].mirrors
+def _addresses(dataset: str, mirrors: Sequence[str]) -> list[str]:
+    chosen = mirrors or os.environ.get("LIPBNN_MIRRORS", "").split() or BUILT_IN[dataset].mirrors
     return [mirror.replace("{dataset}", dataset).rstrip("/") for mirror in chosen]
 
 
@@ -64,27 +70,71 @@ def copies(name: str, folders: Iterable[Path]) -> list[Path]:
 
 
 def _download(bases: list[str], target: Path, is_right: Callable[[Path], bool]) -> None:
-    """Try every mirror in turn, for several rounds. The file appears only once it is verified."""
-    from pooch import HTTPDownloader
+    """Try every mirror in turn. The file appears only once it is verified, and a part is kept for the next try."""
     from requests import RequestException
 
-    download = HTTPDownloader(timeout=TIMEOUT_SECONDS, chunk_size=2**16)
-    faults = {}
-    with atomic_path(target) as scratch:
-        for attempt in range(ROUNDS):
-            time.sleep(attempt * PAUSE_SECONDS)
-            for base in bases:
-                url = f"{base}/{target.name}"
-                try:
-                    download(url, scratch, None)
-                    if is_right(scratch):
-                        return
-                    fault = "sent a file with the wrong checksum"
-                except RequestException as error:
-                    fault = _explain(error)
-                faults[base] = f"{_without_password(url)} {fault}"
-                log.warning("%s.", faults[base])
-        raise _Unavailable(*faults.values())
+    part = target.with_name(f"{target.name}.part")
+    part.parent.mkdir(parents=True, exist_ok=True)
+    faults: dict[str, str] = {}
+    furthest, idle_rounds = _size(part), 0
+    spoilt = False
+    while idle_rounds < ROUNDS:
+        time.sleep(idle_rounds * PAUSE_SECONDS)
+        idle_rounds += 1
+        for base in bases:
+            url = f"{base}/{target.name}"
+            try:
+                _transfer(url, part)
+                if is_right(part):
+                    part.replace(target)
+                    return
+                part.unlink()
+                # One bad part earns a fresh start. A mirror that always sends a wrong file must not go on for ever.
+                furthest, spoilt = furthest if spoilt else 0, True
+                fault = "sent a file with the wrong checksum"
+            except RequestException as error:
+                fault = _explain(error)
+            faults[base] = f"{_without_password(url)} {fault}"
+            log.warning("%s.", faults[base])
+            if _size(part) > furthest:
+                furthest, idle_rounds = _size(part), 0
+    kept = [f"{_size(part) / 1e6:.1f} MB are kept, and the next try goes on from there"] if _size(part) else []
+    raise _Unavailable(*faults.values(), *kept)
+
+
+def _transfer(url: str, part: Path) -> None:
+    """Add the rest of the file to `part`, or start again if the server cannot send a range."""
+    import requests
+
+    have = _size(part)
+    headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={have}-"} if have else {})
+    with requests.get(url, headers=headers, stream=True, timeout=TIMEOUT_SECONDS) as response:
+        if have and response.status_code == 416:  # Nothing is left. The checksum will tell whether that is so.
+            return
+        response.raise_for_status()
+        start = have if response.status_code == 206 else 0
+        length = response.headers.get("Content-Length", "")
+        total = start + int(length) if length.isdecimal() else 0
+        size = f" ({total / 1e6:.1f} MB)" if total else ""
+        log.warning("%s %s%s.", "Resuming" if start else "Downloading", _without_password(url), size)
+        began = shown = time.monotonic()
+        with part.open("ab" if start else "wb") as file:
+            for chunk in response.iter_content(2**16):
+                file.write(chunk)
+                if (now := time.monotonic()) - shown > SECONDS_BETWEEN_LINES:
+                    shown, done = now, file.tell()
+                    log.warning("%s: %s.", part.stem, _progress(done, total, (done - start) / (now - began)))
+
+
+def _progress(done: int, total: int, speed: float) -> str:
+    if not total:
+        return f"{done / 1e6:.1f} MB at {speed / 1e3:,.0f} kB/s"
+    left = timedelta(seconds=round(max(0, total - done) / speed))
+    return f"{done / 1e6:.1f} of {total / 1e6:.1f} MB at {speed / 1e3:,.0f} kB/s, {left} left"
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.exists() else 0
 
 
 def _explain(error: Exception) -> str:
@@ -113,5 +163,6 @@ def _missing(dataset: str, name: str, faults: list[str], data_dir: Path | None, 
         f"Cannot find or download {name} of {dataset}:\n"
         + "".join(f"  {fault}\n" for fault in faults)
         + f"Put {files} in {(data_dir or downloads) / dataset}, "
-        "or set LIPBNN_DATA to a folder, or LIPBNN_MIRRORS to a server, that has the data."
+        "or name a folder or a server that has the data: the config keys are `data_dir` and `mirrors`, "
+        "and the environment variables LIPBNN_DATA and LIPBNN_MIRRORS."
     )

@@ -1,20 +1,20 @@
 """The one form in which every job reads images, and the subsets that a run takes from it."""
 
 import hashlib
-import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
+from math import prod
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save
+from safetensors import SafetensorError
+from safetensors.numpy import save_file
 
+from lipbnn.data.shapes import BLOCK_VALUES
 from lipbnn.data.shuffle import permutation
+from lipbnn.data.tensor_file import as_metadata, check_content, opened
 from lipbnn.errors import LipbnnError
-from lipbnn.files import FORMAT_VERSION, check_format, unreadable, write_bytes
+from lipbnn.files import atomic_path
 from lipbnn.settings.data import DataSettings, Source
 
 ARRAYS = ("x_train", "y_train", "x_test", "y_test")
@@ -31,62 +31,83 @@ class Dataset:
     classes: tuple[str, ...]
     split_seed: int | None = None
     """Seed with which the test part was set aside, if the data came without one."""
+    features: bool = False
+    """Each "image" is 1×1×W, and holds a row of measurements."""
+    scale: str = "Black is 0 and white is 255"
+    """How the stored values became [0, 1], in words."""
     notes: tuple[str, ...] = ()
     """What a reader of the results should know, such as which files were left out."""
 
 
-def write_dataset(path: Path, dataset: Dataset, source: Source) -> None:
+def write_dataset(path: Path, dataset: Dataset, source: Source, summary: str = "") -> None:
     arrays = {name: np.ascontiguousarray(getattr(dataset, name)) for name in ARRAYS}
+    content = hashlib.sha256()
+    for name, array in arrays.items():
+        content.update(f"{name} {array.dtype} {array.shape}".encode())
+        content.update(array.data)
     description = {
-        "format": FORMAT_VERSION,
         "name": source.name,
-        "sha256": _content_hash(arrays),
         "shape": dataset.x_train.shape[1:],
         "classes": dataset.classes,
         "train": len(dataset.x_train),
         "test": len(dataset.x_test),
         "split_seed": dataset.split_seed,
+        "features": dataset.features,
+        "summary": summary,
         "notes": dataset.notes,
+        "survey": source.survey,
     }
-    # One key, because safetensors writes several in random order.
-    write_bytes(path, save(arrays, metadata={"lipbnn": json.dumps(description)}))
-
-
-def read_dataset(path: Path) -> Dataset:
-    description = describe_dataset(path)
-    with _opened(path) as file:
-        arrays = {name: file.get_tensor(name) for name in ARRAYS}
-        if _content_hash(arrays) != description["sha256"]:
-            raise ValueError("its content does not match its checksum")
-        return Dataset(**arrays, classes=tuple(description["classes"]), split_seed=description["split_seed"])
+    with atomic_path(path) as scratch:
+        # `save` would make two copies in memory. `save_file` makes none, but its file is closed to other users.
+        scratch.touch()
+        mode = scratch.stat().st_mode
+        try:
+            save_file(arrays, scratch, as_metadata(content.hexdigest(), description))
+        except SafetensorError as error:
+            raise OSError(str(error)) from error
+        scratch.chmod(mode)
 
 
 def describe_dataset(path: Path) -> dict[str, Any]:
-    """`name`, `sha256`, `shape`, `classes`, the `train` and `test` counts and `split_seed`, from the header alone."""
-    with _opened(path) as file:
-        description: dict[str, Any] = json.loads((file.metadata() or {})["lipbnn"])
-    check_format(path, description.pop("format", None))
-    return description
+    """What `write_dataset` says of the data, and its `sha256`, from the header alone."""
+    with opened(path) as (_, description):
+        if missing := [key for key in ("shape", "classes", "train", "test", "split_seed") if key not in description]:
+            raise LipbnnError(f"{path} is no prepared data set: its description lacks {', '.join(missing)}.")
+        return description
 
 
-def select(dataset: Dataset, settings: DataSettings) -> Dataset:
-    """The images that a run sees. Held-out validation images take the place of the test part."""
-    train = permutation(len(dataset.y_train), settings.subset_seed, "train")
+def read_dataset(path: Path, settings: DataSettings | None = None) -> Dataset:
+    """All images, or those that a run with these settings sees. No others are held in memory meanwhile.
+
+    Held-out validation images take the place of the test part.
+    """
+    description = describe_dataset(path)
+    train, test = np.arange(description["train"]), np.arange(description["test"])
+    if settings:
+        train, test = _chosen(len(train), len(test), settings)
+    held_out = bool(settings and settings.validation_size)
+    rows = {"train": np.concatenate([train, test]), "test": test[:0]} if held_out else {"train": train, "test": test}
+    content = hashlib.sha256()
+    x_train, y_train, x_test, y_test = (_read_rows(path, name, rows[name[2:]], content) for name in ARRAYS)
+    check_content(path, description, content.hexdigest())
+    if held_out:
+        (x_train, x_test), (y_train, y_test) = (np.split(array, [len(train)]) for array in (x_train, y_train))
+    classes, features = tuple(description["classes"]), description.get("features", False)
+    return Dataset(x_train, y_train, x_test, y_test, classes, description["split_seed"], features)
+
+
+def _chosen(train_images: int, test_images: int, settings: DataSettings) -> tuple[np.ndarray, np.ndarray]:
+    train = permutation(train_images, settings.subset_seed, "train")
     if held_out := settings.validation_size:
         if held_out >= len(train):
             raise LipbnnError(
                 f"validation_size is {held_out}, which leaves none of the {len(train)} training images. Lower it."
             )
         train, test = train[:-held_out], train[-held_out:]
-        x_test, y_test = dataset.x_train, dataset.y_train
     else:
-        test = permutation(len(dataset.y_test), settings.subset_seed, "test")
-        x_test, y_test = dataset.x_test, dataset.y_test
+        test = permutation(test_images, settings.subset_seed, "test")
     train = _first(train, settings.train_size, "train_size", held_out)
-    test = _first(test, settings.test_size, "test_size", held_out)
-    return Dataset(
-        dataset.x_train[train], dataset.y_train[train], x_test[test], y_test[test], dataset.classes, dataset.split_seed
-    )
+    return train, _first(test, settings.test_size, "test_size", held_out)
 
 
 def _first(indices: np.ndarray, size: int | None, setting: str, held_out: int) -> np.ndarray:
@@ -98,18 +119,17 @@ def _first(indices: np.ndarray, size: int | None, setting: str, held_out: int) -
     return indices[:size]
 
 
-def _content_hash(arrays: dict[str, np.ndarray]) -> str:
-    content = hashlib.sha256()
-    for name, array in arrays.items():
-        content.update(f"{name} {array.dtype} {array.shape}".encode())
-        content.update(array.data)
-    return content.hexdigest()
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[Any]:
-    try:
-        with safe_open(path, framework="numpy") as file:
-            yield file
-    except (OSError, SafetensorError, KeyError, ValueError) as error:
-        raise unreadable(path, error) from error
+def _read_rows(path: Path, name: str, rows: np.ndarray, content: Any) -> np.ndarray:
+    """Some rows of an array, in the given order. All of it goes into the checksum `content`."""
+    with opened(path) as (file, _):
+        count, *shape = file.get_slice(name).get_shape()
+        chosen = np.empty((len(rows), *shape), file.get_slice(name)[:1].dtype)
+    content.update(f"{name} {chosen.dtype} {(count, *shape)}".encode())
+    step = max(1, 4 * BLOCK_VALUES // prod(shape))
+    for start in range(0, count, step):
+        with opened(path) as (file, _):  # Anew each time, because all that an open file has read counts as memory.
+            block = file.get_slice(name)[start : min(start + step, count)]
+        content.update(block.data)
+        places = np.flatnonzero((rows >= start) & (rows < start + step))
+        chosen[places] = block[rows[places] - start]
+    return chosen

@@ -10,6 +10,16 @@ from lipbnn.settings.data import Reading
 
 MAX_CHANNELS = 4
 """An axis of up to this length may be the channels. More need the setting `channels`."""
+BLOCK_VALUES = 2**21
+FEATURES_OR_PIXELS = (
+    "Under `data`, set `features: true` if each row holds measurements, or `features: false` if it is an image."
+)
+
+
+def blocks(array: np.ndarray) -> list[np.ndarray]:
+    """Views along the first axis, small enough that work on one adds little to the memory that the whole takes."""
+    step = max(1, BLOCK_VALUES // max(1, prod(array.shape[1:])))
+    return [array[start : start + step] for start in range(0, len(array), step)]
 
 
 def arranged_shape(shape: tuple[int, ...], reading: Reading) -> tuple[int, ...]:
@@ -19,8 +29,14 @@ def arranged_shape(shape: tuple[int, ...], reading: Reading) -> tuple[int, ...]:
 
 
 def arrange(images: np.ndarray, reading: Reading) -> np.ndarray:
+    """N×C×H×W and contiguous, in the memory of `images` if that is contiguous too."""
     shape, last = _unfold(images.shape, reading)
-    return images.reshape(shape).transpose(0, 3, 1, 2) if last else images.reshape(shape)
+    stored = np.ascontiguousarray(images).reshape(shape)
+    arranged = stored.reshape(arranged_shape(images.shape, reading))
+    if last:
+        for target, block in zip(blocks(arranged), blocks(stored), strict=True):
+            target[:] = block.transpose(0, 3, 1, 2).copy()
+    return arranged
 
 
 def _unfold(shape: tuple[int, ...], reading: Reading) -> tuple[tuple[int, ...], bool]:
@@ -29,6 +45,10 @@ def _unfold(shape: tuple[int, ...], reading: Reading) -> tuple[tuple[int, ...], 
         raise LipbnnError(
             f"the images have the shape {spell(shape)}. Give one or more, as N×H×W, N×C×H×W, N×H×W×C or N×pixels."
         )
+    if reading.features:
+        if len(shape) != 2:
+            raise LipbnnError(f"`features: true` takes an array of rows × features, not one of {spell(shape)}.")
+        return (shape[0], 1, 1, shape[1]), False
     if len(shape) == 2:
         return _unflatten(*shape, reading)
     if len(shape) == 3:
@@ -47,9 +67,12 @@ def _unflatten(images: int, pixels: int, reading: Reading) -> tuple[tuple[int, .
     if len(given) not in (2, 3) or prod(given) != pixels:
         misfit = f"image_shape {list(given)}" if reading.image_shape else "a grey square"
         raise LipbnnError(
-            f"each image has {pixels} values, which do not make {misfit}. Remove any column that is not a pixel, "
-            "or set `image_shape` under `data` to [height, width] or [channels, height, width]."
+            f"each row has {pixels} values, which do not make {misfit}. If they are measurements and no pixels, set "
+            "`features: true` under `data`. Otherwise remove any column that is not a pixel, "
+            "or set `image_shape` to [height, width] or [channels, height, width]."
         )
+    if pixels <= 4 and reading.features is None and not reading.image_shape:
+        raise LipbnnError(f"rows of {pixels} values are hardly images. {FEATURES_OR_PIXELS}")
     channels, height, width = (1, *given)[-3:]
     if width <= MAX_CHANNELS < channels:
         raise LipbnnError(

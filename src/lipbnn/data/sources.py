@@ -12,11 +12,12 @@ from lipbnn.data.extent import Extent
 from lipbnn.data.standin import is_stand_in, stand_in_extent
 from lipbnn.errors import LipbnnError
 from lipbnn.settings.base import digest, respell
-from lipbnn.settings.data import Reading, Source
+from lipbnn.settings.data import DIGEST_LENGTH, Reading, Source
 
 __all__ = ["BUILT_IN", "Extent", "extent", "identify"]
 
-DIGEST_LENGTH = 16
+_extents: dict[str, Extent] = {}
+"""By digest. Surveying a user's data means reading all of it."""
 
 
 def identify(dataset: str, folder: Path, reading: Reading) -> Source:
@@ -40,9 +41,9 @@ def identify(dataset: str, folder: Path, reading: Reading) -> Source:
     path = Path(os.path.relpath(path.parent.resolve() / path.name))
     # A subclass's fields, such as the subset sizes, are no part of the data's identity.
     reading = Reading(**reading.model_dump(include=set(Reading.model_fields)))
-    own.survey(path, reading)
-    identity = [own.checksums(path), reading.model_dump(exclude_defaults=True)]
-    return Source(name=name, digest=digest(identity, DIGEST_LENGTH), path=str(path), reading=reading)
+    findings = own.survey(path, reading)
+    _extents[findings.digest] = findings.extent
+    return Source(name=name, digest=findings.digest, path=str(path), reading=reading, survey=findings.survey)
 
 
 def extent(source: Source) -> Extent:
@@ -52,4 +53,4 @@ def extent(source: Source) -> Extent:
 
     from lipbnn.data import own
 
-    return own.survey(Path(source.path), source.reading)
+    return _extents.get(source.digest) or own.survey(Path(source.path), source.reading).extent

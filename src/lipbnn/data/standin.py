@@ -7,7 +7,7 @@ from lipbnn.data.catalogue import BUILT_IN
 from lipbnn.data.extent import Extent
 from lipbnn.data.fetch import copies, search_folders
 from lipbnn.settings.base import digest
-from lipbnn.settings.data import Source
+from lipbnn.settings.data import DIGEST_LENGTH, Source
 
 TRAIN, TEST = 400, 200
 
@@ -24,7 +24,7 @@ def is_on_disk(name: str, data_dir: Path | None, downloads: Path) -> bool:
 
 def stand_in(name: str) -> Source:
     """Seeded noise with the shape and the classes of the built-in data set. Its digest keeps its runs apart."""
-    return Source(name=name, digest=digest(["stand-in", name, TRAIN, TEST], 16))
+    return Source(name=name, digest=digest(["stand-in", name, TRAIN, TEST], DIGEST_LENGTH))
 
 
 def is_stand_in(source: Source) -> bool:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import torch
 
-from lipbnn.data.prepared import read_dataset, select
+from lipbnn.data.prepared import read_dataset
 from lipbnn.evaluation.record import Subject
 from lipbnn.files import read_json, write_json
 from lipbnn.layout import SETTINGS
@@ -44,7 +44,7 @@ def evaluate_run(
 def load_subject(folder: Path, data: Path, test_size: int | None, device: torch.device) -> Subject:
     run = RunSettings(**read_json(folder / SETTINGS)["run"])
     stored = load(folder).posterior
-    dataset = select(read_dataset(data), run.data.model_copy(update={"test_size": test_size}))
+    dataset = read_dataset(data, run.data.model_copy(update={"test_size": test_size}))
     return Subject(
         run,
         stored.to(device),

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import torch
 
-from lipbnn.data.prepared import describe_dataset, read_dataset, select
+from lipbnn.data.prepared import describe_dataset, read_dataset
 from lipbnn.files import write_json
 from lipbnn.inference import vi
 from lipbnn.inference.problem import Problem
@@ -32,7 +32,7 @@ def train_run(
         progress = Progress(folder / CHECKPOINT, checkpoint_seconds, owner, notes)
         hardware = prepare_device(device, threads)
         allow_tf32(hardware.type == "cuda")
-        dataset = select(read_dataset(data), run.data)
+        dataset = read_dataset(data, run.data)
         images, labels = as_images(dataset.x_train, hardware), torch.from_numpy(dataset.y_train).to(hardware)
         problem = Problem(run, images, labels, len(dataset.classes), progress)
         save(folder, vi.fit(problem), run.model, dataset.classes)

@@ -7,7 +7,9 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
+
+from lipbnn.settings import limits
 
 T = TypeVar("T")
 
@@ -32,13 +34,20 @@ def _refuse_booleans(value: Any) -> Any:
 def _whole_number(value: Any) -> Any:
     """YAML reads `1e3` as text."""
     if isinstance(value, str) and re.fullmatch(r"[\d.]+[eE]\+?\d+", value):
-        return float(value)
-    return _refuse_booleans(value)
+        value = float(value)
+    return int(value) if isinstance(value, float) and value.is_integer() else _refuse_booleans(value)
+
+
+def _within_limit(value: int, info: ValidationInfo) -> int:
+    if value > (limit := limits.largest(info.field_name or "")):
+        shown = f"{limit:,}" if limit <= limits.WHOLE_NUMBER else f"{limit:.0e}"
+        raise ValueError(f"should be at most {shown}, which is the limit (see docs/limits.md)")
+    return value
 
 
 Many = Annotated[tuple[T, ...], BeforeValidator(as_list)]
-Count = Annotated[int, Field(ge=1), BeforeValidator(_whole_number)]
-Natural = Annotated[int, Field(ge=0), BeforeValidator(_whole_number)]
+Count = Annotated[int, Field(ge=1), BeforeValidator(_whole_number), AfterValidator(_within_limit)]
+Natural = Annotated[int, Field(ge=0), BeforeValidator(_whole_number), AfterValidator(_within_limit)]
 Positive = Annotated[float, Field(gt=0), BeforeValidator(_refuse_booleans)]
 NonNegative = Annotated[float, Field(ge=0), BeforeValidator(_refuse_booleans)]
 Text = Annotated[str, Field(coerce_numbers_to_str=True)]

@@ -1,10 +1,12 @@
 """Which images a run sees, and how a user's files are read."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from lipbnn.settings.base import Count, Many, Natural, Settings, Text
+
+DIGEST_LENGTH = 16
 
 
 class Reading(Settings):
@@ -22,6 +24,16 @@ class Reading(Settings):
     """Height and width, or channels, height and width, of the images in a CSV. By default, a grey square."""
     label_column: Text | None = None
     """The CSV column that holds the labels. By default, the one with a name such as `label` or `class`."""
+    features: bool | None = None
+    """`true` for a table of measurements, each scaled to [0, 1] by its training range. `false` for rows of pixels.
+    Needed when a table is not plainly one of images."""
+
+    @model_validator(mode="after")
+    def _no_pixels(self) -> Self:
+        for key in ("value_range", "channels", "image_shape"):
+            if self.features and getattr(self, key):
+                raise ValueError(f"`{key}` is for pixels, and does not go with `features: true`. Remove one of them")
+        return self
 
 
 class DataSettings(Reading):
@@ -45,3 +57,5 @@ class Source(Settings):
     path: str | None = None
     """Where a user's data lies."""
     reading: Reading = Reading()
+    survey: str = Field("", exclude=True)
+    """Hash of the notes on what is left out. They may change while the images stay the same."""

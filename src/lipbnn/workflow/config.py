@@ -10,7 +10,7 @@ import yaml
 from pydantic import Field, ValidationError, ValidationInfo, field_validator
 
 from lipbnn.errors import LipbnnError
-from lipbnn.settings.base import Count, Natural, NonNegative, Settings, Text, suggest
+from lipbnn.settings.base import Count, Natural, NonNegative, Settings, Text, as_list, suggest
 from lipbnn.shipped import ROOT
 from lipbnn.study.reading.axes import OVERRIDES
 
@@ -19,6 +19,8 @@ class Config(Settings):
     study: Text = Field(min_length=1)
     results_dir: Path
     data_dir: Path | None
+    mirrors: tuple[str, ...] = Field((), exclude=True)
+    """Left out of dumps, which are published, because an address may hold a password."""
     device: str
     threads: Count
     checkpoint_seconds: NonNegative
@@ -58,6 +60,15 @@ class Config(Settings):
         if file := next((path for path in (folder, *folder.parents) if os.path.isfile(path)), None):  # noqa: PTH113
             raise ValueError(f"should be a folder, but {file} is a file")
         return folder
+
+    @field_validator("mirrors", mode="before")
+    @classmethod
+    def _addresses(cls, value: Any) -> list[str]:
+        given = re.findall(r"[^\s,]+", value.strip("[]")) if isinstance(value, str) else as_list(value)
+        given = [address for address in given if address not in (None, "null")]
+        if not all(isinstance(address, str) and re.fullmatch(r"https?://\S+", address, re.I) for address in given):
+            raise ValueError("should list addresses that start with http:// or https://")
+        return given
 
     @field_validator("device", mode="before")
     @classmethod

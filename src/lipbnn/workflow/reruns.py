@@ -72,7 +72,7 @@ class Reruns:
                 marker.parent.mkdir(exist_ok=True)
                 marker.touch()
 
-        outdated = list(found.damaged)
+        outdated = [*found.damaged, *found.data]
         for path in found.damaged:
             self._say(f"{path} is cut off or damaged, and will be made again.")
         if not self.as_stored:

@@ -36,6 +36,8 @@ class Header(NamedTuple):
 @dataclass
 class Review:
     damaged: list[Path] = field(default_factory=list)
+    data: list[Path] = field(default_factory=list)
+    """Prepared files that no longer say rightly what is left out of a user's data."""
     runs: dict[str, str] = field(default_factory=dict)
     """Those that must be trained again, each with the reason."""
     evaluations: list[Path] = field(default_factory=list)
@@ -68,6 +70,9 @@ def review(plan: Plan, results: Path, recorded: Recorded = lambda _: {}) -> Revi
     """Look at every stored file of the plan. One that is missing is Snakemake's business."""
     found = Review()
     data = {digest: _header(layout.data_file(results, source), found) for digest, source in plan.sources.items()}
+    for digest, source in plan.sources.items():
+        if source.path and (prepared := data[digest]) and prepared.description.get("survey") != source.survey:
+            found.data.append(layout.data_file(results, source))
     weights = {}
     for name, run in plan.runs.items():
         folder = layout.run_folder(results, name)

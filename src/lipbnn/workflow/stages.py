@@ -1,17 +1,15 @@
-"""The checks around the jobs that prepare data or write a study's folder: each reads what was planned, or fails."""
+"""The checks around the jobs that write a study's folder: each reads what was planned, or fails."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from lipbnn import layout
-from lipbnn.data.sources import identify
 from lipbnn.errors import LipbnnError
 from lipbnn.files import read_json
 from lipbnn.origin import read_fingerprint
 from lipbnn.results import seals
 from lipbnn.results.provenance import Note, counted
-from lipbnn.settings.data import Source
 from lipbnn.workflow import triggers
 from lipbnn.workflow.config import Config
 from lipbnn.workflow.fitness import fitness_notes
@@ -19,23 +17,6 @@ from lipbnn.workflow.jobs import plan_study
 from lipbnn.workflow.review import review
 
 _AGAIN = "after the command started. Give the command again."
-
-
-@contextmanager
-def unchanged(source: Source, output: Path) -> Iterator[None]:
-    """Keep the block's `output` only if a user's files are the planned ones both before and after it."""
-
-    def check() -> None:
-        if source.path and identify(str(Path(source.path).absolute()), Path(), source.reading).digest != source.digest:
-            raise LipbnnError(f"{source.path} was changed {_AGAIN}")
-
-    check()
-    yield
-    try:
-        check()
-    except LipbnnError:
-        output.unlink()
-        raise
 
 
 def collect_study(config: Config, planned: str) -> None:

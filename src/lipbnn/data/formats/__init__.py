@@ -1,11 +1,33 @@
 """One reader for each form of users' data, all with the entry points of `Format`."""
 
+import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from lipbnn.settings.data import Reading
+
+MOST_NAMED = 20
+_LITTER = re.compile(
+    r"__macosx|@eadir|(eh)?thumbs\.db.*|desktop\.ini|icon\r|.*zone\.identifier"
+    r"|\._.*|\.ds_store|\.git.*|\.ipynb_checkpoints",
+    re.IGNORECASE,
+)
+
+
+class Survey(NamedTuple):
+    """What can be said without holding the images."""
+
+    files: list[Path]
+    """The files that are read. The caller names all others as left out."""
+    shapes: list[tuple[int, ...]]
+    """N, C, H and W of the training part, then of the test part if there is one."""
+    notes: Sequence[str] = ()
+    """What is left out within the files, and how anything unusual was understood."""
+    corrected: bool = False
+    """Release 0.1.0 made other images or labels of the same files, so its runs must not be taken for this data's."""
 
 
 class Part(NamedTuple):
@@ -22,21 +44,38 @@ class Stored(NamedTuple):
     """The names of the classes, if the files list them."""
     value_range: tuple[float, float] | None = None
     """The values of black and white, if the format settles them."""
+    flat: bool = False
+    """Each image was a row of values, which might as well be features."""
+    columns: Sequence[str] = ()
+    """The names of those values, if they have any."""
 
 
 class Format(Protocol):
     """A reader's errors need not name `path`: the caller puts it in front."""
 
-    def files(self, path: Path) -> list[Path]:
-        """The files that `read` reads."""
-
-    def shapes(self, path: Path, reading: Reading) -> list[tuple[int, ...]]:
-        """N, C, H and W of each part's images, without loading them."""
+    def survey(self, path: Path, reading: Reading) -> Survey: ...
 
     def read(self, path: Path, reading: Reading) -> Stored: ...
 
 
+def entries(folder: Path) -> list[Path]:
+    """A folder's entries in a fixed order, without those that operating systems and tools leave behind."""
+    return sorted(path for path in folder.iterdir() if not _LITTER.fullmatch(path.name))
+
+
 def visible(folder: Path) -> list[Path]:
-    """A folder's entries in a fixed order, without those that operating systems leave behind."""
-    litter = {"__macosx", "thumbs.db", "desktop.ini", "icon\r"}
-    return sorted(path for path in folder.iterdir() if path.name[0] != "." and path.name.lower() not in litter)
+    return [path for path in entries(folder) if path.name[0] != "."]
+
+
+def words(name: str) -> list[str]:
+    """Of `leavesTest.csv`: leaves, test and csv."""
+    return re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", name).lower())
+
+
+def mentions(file: Path, part: str) -> bool:
+    return any(word.startswith(part) for word in words(file.name))
+
+
+def listed(names: Sequence[object]) -> str:
+    more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
+    return ", ".join(map(str, names[:MOST_NAMED])) + more

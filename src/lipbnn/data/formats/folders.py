@@ -1,70 +1,104 @@
-"""One folder of images per class, directly or under `train` and `test`."""
+"""One folder of images per class, directly or under one folder for training and one for testing."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps
 
-from lipbnn.data.extent import Extent, check_size, spell
-from lipbnn.data.formats import Part, Stored, visible
+from lipbnn.data.formats import Part, Stored, Survey, listed, visible, words
+from lipbnn.data.formats.image_file import common_header, is_image, read_pixels
 from lipbnn.errors import LipbnnError
 from lipbnn.settings.data import Reading
 
-IMAGES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".pbm", ".pgm", ".ppm"}
-DECODERS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP", "PPM")
-NOTES = {"", ".txt", ".md", ".csv", ".json", ".xml", ".yaml", ".yml", ".xmp"}
-"""Files that are passed over. Any other kind might be an image, so it is not dropped in silence."""
-TRAIN, TEST, VALIDATION = {"train", "training"}, {"test", "testing"}, {"val", "valid", "validation"}
-PHOTOS = ("JPEG", "MPO")
+TRAIN, TEST = ("train", "training"), ("test", "testing")
+VALIDATION = ("val", "valid", "validation", "dev", "eval", "evaluation", "holdout")
 
 Listing = list[tuple[Path, str]]
 """The images of one part, each with its class."""
 
 
-class _Header(NamedTuple):
-    size: tuple[int, int]
-    """Height and width."""
-    colour: bool
-    deep: bool
-    """More than eight bits per pixel, which leaves the range of values open."""
-
-
-def files(path: Path) -> list[Path]:
-    return [file for part in _parts(path) for file, _ in part]
-
-
-def shapes(path: Path, reading: Reading) -> list[tuple[int, ...]]:
-    parts = _parts(path)
-    common = _common_header(parts)
-    return [(len(part), 3 if common.colour else 1, *common.size) for part in parts]
+def survey(path: Path, reading: Reading) -> Survey:
+    if reading.features:
+        raise LipbnnError("this is a folder of images, but `features: true` is for tables. Remove that setting.")
+    folders = _parts(path)
+    parts = [_listing(folder) for folder in folders]
+    files = [file for part in parts for file, _ in part]
+    common = common_header(files, reading)
+    notes = _doubts(path, folders)
+    if common.cut_to_bytes:
+        notes.append("The images have 16 bits per colour, of which 8 are used. Set `value_range` to use all.")
+    renamed = folders[0] != path and folders[0].relative_to(path).as_posix().lower() not in TRAIN
+    shapes: list[tuple[int, ...]] = [(len(part), common.channels, *common.size) for part in parts]
+    return Survey(files, shapes, notes, corrected=renamed or common.corrected)
 
 
 def read(path: Path, reading: Reading) -> Stored:
-    parts = _parts(path)
-    common = _common_header(parts)
-    stored = [
-        Part(np.stack([_pixels(file, common) for file, _ in part]), np.array([label for _, label in part]))
-        for part in parts
-    ]
+    parts = [_listing(folder) for folder in _parts(path)]
+    files = [file for part in parts for file, _ in part]
+    common = common_header(files, reading)
+    stored = []
+    for part in parts:
+        images = np.empty((len(part), common.channels, *common.size), np.float32 if common.deep else np.uint8)
+        for index, (file, _) in enumerate(part):
+            images[index] = read_pixels(file, common)
+        stored.append(Part(images, np.array([label for _, label in part])))
     return Stored(stored, value_range=None if common.deep else (0, 255))
 
 
-def _parts(root: Path) -> list[Listing]:
-    present = [entry for entry in visible(root) if entry.is_dir()]
-    # A folder `train` with images in it, beside `car` and `bus`, is a class.
-    train = [entry for entry in present if entry.name.lower() in TRAIN and any(map(Path.is_dir, visible(entry)))]
-    test = [entry for entry in present if entry.name.lower() in TEST]
+def _parts(root: Path) -> list[Path]:
+    """The folders that hold class folders: the training part's, then the test part's if there is one."""
+    present = _folders(root)
+    named, test, validation = ([f for f in present if _is_named(f, names)] for names in (TRAIN, TEST, VALIDATION))
+    # A folder `train` with images in it, beside `car` and `bus`, is a class. So is `steam_train` with one subfolder.
+    train = [folder for folder in named if len(_folders(_inner(folder))) > (folder.name.lower() not in TRAIN)]
     if not train:
-        if test and any(entry.name.lower() in TRAIN for entry in present):
-            raise LipbnnError("the training folder has no class folders. Put each class's images in a folder.")
-        return [_listing(root)]
-    for entry in present:
-        if entry not in (*train[:1], *test[:1]) and not (test and entry.name.lower() in VALIDATION):
-            raise LipbnnError(f"it is unclear what the folder '{entry.name}' is for. Rename it to 'test', or move it.")
-    return [_listing(part) for part in (*train, *test)]
+        if named and (test or {*named, *validation} == {*present} != {*named}):
+            raise LipbnnError(
+                f"the training folder '{named[0].name}' has no class folders. Put each class's images in a folder."
+            )
+        return [root]
+    test = test or validation
+    others = [] if test else [folder for folder in present if folder not in train]
+    if unclear := [*train[1:], *test[1:], *(folder for folder in test if folder in train), *others]:
+        raise LipbnnError(
+            f"it is unclear what the folder '{unclear[0].name}' is for, beside '{train[0].name}'. "
+            "Keep one folder named 'train' and at most one named 'test', each with one folder per class."
+        )
+    return [_inner(folder) for folder in (*train, *test)]
+
+
+def _doubts(root: Path, parts: list[Path]) -> list[str]:
+    """What the layout leaves open."""
+    notes = []
+    if len(parts) == 2 and not _is_named(parts[1], TEST):
+        notes.append(f"There is no test folder, so '{parts[1].name}' is the test part.")
+    classes = _folders(parts[0])
+    inside = [_folders(folder) for folder in classes]
+    if all(any(_is_named(folder, TRAIN) for folder in folders) for folders in inside):
+        notes.append(
+            "Each class folder has a training folder in it, but all its images are pooled. To keep your own split, "
+            "put 'train' and 'test' above the classes."
+        )
+    elif parts == [root] and len(shared := sorted(set.intersection(*({f.name for f in fs} for fs in inside)))) > 1:
+        notes.append(
+            f"The classes are taken to be {listed([folder.name for folder in classes])}, although each has the "
+            f"folders {listed(shared)}. If those are the classes, name the folders above them 'train' and 'test'."
+        )
+    return notes
+
+
+def _is_named(folder: Path, names: tuple[str, ...]) -> bool:
+    return any(word.removesuffix("set").removesuffix("data") in names for word in words(folder.name))
+
+
+def _folders(folder: Path) -> list[Path]:
+    return [entry for entry in visible(folder) if entry.is_dir()]
+
+
+def _inner(part: Path) -> Path:
+    """Unpacking `seg_train.zip` often gives `seg_train/seg_train/`."""
+    twin = part / part.name
+    return twin if _folders(part) == [twin] and all(map(Path.is_dir, visible(twin))) else part
 
 
 def _listing(part: Path) -> Listing:
@@ -75,7 +109,7 @@ def _listing(part: Path) -> Listing:
             if not images:
                 raise LipbnnError(f"the class folder {entry} has no images. Fill or remove it.")
             listing += [(file, entry.name) for file in images]
-        elif entry.suffix.lower() in IMAGES:
+        elif is_image(entry):
             raise LipbnnError(f"{entry} has no class. Move it into a class folder, or out of the data.")
     if not listing:
         raise LipbnnError(f"{part} has no class folders. Fill or remove it.")
@@ -83,63 +117,10 @@ def _listing(part: Path) -> Listing:
 
 
 def _images(folder: Path) -> Iterator[Path]:
+    if folder.is_symlink() and any(map(folder.samefile, folder.parents)):
+        raise LipbnnError(f"{folder} is a link to a folder that holds it. Remove the link.")
     for entry in visible(folder):
         if entry.is_dir():
             yield from _images(entry)
-        elif entry.suffix.lower() in IMAGES:
+        elif is_image(entry):
             yield entry
-        elif entry.suffix.lower() not in NOTES:
-            raise LipbnnError(f"{entry} is no image of a known kind. Convert it to PNG, or remove it.")
-
-
-def _common_header(parts: list[Listing]) -> _Header:
-    """What all images share. Grey images among coloured ones count as coloured, which loses nothing."""
-    first, *others = paths = [file for part in parts for file, _ in part]
-    common = _header(first, len(paths))
-    for path in others:
-        header = _header(path, len(paths))
-        if header.size != common.size:
-            raise LipbnnError(
-                f"the images have mixed sizes: {first} is {spell(common.size)}, but {path} is {spell(header.size)} "
-                "(height × width). Resize them to one size."
-            )
-        if header.deep != common.deep:
-            raise LipbnnError(f"of {first} and {path}, only one has 8 bits per pixel. Save all images alike.")
-        common = common._replace(colour=common.colour or header.colour)
-    return common
-
-
-def _header(path: Path, images: int) -> _Header:
-    with _opened(path) as image:
-        size = (image.height, image.width)
-        check_size(Extent(images, 0, (1, *size)))  # Now, because asking for a palette decodes the image.
-        if image.format in PHOTOS:
-            size = size[::-1] if image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8) else size
-        elif getattr(image, "is_animated", False):
-            raise LipbnnError(f"{path} has several frames. Save each as an image of its own.")
-        if image.mode in ("P", "PA"):
-            palette = image.getpalette() or []
-            return _Header(size, colour=not palette[::3] == palette[1::3] == palette[2::3], deep=False)
-        return _Header(size, colour=Image.getmodebase(image.mode) != "L", deep=image.mode[0] in "IF")
-
-
-def _pixels(path: Path, common: _Header) -> np.ndarray:
-    """C×H×W, the way up that a viewer shows it."""
-    with _opened(path) as image:
-        if common.deep:
-            return np.asarray(image)[None]
-        if image.format in PHOTOS:
-            ImageOps.exif_transpose(image, in_place=True)
-        pixels = np.asarray(image.convert("RGBA")).transpose(2, 0, 1)
-    if pixels[3].min() < 255:
-        raise LipbnnError(f"{path} has transparent pixels, whose colour is unclear. Save it on a background.")
-    return pixels[: 3 if common.colour else 1].copy()
-
-
-@contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
-    try:
-        with Image.open(path, formats=DECODERS) as image:
-            yield image
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
-        raise LipbnnError(f"{path} cannot be read as an image ({error}). Save it again, or remove it.") from error

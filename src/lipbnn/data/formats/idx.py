@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 
 from lipbnn.data.classes import check_label_shape
-from lipbnn.data.formats import Part, Stored, visible
+from lipbnn.data.formats import Part, Stored, Survey, mentions, visible
 from lipbnn.data.packed import DAMAGE, open_unpacked
-from lipbnn.data.shapes import arrange, arranged_shape
+from lipbnn.data.shapes import arrange, arranged_shape, blocks
 from lipbnn.errors import LipbnnError
 from lipbnn.settings.data import Reading
 
@@ -25,27 +25,24 @@ def is_present(folder: Path) -> bool:
     return bool(_named(folder))
 
 
-def files(path: Path) -> list[Path]:
-    return [file for pair in _pairs(path) for file in pair]
-
-
-def shapes(path: Path, reading: Reading) -> list[tuple[int, ...]]:
-    found = []
-    for images, labels in _pairs(path):
+def survey(path: Path, reading: Reading) -> Survey:
+    pairs, shapes = _pairs(path), []
+    for images, labels in pairs:
         with _opened(images) as (_, _, shape), _opened(labels) as (_, _, label_shape):
-            found.append(arranged_shape(shape, reading))
+            shapes.append(arranged_shape(shape, reading))
         check_label_shape(label_shape, shape[0], labels.name)
-    return found
+    return Survey([file for pair in pairs for file in pair], shapes)
 
 
 def read(path: Path, reading: Reading) -> Stored:
-    return Stored([Part(arrange(read_array(images), reading), read_array(labels)) for images, labels in _pairs(path)])
+    arrays = [(read_array(images), read_array(labels)) for images, labels in _pairs(path)]
+    return Stored([Part(arrange(images, reading), labels) for images, labels in arrays], flat=arrays[0][0].ndim == 2)
 
 
 def read_array(path: Path) -> np.ndarray:
     with _opened(path) as (file, dtype, shape):
-        array = np.frombuffer(file.read(prod(shape) * dtype.itemsize), dtype)
-        if array.size < prod(shape) or file.read(1):
+        array = np.empty(prod(shape), dtype)
+        if sum(file.readinto(block.view(np.uint8).data) for block in blocks(array)) < array.nbytes or file.read(1):
             raise ValueError("its length does not match its header")
         return array.reshape(shape)
 
@@ -74,7 +71,7 @@ def _named(folder: Path) -> list[Path]:
 def _pairs(folder: Path) -> list[tuple[Path, Path]]:
     """The files of images and of labels, for each part."""
     named = _named(folder)
-    test = [path for path in named if re.search(r"t10k|(?<![a-z])test", path.name.lower())]
+    test = [path for path in named if "t10k" in path.name.lower() or mentions(path, "test")]
     train = [path for path in named if path not in test]
     pairs = [(_only(train, "images", "training"), _only(train, "labels", "training"))]
     return [*pairs, (_only(test, "images", "test"), _only(test, "labels", "test"))] if test else pairs

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from lipbnn.data.classes import check_label_shape
-from lipbnn.data.formats import Part, Stored
+from lipbnn.data.formats import Part, Stored, Survey, listed
 from lipbnn.data.shapes import arrange, arranged_shape
 from lipbnn.errors import LipbnnError
 from lipbnn.settings.base import respell
@@ -26,26 +26,23 @@ SPELLINGS = {
 PARTS = (("x_train", "y_train"), ("x_test", "y_test"))
 
 
-def files(path: Path) -> list[Path]:
-    return [path]
-
-
-def shapes(path: Path, reading: Reading) -> list[tuple[int, ...]]:
+def survey(path: Path, reading: Reading) -> Survey:
     with _opened(path) as (archive, names):
         stored = {role: _shape(archive, name) for role, name in names.items()}
-    found = []
+        unused = [name for name in _members(archive) if name not in names.values()]
+    shapes = []
     for images, labels in PARTS:
         if images in stored:
-            found.append(arranged_shape(stored[images], reading))
+            shapes.append(arranged_shape(stored[images], reading))
             check_label_shape(stored[labels], stored[images][0], names[labels])
-    return found
+    return Survey([path], shapes, [f"These arrays are left out: {listed(unused)}."] if unused else [])
 
 
 def read(path: Path, reading: Reading) -> Stored:
     with _opened(path) as (archive, names):
         arrays = {role: _array(archive, name) for role, name in names.items()}
     parts = [Part(arrange(arrays[images], reading), arrays[labels]) for images, labels in PARTS if images in arrays]
-    return Stored(parts, arrays.get("classes"))
+    return Stored(parts, arrays.get("classes"), flat=arrays["x_train"].ndim == 2)
 
 
 @contextmanager
@@ -53,9 +50,13 @@ def _opened(path: Path) -> Iterator[tuple[ZipFile, dict[str, str]]]:
     """The archive, and the name of the array that plays each role."""
     try:
         with ZipFile(path) as archive:
-            yield archive, _roles([name.removesuffix(".npy") for name in archive.namelist()])
+            yield archive, _roles(_members(archive))
     except (BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError) as error:
         raise LipbnnError(f"this is not a whole .npz file ({error}). Save it again with numpy.savez.") from error
+
+
+def _members(archive: ZipFile) -> list[str]:
+    return [name.removesuffix(".npy") for name in archive.namelist()]
 
 
 def _roles(present: list[str]) -> dict[str, str]:

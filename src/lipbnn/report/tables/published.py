@@ -70,6 +70,7 @@ def counterparts(experiment: Experiment) -> dict[Measurement, Published]:
     penalised = {at["sebr_lambda"] for at, _ in experiment.runs} - {0}
 
     def agrees(column: str, text: str, one: Measurement) -> bool:
+        column = column if column in one.at else respell(column, one.at) or column
         if column == "sebr_lambda" and text == WITH_PENALTY:
             return penalised == {one.at[column]}
         ours = one.at.get(column, one.tags.get(column, experiment.name if column == "experiment" else None))

@@ -15,7 +15,6 @@ from lipbnn.settings.evaluation import SWITCHES
 from lipbnn.settings.model import MODELS, ModelSettings
 from lipbnn.settings.study import OPTIONS, ExperimentSettings, StudySettings
 from lipbnn.study.authoring.schema import SCHEMA_FILE, schema_text
-from lipbnn.study.grid.expansion import MAX_CELLS
 from lipbnn.study.reading.keys import sections_in
 from lipbnn.study.reading.validation import allowed_range
 
@@ -29,7 +28,7 @@ Every key of a study file. [Your own study](own-study.md) shows how they work to
 - A single value stands for a list of one, and a name for a mapping with only that `name` or `method`.
 - The names of data sets, models, priors, penalties and attacks ignore case, hyphens and underscores.
 - `null` removes an inherited key. A path starts from the folder of the file that contains it.
-- A study may have up to {MAX_CELLS:,} grid points, over all its experiments.
+- Whole numbers, grids and files have [limits](limits.md).
 
 For completion and checks in an editor with a YAML language server, start the file with
 `# yaml-language-server: $schema=PATH`, where `PATH` leads to [`{SCHEMA_FILE}`](../studies/{SCHEMA_FILE})."""

@@ -12,7 +12,14 @@ from lipbnn.settings.evaluation import AttackEvaluation, Evaluation
 from lipbnn.settings.model import PenaltySettings
 from lipbnn.settings.run import RunSettings
 from lipbnn.settings.study import ExperimentSettings
-from lipbnn.study.grid.checks import Where, check_attacks, check_model, check_sizes, with_checked_options
+from lipbnn.study.grid.checks import (
+    Where,
+    check_attacks,
+    check_features,
+    check_model,
+    check_sizes,
+    with_checked_options,
+)
 from lipbnn.study.reading.keys import MAIN_AXES
 from lipbnn.study.reading.places import Place, locate
 from lipbnn.study.reading.validation import validate
@@ -43,6 +50,8 @@ class Resolver:
                 raise where(key).error("each value should be a single one, not a list.")
         source, size = self._source(settings, where("dataset"))
         check_sizes(settings.data, size, source.name, where)
+        if source.reading.features:
+            check_features(settings, source.name, where)
         check_model(settings, size, source.name, where)
         penalty = with_checked_options(settings.penalty, where, "penalty")
         run = RunSettings(

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from lipbnn.data.extent import Extent
+from lipbnn.settings import limits
 from lipbnn.settings.architectures import CONVOLUTIONS, layer_sizes, smallest_side
 from lipbnn.settings.attack import Attack
 from lipbnn.settings.base import Settings, suggest
@@ -29,15 +30,24 @@ def check_sizes(data: DataSettings, extent: Extent, dataset: str, where: Where) 
         raise where("data", "validation_size").error(
             f"should be below {extent.train}, the number of training images in {dataset}, not {held_out}."
         )
-    limits = {
+    most = {
         "train_size": (extent.train - held_out, "training images left" if held_out else "training images"),
         "test_size": (held_out or extent.test, "validation images" if held_out else "test images"),
     }
-    for key, (limit, images) in limits.items():
+    for key, (limit, images) in most.items():
         if (size := getattr(data, key) or 0) > limit:
             raise where("data", key).error(
                 f"should be at most {limit}, the number of {images} in {dataset}, not {size}. Leave it out for all."
             )
+
+
+def check_features(settings: ExperimentSettings, dataset: str, where: Where) -> None:
+    """Neighbouring columns of a table have nothing to do with each other."""
+    table = f"but {dataset} is a table of features."
+    if settings.training.augment:
+        raise where("training", "augment").error(f"shifts and mirrors images, {table} Set it to false.")
+    if settings.model.name in CONVOLUTIONS:
+        raise where("model").error(f"{settings.model.name} has convolutions, {table} Use an MLP, such as mlp-small.")
 
 
 def check_model(settings: ExperimentSettings, extent: Extent, dataset: str, where: Where) -> None:
@@ -49,6 +59,14 @@ def check_model(settings: ExperimentSettings, extent: Extent, dataset: str, wher
         for key in sorted(model.model_fields_set & {"widths", "activation"}):
             raise where("model", key).error("only applies to built-in models. Pass it to yours under `options:`.")
         return
+    if len(model.widths) > limits.HIDDEN_LAYERS:
+        raise where("model", "widths").error(f"lists more layers than the limit of {limits.HIDDEN_LAYERS:,}.")
+    weights = sum(layer.inputs * layer.outputs for layer in layer_sizes(model.name, model.widths, extent.shape, 2))
+    if weights > limits.WEIGHTS:
+        raise where("model", "widths").error(
+            f"{model.name} would have {weights:,} weights on {dataset}, and the limit is {limits.WEIGHTS:,}. "
+            "Choose narrower layers."
+        )
     if min(extent.shape[1:]) < (side := smallest_side(model.name)):
         raise where("model").error(
             f"{model.name} needs images of at least {side}×{side} pixels, but those of {dataset} have "

@@ -1,11 +1,13 @@
 """Expanding an experiment's grid into cells."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from itertools import product
 from math import prod
 from typing import Any
 
-from lipbnn.settings.base import suggest
+from lipbnn.settings import limits
+from lipbnn.settings.base import respell, suggest
 from lipbnn.settings.evaluation import SWITCHES, AttackEvaluation
 from lipbnn.settings.study import ExperimentSettings
 from lipbnn.study.grid.cells import Resolver, Variant
@@ -18,17 +20,16 @@ from lipbnn.study.reading.places import Place, locate
 from lipbnn.study.reading.published import read_numbers
 from lipbnn.study.reading.reader import STUDIES, find_file
 
-MAX_CELLS = 10_000
-"""Grid points in one study, over all its experiments."""
+log = logging.getLogger(__name__)
 
 
 def check_size(drafts: Mapping[str, Draft]) -> None:
     sizes = {name: prod(len(axis.values) for axis in draft.axes) for name, draft in drafts.items()}
-    if (total := sum(sizes.values())) > MAX_CELLS:
+    if (total := sum(sizes.values())) > limits.GRID_POINTS:
         largest = drafts[max(sizes, key=sizes.__getitem__)]
         factors = " × ".join(f"{len(axis.values)} {axis.column}" for axis in largest.axes)
         raise largest.place.error(
-            f"the study has {total:,} runs, and the limit is {MAX_CELLS:,}. "
+            f"the study has {total:,} runs, and the limit is {limits.GRID_POINTS:,}. "
             f"This experiment has {factors}. Shorten an axis, or split the study."
         )
 
@@ -92,10 +93,15 @@ def _checked_published(name: str, place: Place, columns: list[str]) -> str:
         return file.stem
     numbers = read_numbers(file)
     # One file may serve several experiments, and hold rows for an axis that only another one has.
-    unknown = [[column for column in number.where if column not in columns] for number in numbers]
-    if unknown and all(unknown):
-        column = unknown[0][0]
-        raise place.error(f"{file} has a column '{column}' that this experiment lacks. {suggest(column, columns)}")
+    unknown = [[column for column in number.where if not respell(column, columns)] for number in numbers]
+    if lacking := [found[0] for found in unknown if found]:
+        problem = (
+            f"{file} has a column '{lacking[0]}' that this experiment lacks. {suggest(lacking[0], columns)} "
+            "If it is free text, name it 'remarks'."
+        )
+        if len(lacking) == len(numbers):
+            raise place.error(problem)
+        log.warning("%s: %d of %d published numbers are left out here. %s", place, len(lacking), len(numbers), problem)
     return str(file)
 
 

@@ -1,16 +1,22 @@
 """Reading a CSV of published numbers. Planning reads it too, so that a fault in it costs no training."""
 
-import csv
-import io
 import re
+from contextlib import suppress
 from decimal import Decimal, InvalidOperation
+from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+from lipbnn.data.csv_rows import DELIMITERS, LOOK_AHEAD, Row, Unsplit, read_rows
 from lipbnn.errors import LipbnnError
-from lipbnn.settings.base import suggest
+from lipbnn.settings.base import respell, suggest
 from lipbnn.settings.metrics import ACCURACIES, METRICS
+from lipbnn.study.reading.axes import COORDINATES, MEASUREMENT_COLUMNS
 from lipbnn.study.reading.places import Place
+
+REMARKS = ("remark", "remarks", "note", "notes", "comment", "comments")
+"""Columns that are for people, and choose no results."""
+_COLUMNS = ("source", "spread", *COORDINATES, *MEASUREMENT_COLUMNS, *REMARKS)
 
 
 class Number(NamedTuple):
@@ -25,25 +31,40 @@ class Number(NamedTuple):
 
 def read_numbers(path: Path) -> list[Number]:
     try:
-        text = path.read_text(encoding="utf-8-sig")
-    except (OSError, UnicodeError) as error:
-        raise LipbnnError(f"Cannot read the published numbers in {path} as UTF-8 text: {error}.") from error
-    delimiter = ";" if ";" in text.partition("\n")[0] else ","
-    reader = csv.DictReader(io.StringIO(text), delimiter=delimiter, restval="")
-    try:
-        if not {"metric", "value"} <= {column.strip() for column in reader.fieldnames or ()}:
-            raise LipbnnError(f"{path} needs the columns `metric` and `value` in its first line.")
-        return [_number(row, path, reader.line_num) for row in reader if any(row.values())]
-    except csv.Error as error:
-        raise Place(path, reader.line_num).error(f"{error}. Look for a quote that is never closed.") from None
+        header, rows = _table(path)
+    except LipbnnError as error:
+        raise Place(path).error(str(error)) from None
+    if not header:
+        raise LipbnnError(f"{path} needs the columns `metric` and `value`, named in a line above the numbers.")
+    if twice := [name for name in header if name and header.count(name) > 1]:
+        raise Place(path).error(f"two columns are named '{twice[0]}'. Remove one.")
+    return [_number(header, cells, Place(path, line), path.name) for line, cells in rows if _names(cells) != header]
 
 
-def _number(row: dict[Any, Any], path: Path, line: int) -> Number:
-    place = Place(path, line)
-    if None in row:
+def _table(path: Path) -> tuple[list[str], list[Row]]:
+    """The header, under whichever delimiter shows one, and the rows below it."""
+    for delimiter in DELIMITERS:
+        found = None
+        with suppress(Unsplit):
+            opening = islice(read_rows(path, delimiter), LOOK_AHEAD)
+            found = next((row for row in opening if {"metric", "value"} <= {*_names(row[1])}), None)
+        if found:
+            return _names(found[1]), [row for row in read_rows(path, delimiter) if row[0] > found[0]]
+    return [], []
+
+
+def _names(cells: list[str]) -> list[str]:
+    return [respell(cell.strip(), _COLUMNS) or cell.strip() for cell in cells]
+
+
+def _number(header: list[str], cells: list[str], place: Place, file: str) -> Number:
+    if any(map(str.strip, cells[len(header) :])):
         raise place.error("more cells than headings. Put text with a comma in quotes.")
-    where = {column.strip(): text.strip() for column, text in row.items() if text.strip()}
-    metric, source = where.pop("metric", ""), where.pop("source", path.name)
+    # A column without a name is a margin, or holds the row numbers that pandas and R write.
+    named = zip(header, map(str.strip, cells), strict=False)
+    where = {name: text for name, text in named if text and name not in ("", *REMARKS)}
+    metric, source = where.pop("metric", ""), where.pop("source", file)
+    metric = respell(metric, METRICS) or metric
     # A layer's norm and its bound are columns of history.csv.
     if metric not in METRICS and not re.fullmatch(r"(norm|bound)_\d+", metric):
         raise place.error(f"there is no metric '{metric}'. {suggest(metric, METRICS)}")
@@ -54,9 +75,7 @@ def _number(row: dict[Any, Any], path: Path, line: int) -> Number:
 
 
 def _decimal(text: str, place: Place) -> Decimal:
-    try:
+    with suppress(InvalidOperation):
         if (number := Decimal(text.replace(",", ".") if text.count(",") == 1 else text)).is_finite():
             return number
-    except InvalidOperation:
-        pass
     raise place.error(f"'{text}' is not a number.")

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from lipbnn import shipped
+from lipbnn.settings import limits
 from lipbnn.settings.base import as_list, suggest
 from lipbnn.settings.study import ExperimentSettings, StudySettings
 from lipbnn.study.reading.draft import Draft, read_draft
@@ -65,7 +66,8 @@ class Reader:
             if other in trail:
                 circle = " → ".join(file.path.name for file in (*trail[trail.index(other) :], other))
                 raise place.error(f"the studies include each other: {circle}. Remove one of these.")
-            found += self.with_included(other, trail)
+            if other not in found:
+                found += self.with_included(other, trail)
         return list(dict.fromkeys([*found, study]))
 
     def drafts(self, study: StudyFile) -> dict[str, Draft]:
@@ -95,6 +97,8 @@ class Reader:
         if parent in trail:
             circle = " → ".join(name for _, name in (*trail[trail.index(parent) :], parent))
             raise extends.error(f"the experiments extend each other: {circle}. Remove one `extends`.")
+        if len(trail) > limits.EXTENSIONS:
+            raise extends.error(f"more experiments extend each other in a row than the limit of {limits.EXTENSIONS}.")
         return read_draft(content, place, self._draft(*parent, trail))
 
     def _parent(self, study: StudyFile, name: Any, place: Place) -> tuple[StudyFile, str]:

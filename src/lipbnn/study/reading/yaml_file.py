@@ -6,6 +6,7 @@ from typing import Any
 
 import yaml
 
+from lipbnn.settings import limits
 from lipbnn.study.reading.places import Place
 
 _WHOLE = re.compile(r"[-+]?\d+(_\d+)*", re.ASCII)
@@ -32,6 +33,7 @@ def read_yaml(path: Path) -> Any:
     """The file's content, in which every key and every text is a `Word`."""
     try:
         content = path.read_bytes()
+        _check_size(path, content)
         node = yaml.compose(content, _LOADER)
         return None if node is None else _convert(node, Place(path))
     except OSError as error:
@@ -42,14 +44,45 @@ def read_yaml(path: Path) -> Any:
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(path, content, error) from None
     except RecursionError:
-        raise Place(path).error("an anchor contains itself. Remove the alias inside it.") from None
+        raise Place(path).error(f"its aliases lie deeper than the limit of {limits.YAML_DEPTH} levels.") from None
 
 
 def scalar(text: str, place: Place) -> Any:
     """A number if `text` spells one, and otherwise the text."""
     if _WHOLE.fullmatch(text):
+        if len(text) > limits.DIGITS:
+            raise place.error(f"this number has {len(text):,} digits, and the limit is {limits.DIGITS}.")
         return int(text)
     return float(text) if _NUMBER.fullmatch(text) else place.word(text)
+
+
+def _check_size(path: Path, content: bytes) -> None:
+    """Count what the file would be with its aliases spelled out, without spelling them out."""
+    total = 0
+    sizes: dict[str | None, int] = {}
+    within: list[tuple[str | None, int]] = []  # The open lists and mappings: each one's anchor, and the total before.
+    for event in yaml.parse(content, _LOADER):
+        place = Place(path, event.start_mark.line + 1)
+        if isinstance(event, yaml.AliasEvent):
+            if any(event.anchor == anchor for anchor, _ in within):
+                raise place.error("an anchor contains itself. Remove the alias inside it.")
+            total += sizes.get(event.anchor, 0)
+        elif isinstance(event, yaml.ScalarEvent):
+            sizes[event.anchor] = 1 + len(event.value) // 100
+            total += sizes[event.anchor]
+        elif isinstance(event, yaml.CollectionStartEvent):
+            within.append((event.anchor, total))
+            total += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = within.pop()
+            sizes[anchor] = total - before
+        if len(within) > limits.YAML_DEPTH:
+            raise place.error(f"lists and mappings lie deeper here than the limit of {limits.YAML_DEPTH} levels.")
+        if total > limits.YAML_VALUES:
+            raise place.error(
+                f"with its aliases spelled out, the file has more than the limit of {limits.YAML_VALUES:,} values. "
+                "Use fewer aliases within aliases, or shorter lists."
+            )
 
 
 def _syntax_error(path: Path, content: bytes, error: yaml.MarkedYAMLError) -> Exception:

@@ -18,21 +18,19 @@ hand_over()
 with job(f"{arguments.output.stem} of {arguments.folder.name}", arguments):
     with quick_imports():
         from lipbnn.evaluation.job import evaluate_run
-        from lipbnn.files import read_json
-        from lipbnn.layout import POSTERIOR, SETTINGS
+        from lipbnn.layout import POSTERIOR
         from lipbnn.model.device import chosen_device
         from lipbnn.model.plugins import PLANNED_SOURCES
         from lipbnn.origin import read_fingerprint
         from lipbnn.settings.evaluation import parse_evaluation
-        from lipbnn.settings.run import RunSettings
         from lipbnn.workflow.gpus import sharing
-        from lipbnn.workflow.review import read_header
+        from lipbnn.workflow.review import read_header, trained_run
         from lipbnn.workflow.triggers import evaluation_plugins, planned_sources
 
     evaluation = parse_evaluation(arguments.settings)
-    run = RunSettings(**read_json(arguments.folder / SETTINGS)["run"])
+    run = trained_run(arguments.folder, arguments.data)
     PLANNED_SOURCES.update(planned_sources(evaluation_plugins(run, evaluation), arguments.fingerprint))
-    weights = read_header(arguments.folder / POSTERIOR).description.get("sha256", "")
+    weights = read_header(arguments.folder / POSTERIOR).get("sha256", "")
     share = sharing(arguments.jobs_per_gpu, alone=evaluation.needs_device_alone)
     with chosen_device(arguments.device, arguments.needs_gpu, share) as device:
         evaluate_run(

@@ -14,8 +14,12 @@ from pathlib import Path
 import pytest
 
 import lipbnn
+from lipbnn.errors import LipbnnError
+from lipbnn.origin import read_fingerprint
 from lipbnn.study.planning import make_plan
-from lipbnn.workflow.review import review
+from lipbnn.workflow import corrections, triggers
+from lipbnn.workflow.corrections import Correction
+from lipbnn.workflow.review import review, trained_run
 
 
 @pytest.fixture
@@ -41,15 +45,13 @@ def test_an_upgrade_keeps_runs_and_checkpoints_and_says_so(work):
     weights = {path: path.read_bytes() for path in work.glob("results/runs/*/posterior.safetensors")}
     output = run("study/old.yaml", "collect")
 
-    [corrected] = [path.parent.name for path, content in weights.items() if path.read_bytes() != content]
-    assert "parametrized" in corrected
-    assert "1 run will be trained again. Earlier code left layers with a parametrization out of the penalty" in output
-    assert "Note on 3 runs: These runs were trained by earlier code" in output
+    assert len(weights) == 4 and all(path.read_bytes() == content for path, content in weights.items())
+    assert "Note on 4 runs: These runs were trained by earlier code" in output
     assert "Resuming after epoch 1." in next(work.glob("results/logs/runs/*seed1*/train.log")).read_text()
-    earlier, doubt = json.loads((work / "results/old/provenance.json").read_text())["notes"][:2]
-    assert earlier["about"] == "4 runs" and "--retrain" in earlier["text"]
-    assert doubt["about"] == "1 run" and "frozen" in doubt["text"]
-    assert len(trainings(run("study/old.yaml", "-n", "--retrain"))) == 4
+    earlier, *others = json.loads((work / "results/old/provenance.json").read_text())["notes"]
+    assert earlier["about"] == "5 runs" and "--retrain" in earlier["text"]
+    assert any("parametrized" in note["text"] and note["about"] == "1 run" for note in others)
+    assert len(trainings(run("study/old.yaml", "-n", "--retrain"))) == 5
 
     # From here on the runs need none of Snakemake's records, and neither a place nor a comment counts.
     shutil.rmtree(work / ".snakemake")
@@ -78,4 +80,22 @@ def test_a_run_is_trained_again_if_it_had_another_default_or_other_images(work):
 
     assert reason() == ""
     assert "other images" in reason(made_from={"code": "0", "data": "0"})
+    with pytest.raises(LipbnnError, match="other images"):
+        trained_run(path.parent, next(work.glob("results/data/*")))
     assert "default" in reason(run=stored["run"] | {"training": stored["run"]["training"] | {"batch_size": 7}})
+
+
+def test_a_correction_retrains_only_the_runs_that_are_surely_wrong(work, monkeypatch):
+    sure = Correction("sure", "doubled λ", lambda run: run.sebr_lambda > 0, certain=True)
+    perhaps = Correction("perhaps", "misread modules", lambda run: "linear" in run.model.name, certain=False)
+    monkeypatch.setattr(corrections, "CORRECTIONS", (sure, perhaps))
+    plan = make_plan("study/old.yaml")
+    first, second = (plan.experiments[name].cells[0].run.name for name in ("penalised", "parametrized"))
+    found = review(plan, Path("results"))
+    assert found.runs == dict.fromkeys([first, second], "Earlier code doubled λ, which this release corrects.")
+    assert [note["about"] for note in found.notes if "misread modules" in note["text"]] == ["1 run"]
+
+    path = work / "results/runs" / first / "settings.json"
+    made_from = read_fingerprint(triggers.training(plan.runs[first]))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"made_from": made_from}))
+    assert list(review(plan, Path("results")).runs) == [second]

@@ -38,7 +38,7 @@ def accept_touched(plan: Plan, results: Path, since: float) -> None:
             _update(path, run=run.model_dump(mode="json"), made_from=read_fingerprint(triggers.training(run)))
     for (name, evaluation), job in plan.evaluations.items():
         if is_touched(path := layout.evaluation_file(results, name, evaluation)):
-            weights = read_header(layout.run_folder(results, name) / layout.POSTERIOR).description["sha256"]
+            weights = read_header(layout.run_folder(results, name) / layout.POSTERIOR)["sha256"]
             _update(path, made_from=read_fingerprint(triggers.evaluation(plan.runs[name], job)) | {"weights": weights})
 
 
@@ -86,7 +86,7 @@ def _without_places(run: RunSettings) -> dict[str, Any]:
 
 def _point_to_module(posterior: Path, module: str) -> None:
     """A posterior says where its module's file is. It must be the one that was planned, and not a namesake."""
-    stored = read_header(posterior).description
+    stored = read_header(posterior)
     workdir = os.path.relpath(Path.cwd(), posterior.parent.resolve())
     current = stored | {"model": stored["model"] | {"name": module}, "workdir": workdir}
     if current != stored:

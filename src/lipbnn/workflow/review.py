@@ -10,13 +10,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
 
 from lipbnn import layout
-from lipbnn.files import FORMAT_VERSION, check_format
+from lipbnn.data.prepared import describe_dataset
+from lipbnn.errors import LipbnnError
+from lipbnn.files import FORMAT_VERSION, check_format, read_json
 from lipbnn.origin import read_fingerprint
 from lipbnn.results.provenance import Note, counted
 from lipbnn.settings.run import RunSettings
@@ -24,13 +26,10 @@ from lipbnn.study.plan import Plan
 from lipbnn.workflow import triggers
 from lipbnn.workflow.corrections import corrections_for
 
+_OTHER_IMAGES = "This release reads other images from the data files than earlier code did."
+
 Recorded = Callable[[Path], dict[str, str]]
 """The fingerprint that Snakemake has recorded for a file. The first release kept it nowhere else."""
-
-
-class Header(NamedTuple):
-    description: dict[str, Any]
-    tensors: list[str]
 
 
 @dataclass
@@ -54,7 +53,7 @@ class Review:
         retrain = "To train them again, add --retrain to the command."
         texts = {
             f"Earlier code {fault}. The stored files do not show whether that happened here, so these runs were kept. "
-            f"If it applies to your module, their numbers are wrong. {retrain}": count
+            f"If it did, their numbers are wrong. {retrain}": count
             for fault, count in self.doubts.items()
         }
         if self.earlier:
@@ -84,13 +83,13 @@ def review(plan: Plan, results: Path, recorded: Recorded = lambda _: {}) -> Revi
         made_from = record.get("made_from") or _of_first_release(run, planned, recorded(folder / layout.POSTERIOR))
         if run.source.path and (prepared := data[run.source.digest]):
             # A run's name has the hash of a user's files, but a later release may read other images from them.
-            planned["data"] = prepared.description.get("sha256", "")
+            planned["data"] = prepared.get("sha256", "")
             made_from = {"data": planned["data"], **made_from}
-        if reason := _reason_to_train(run, record, header, planned, made_from):
+        if reason := _reason_to_train(run, record, planned, made_from):
             found.runs[name] = reason
             continue
-        found.kept[name], weights[name] = made_from, header.description.get("sha256", "")
-        doubts = [c.fault for c in corrections_for(run) if c.shows is None and not _is_free_of(c.name, made_from)]
+        found.kept[name], weights[name] = made_from, header.get("sha256", "")
+        doubts = [c.fault for c in corrections_for(run) if not _is_free_of(c.name, made_from)]
         found.doubts.update(doubts)
         if doubts or made_from.get("code") != planned["code"]:
             found.earlier.append(name)
@@ -104,24 +103,33 @@ def review(plan: Plan, results: Path, recorded: Recorded = lambda _: {}) -> Revi
     return found
 
 
-def read_header(path: Path) -> Header:
+def trained_run(folder: Path, data: Path) -> RunSettings:
+    """For an evaluation, whose data may have been prepared again since the review."""
+    record = read_json(folder / layout.SETTINGS)
+    run, content = RunSettings(**record["run"]), describe_dataset(data)["sha256"]
+    if run.source.path and record.get("made_from", {}).get("data", content) != content:
+        raise LipbnnError(f"{_OTHER_IMAGES} Give the command again, which will train this run again.")
+    return run
+
+
+def read_header(path: Path) -> dict[str, Any]:
     """It says how long the file must be, so this fails for one that is cut off."""
     with safe_open(path, framework="numpy") as file:
-        return Header(json.loads((file.metadata() or {}).get("lipbnn", "{}")), file.keys())
+        return dict(json.loads((file.metadata() or {}).get("lipbnn", "{}")))
 
 
 def _reason_to_train(
-    run: RunSettings, record: dict[str, Any], header: Header, planned: dict[str, str], made_from: dict[str, str]
+    run: RunSettings, record: dict[str, Any], planned: dict[str, str], made_from: dict[str, str]
 ) -> str | None:
     if made_from.get("plugins") != planned.get("plugins"):
         return "The code of a plug-in has changed."
     if "data" in planned and made_from["data"] != planned["data"]:
-        return "This release reads other images from the data files than earlier code did."
+        return _OTHER_IMAGES
     with suppress(ValidationError, KeyError):  # The job that needs these settings says what is wrong with them.
         if RunSettings(**record["run"]).model_copy(update={"source": run.source}).model_dump() != run.model_dump():
             return "The default of a setting has changed."
     for correction in corrections_for(run):
-        if not _is_free_of(correction.name, made_from) and correction.shows and correction.shows(header.tensors):
+        if correction.certain and not _is_free_of(correction.name, made_from):
             return f"Earlier code {correction.fault}, which this release corrects."
     return None
 
@@ -139,7 +147,7 @@ def _of_first_release(run: RunSettings, planned: dict[str, str], recorded: dict[
     return made_from
 
 
-def _header(path: Path, found: Review) -> Header | None:
+def _header(path: Path, found: Review) -> dict[str, Any] | None:
     try:
         return read_header(path) if path.is_file() else None
     except (SafetensorError, ValueError):

@@ -70,7 +70,7 @@ def review(plan: Plan, results: Path, recorded: Recorded = lambda _: {}) -> Revi
     found = Review()
     data = {digest: _header(layout.data_file(results, source), found) for digest, source in plan.sources.items()}
     for digest, source in plan.sources.items():
-        if source.path and (prepared := data[digest]) and prepared.description.get("survey") != source.survey:
+        if source.path and (prepared := data[digest]) and prepared.get("survey") != source.survey:
             found.data.append(layout.data_file(results, source))
     weights = {}
     for name, run in plan.runs.items():

@@ -36,7 +36,7 @@ def column(experiment, name):
 def test_a_grid_is_the_product_of_its_axes(plan):
     sweep = plan(SWEEP).experiments["sweep"]
     expected = list(product(["mnist", "fashion-mnist"], ["mlp-small"], [0.01, 0.1, 1, 10], [0, 0.02], [10, 20, 30]))
-    assert [tuple(cell.coordinates.values()) for cell in sweep.cells] == expected
+    assert [tuple(cell.coordinates.values())[:5] for cell in sweep.cells] == expected
     runs = [cell.run for cell in sweep.cells]
     assert [
         (run.source.name, run.model.name, run.prior_variance, run.sebr_lambda, run.seed) for run in runs

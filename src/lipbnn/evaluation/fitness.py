@@ -16,7 +16,7 @@ from torch import Tensor
 from lipbnn.data.prepared import read_dataset
 from lipbnn.errors import LipbnnError
 from lipbnn.inference.problem import channel_statistics
-from lipbnn.inference.vi.start import initial_mean
+from lipbnn.inference.start import initial_mean
 from lipbnn.model.anatomy import require_logits
 from lipbnn.model.build import build_network
 from lipbnn.model.device import as_images

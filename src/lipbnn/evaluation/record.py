@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from lipbnn.errors import LipbnnError
-from lipbnn.model.posterior import Posterior
+from lipbnn.model.posterior import Posterior, Samples
 from lipbnn.model.seeding import Purpose, generator
 from lipbnn.settings.run import RunSettings
 
@@ -26,7 +26,7 @@ class Subject:
     def __post_init__(self) -> None:
         posterior = self.posterior
         tracks = any(getattr(layer, "track_running_stats", False) for layer in posterior.network.modules())
-        if tracks and not posterior.has_mean_network and posterior.size != 1:
+        if tracks and not (posterior.has_mean_network or posterior.size == 1 or isinstance(posterior, Samples)):
             raise LipbnnError(
                 "The draws of this posterior lie around no one network, so they cannot share the running statistics "
                 f"of the batch norm in {self.run.model.name}. Use GroupNorm or LayerNorm."

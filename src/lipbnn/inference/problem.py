@@ -2,8 +2,11 @@
 
 import torch
 from torch import Tensor
+from torch.nn.functional import cross_entropy
 
+from lipbnn.errors import LipbnnError
 from lipbnn.inference.progress import Progress
+from lipbnn.inference.start import initial_mean
 from lipbnn.model import seeding
 from lipbnn.model.build import build_network
 from lipbnn.model.priors import make_prior
@@ -25,6 +28,40 @@ class Problem:
         self.progress = progress or Progress()
         self.environment: dict[str, str] = {}
         """What the method adds to the run's provenance, such as the fast path that it took."""
+        self.diagnostics: dict[str, float] = {}
+        """What the method says of its own fit, such as an acceptance rate. Each becomes a row of `metrics.csv`."""
+
+    def start(self, *purpose: seeding.Purpose) -> Tensor:
+        """Weights [P] by `training.initial_mean`. They are drawn on the CPU, to be the same on every device."""
+        generator = seeding.generator(self.run.seed, "start", *purpose)
+        return initial_mean(self.network, self.run.training, generator).to(self.device)
+
+    def log_likelihood(self, weights: Tensor, indices: Tensor | None = None) -> Tensor:
+        """log p(labels | images, w) over all training images, for weights [P] or [S, P].
+
+        With `indices`, those images stand for all: their sum is scaled up, which is unbiased.
+        """
+        images, labels = (self.images, self.labels) if indices is None else (self.images[indices], self.labels[indices])
+        logits = self.network(images, weights)
+        by_class = logits if weights.dim() == 1 else logits.mT
+        losses = cross_entropy(by_class, labels.expand(logits.shape[:-1]), reduction="none")
+        return losses.sum(-1) * (-len(self.labels) / len(labels))
+
+    def log_prior(self, weights: Tensor) -> Tensor:
+        name = self.run.prior.name
+        if not hasattr(self.prior, "log_density"):
+            raise LipbnnError(
+                f"`inference: {self.run.inference.name}` needs the prior's density. Give {name} a method "
+                "`log_density(self, weights)` that returns the log density of each weight."
+            )
+        density = self.prior.log_density(weights)
+        if not isinstance(density, Tensor) or density.shape not in (weights.shape, weights.shape[:-1]):
+            raise LipbnnError(f"`log_density` of the prior {name} should return a tensor in the shape of its weights.")
+        return density.sum(-1) if density.shape == weights.shape else density
+
+    def log_posterior(self, weights: Tensor, indices: Tensor | None = None) -> Tensor:
+        """Up to a constant."""
+        return self.log_prior(weights) + self.log_likelihood(weights, indices)
 
     def generator(self, *purpose: seeding.Purpose) -> torch.Generator:
         """On the device, and seeded by the run's seed and `purpose` alone, so a checkpoint needs no random state."""

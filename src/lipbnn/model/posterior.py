@@ -1,8 +1,8 @@
 """Distributions over a network's weights, what an attack sees of them, and a fixed set of draws."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Protocol
+from typing import ClassVar, Protocol, Self
 
 import torch
 from torch import Tensor
@@ -104,22 +104,64 @@ class FixedPredictor(Sampler):
 
 
 @dataclass(eq=False)
-class MeanField(Posterior):
-    """Independent Gaussians N(mean, std²), one for each of the network's P parameters."""
+class Storable(Posterior):
+    """A posterior that a run can store: its other fields are tensors. `stored.KINDS` lists the subclasses."""
 
     network: Network
+
+    per_parameter: ClassVar[tuple[str, ...]] = ()
+    """The fields of shape [..., P], which are stored under each parameter's name."""
+
+    def tensors(self) -> dict[str, Tensor]:
+        return {field.name: getattr(self, field.name) for field in fields(self) if field.name != "network"}
+
+    def to(self, device: torch.device) -> Self:
+        moved = {name: tensor.to(device) for name, tensor in self.tensors().items()}
+        return replace(self, network=self.network.to(device), **moved)
+
+
+@dataclass(eq=False)
+class Samples(Storable):
+    """A finite pool of equally likely weights [S, P]: an ensemble, the draws of a chain, or one point estimate.
+
+    All share the network's buffers. Members with batch-norm statistics of their own have these folded in.
+    """
+
+    weights: Tensor
+
+    per_parameter = ("weights",)
+
+    def __post_init__(self) -> None:
+        self.size = len(self.weights)
+        self.has_mean_network = self.independent_layers = self.size == 1
+
+    def draw(self, samples: int, generator: torch.Generator) -> Ensemble:
+        if samples >= len(self.weights):
+            return Ensemble(self.network, self.weights)
+        chosen = torch.randperm(len(self.weights), generator=generator, device=generator.device)[:samples]
+        return Ensemble(self.network, self.weights[chosen])
+
+    def mean_logits(self, images: Tensor) -> Tensor:
+        return self.network(images, self.weights[0]) if self.has_mean_network else super().mean_logits(images)
+
+    def second_moments(self) -> Tensor:
+        return self.weights.square().mean(0, dtype=torch.float64)
+
+
+@dataclass(eq=False)
+class MeanField(Storable):
+    """Independent Gaussians N(mean, std²), one for each of the network's P parameters."""
+
     mean: Tensor
     std: Tensor
 
+    per_parameter = ("mean", "std")
     independent_layers = True
     has_mean_network = True
 
     @cached_property
     def size(self) -> int | None:  # type: ignore[override]
         return None if self.std.any() else 1
-
-    def to(self, device: torch.device) -> "MeanField":
-        return MeanField(self.network.to(device), self.mean.to(device), self.std.to(device))
 
     def kl(self, prior: Prior, generator: torch.Generator) -> Tensor:
         return prior.kl(self.mean, self.std, generator)

@@ -21,6 +21,9 @@ class Prior(Protocol):
     def sample(self, shape: Sequence[int], generator: torch.Generator) -> Tensor:
         """Independent draws, on the generator's device."""
 
+    def log_density(self, weights: Tensor) -> Tensor:
+        """Of each weight, in the shape of `weights`. A user's class needs it for the methods other than `vi`."""
+
 
 class Gaussian:
     """N(0, α²), with α² the variance."""
@@ -38,6 +41,9 @@ class Gaussian:
     def sample(self, shape: Sequence[int], generator: torch.Generator) -> Tensor:
         return torch.randn(shape, generator=generator, device=generator.device).mul_(sqrt(self.variance))
 
+    def log_density(self, weights: Tensor) -> Tensor:
+        return weights.square() * (-0.5 / self.variance) - log(2 * pi * self.variance) / 2
+
 
 class Laplace:
     """Density exp(−|w| / b) / 2b, with 2b² the variance."""
@@ -54,6 +60,9 @@ class Laplace:
         pair = torch.empty(2, *shape, device=generator.device).exponential_(generator=generator)
         return (pair[0] - pair[1]).mul_(self.scale)
 
+    def log_density(self, weights: Tensor) -> Tensor:
+        return -weights.abs() / self.scale - log(2 * self.scale)
+
 
 class ScaleMixture:
     """A wide Gaussian with probability `weight`, or else one whose standard deviation is `ratio` times as large."""
@@ -66,12 +75,15 @@ class ScaleMixture:
     def kl(self, mean: Tensor, std: Tensor, generator: torch.Generator) -> Tensor:
         """The entropy is exact. The cross-entropy has no closed form, and is estimated from one draw."""
         weights = torch.addcmul(mean, std, normal_like(mean, generator))
+        return -self.log_density(weights).sum() - _entropy(std)
+
+    def log_density(self, weights: Tensor) -> Tensor:
         squares = weights * weights
         wide, narrow = (
             log(share / (spread * sqrt(2 * pi))) - squares * (0.5 / spread**2)
             for share, spread in ((self.weight, self.wide_std), (1 - self.weight, self.narrow_std))
         )
-        return -torch.logaddexp(wide, narrow).sum() - _entropy(std)
+        return torch.logaddexp(wide, narrow)
 
     def sample(self, shape: Sequence[int], generator: torch.Generator) -> Tensor:
         is_wide = torch.rand(shape, generator=generator, device=generator.device) < self.weight

@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Self
 
@@ -16,7 +16,7 @@ from lipbnn.errors import LipbnnError
 from lipbnn.layout import POSTERIOR
 from lipbnn.model.build import build_network
 from lipbnn.model.network import Network
-from lipbnn.model.posterior import Ensemble, MeanField
+from lipbnn.model.posterior import Ensemble, MeanField, Samples, Storable
 from lipbnn.model.predictive import log_predictive
 from lipbnn.model.seeding import generator
 from lipbnn.model.tensors import read_tensors, write_tensors
@@ -24,8 +24,8 @@ from lipbnn.settings.attack import Average
 from lipbnn.settings.component import plugin_parts
 from lipbnn.settings.model import ModelSettings
 
-KIND = "mean-field"
-"""The kind of posterior that is stored here. A file that names none has this one."""
+KINDS: dict[str, type[Storable]] = {"mean-field": MeanField, "samples": Samples}
+"""A file that names no kind has the first."""
 
 
 class Predictor(nn.Module):
@@ -54,7 +54,7 @@ class Predictor(nn.Module):
 
 @dataclass(frozen=True)
 class TrainedModel:
-    posterior: MeanField
+    posterior: Storable
     classes: tuple[str, ...]
     """The labels, in the order of the predictor's outputs."""
 
@@ -75,8 +75,8 @@ def load(run_folder: str | os.PathLike[str]) -> TrainedModel:
     """
     path = Path(run_folder) / POSTERIOR
     tensors, description = read_tensors(path)
-    if (kind := description.get("kind", KIND)) != KIND:
-        raise LipbnnError(f"{path} holds a posterior of the kind '{kind}', and this release reads only '{KIND}'.")
+    if (kind := KINDS.get(named := str(description.get("kind", "mean-field")))) is None:
+        raise LipbnnError(f"{path} holds a posterior of the kind '{named}', and this release reads {', '.join(KINDS)}.")
     if missing := [key for key in ("model", "shape", "classes") if key not in description]:
         raise LipbnnError(f"The description in {path} lacks {', '.join(missing)}. See docs/formats.md.")
     try:
@@ -95,26 +95,36 @@ def load(run_folder: str | os.PathLike[str]) -> TrainedModel:
             settings.name,
         )
 
-    expected = {f"{part}.{slot.name}": slot.shape for part in ("mean", "std") for slot in network.slots}
+    pool = (description.get("draws", 1),) if kind is Samples else ()
+    expected = {f"{part}.{s.name}": torch.Size((*pool, *s.shape)) for part in kind.per_parameter for s in network.slots}
+    own = [field.name for field in fields(kind) if field.name not in ("network", *kind.per_parameter)]
+    expected |= {name: tensors[name].shape if name in tensors else torch.Size() for name in own}
     expected |= {name: tensor.shape for name, tensor in _constants(network).items()}
     if problems := _misfits(expected, tensors):
         raise LipbnnError(f"{path} does not fit the model {settings.name} as it is defined now: {problems}.")
     for name, tensor in _constants(network).items():
         tensor.copy_(tensors[name])
     network.normalizes |= settings.normalize
-    mean, std = (torch.cat([tensors[f"{part}.{s.name}"].flatten() for s in network.slots]) for part in ("mean", "std"))
-    return TrainedModel(MeanField(network, mean, std), classes)
+    values = {name: tensors[name] for name in own}
+    for part in kind.per_parameter:
+        values[part] = torch.cat([tensors[f"{part}.{s.name}"].reshape(*pool, -1) for s in network.slots], dim=-1)
+    return TrainedModel(kind(network, **values), classes)
 
 
-def save(run_folder: Path, posterior: MeanField, settings: ModelSettings, classes: Sequence[str]) -> None:
+def save(run_folder: Path, posterior: Storable, settings: ModelSettings, classes: Sequence[str]) -> None:
     network = posterior.network
     tensors = _constants(network)
-    for part, flat in (("mean", posterior.mean), ("std", posterior.std)):
-        tensors |= {f"{part}.{s.name}": t for s, t in zip(network.slots, network.unflatten(flat), strict=True)}
+    for part, value in posterior.tensors().items():
+        if part in posterior.per_parameter:
+            tensors |= {f"{part}.{s.name}": t for s, t in zip(network.slots, network.unflatten(value), strict=True)}
+        else:
+            tensors[part] = value
     # A plug-in's path is relative to the working directory, and must still be found from any other.
     workdir = os.path.relpath(Path.cwd(), run_folder.resolve()) if plugin_parts(settings.name) else "."
     description = {"model": settings.model_dump(), "shape": network.shape, "classes": classes, "workdir": workdir}
-    write_tensors(run_folder / POSTERIOR, tensors, {"kind": KIND, **description})
+    kind = next(name for name, known in KINDS.items() if isinstance(posterior, known))
+    pool = {"draws": posterior.size} if isinstance(posterior, Samples) else {}
+    write_tensors(run_folder / POSTERIOR, tensors, {"kind": kind, **pool, **description})
 
 
 def _constants(network: Network) -> dict[str, Tensor]:

@@ -13,7 +13,7 @@ from lipbnn.data.prepared import describe_dataset
 from lipbnn.files import write_json
 from lipbnn.results.comparison import compare_with_reference
 from lipbnn.results.csv_files import write_csv
-from lipbnn.results.job_files import Evaluated, History, Job, read_stored
+from lipbnn.results.job_files import Evaluated, History, Trained, read_stored
 from lipbnn.results.provenance import Note, gather_notes, provenance
 from lipbnn.results.reading import read_results
 from lipbnn.results.verdicts import judge_claims
@@ -28,6 +28,7 @@ class _Filled:
 
     experiment: Experiment
     cell: Cell
+    diagnostics: dict[str, float | None]
     history: History
     evaluations: list[Evaluated]
 
@@ -39,13 +40,15 @@ def collect(plan: Plan, results: Path, config: dict[str, Any], notes: Sequence[N
     """
     data = {digest: describe_dataset(layout.data_file(results, source)) for digest, source in plan.sources.items()}
     folders = {run: layout.run_folder(results, run) for run in plan.runs}
-    trainings = [read_stored(folder / layout.SETTINGS, Job) for folder in folders.values()]
+    trainings = [read_stored(folder / layout.SETTINGS, Trained) for folder in folders.values()]
     histories = {run: read_stored(folder / layout.HISTORY, History) for run, folder in folders.items()}
     evaluations = {key: read_stored(layout.evaluation_file(results, *key), Evaluated) for key in plan.evaluations}
+    diagnostics = {run: job.diagnostics for run, job in zip(folders, trainings, strict=True)}
     cells = [
         _Filled(
             experiment,
             cell,
+            diagnostics[cell.run.name],
             histories[cell.run.name],
             [evaluations[cell.run.name, job.name] for job in cell.evaluations],
         )
@@ -83,6 +86,7 @@ Block = dict[str, list[Any]]
 
 def _metric_rows(filled: _Filled) -> list[Block]:
     rows = [row.model_dump() for evaluation in filled.evaluations for row in evaluation.metrics]
+    rows += [{"metric": name, "value": value} for name, value in filled.diagnostics.items()]
     return [{column: [row.get(column) for row in rows] for column in columns.METRICS if column != "run"}]
 
 

@@ -9,11 +9,15 @@ from lipbnn.files import read_json, unreadable
 
 
 class Job(BaseModel):
-    """A run's `settings.json`, and the part of an evaluation that says where it was made."""
+    """The part of a run's `settings.json`, or of an evaluation, that says where it was made."""
 
     environment: dict[str, Any]
     seconds: float
     notes: list[str] = []
+
+
+class Trained(Job):
+    diagnostics: dict[str, float | None] = {}
 
 
 class History(BaseModel):

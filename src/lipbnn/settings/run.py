@@ -7,6 +7,7 @@ from typing import Any
 from lipbnn.settings.base import Natural, NonNegative, Positive, Settings, digest
 from lipbnn.settings.component import plugin_parts
 from lipbnn.settings.data import DataSettings, Source
+from lipbnn.settings.inference import InferenceSettings
 from lipbnn.settings.model import ModelSettings, PenaltySettings, PriorSettings
 from lipbnn.settings.training import TrainingSettings
 
@@ -21,6 +22,7 @@ class RunSettings(Settings):
     penalty: PenaltySettings = PenaltySettings()
     """Left at its default when `sebr_lambda` is 0, so that all penalties share their baseline."""
     sebr_lambda: NonNegative = 0
+    inference: InferenceSettings = InferenceSettings()
     training: TrainingSettings = TrainingSettings()
     seed: Natural = 0
 
@@ -31,6 +33,7 @@ class RunSettings(Settings):
         coordinates = [
             slug(self.source.name),
             slug(short_name(self.model.name)),
+            *([] if self.inference.name == "vi" else [slug(short_name(self.inference.name))]),
             f"var{self.prior_variance:g}",
             f"lam{self.sebr_lambda:g}",
             f"seed{self.seed}",

@@ -9,6 +9,7 @@ from lipbnn.settings.base import Count, Many, Natural, NonNegative, Positive, Se
 from lipbnn.settings.claims import Claim
 from lipbnn.settings.data import DataSettings
 from lipbnn.settings.evaluation import Switches
+from lipbnn.settings.inference import METHODS, InferenceSettings
 from lipbnn.settings.model import ModelSettings, PenaltySettings, PriorSettings
 from lipbnn.settings.training import TrainingSettings
 
@@ -49,6 +50,8 @@ class _BeforeSwitches(Settings):
     """The prior's family."""
     penalty: PenaltySettings = Field(default_factory=PenaltySettings)
     """The regulariser that `sebr_lambda` multiplies."""
+    inference: InferenceSettings = Field(default_factory=InferenceSettings)
+    """How the posterior is found, or where a trained one lies."""
     data: DataSettings = Field(default_factory=DataSettings)
     """Which images are used, and how your own files are read."""
     training: TrainingSettings = Field(default_factory=TrainingSettings)
@@ -112,5 +115,6 @@ OPTIONS: dict[str, type[Settings]] = {
     "sebr": SebrOptions,
     "sebr_literal": SampledOptions,
     "direct": SampledOptions,
+    **{f"inference: {name}": method.options for name, method in METHODS.items() if method.options},
 }
 """The `options` of the built-in parts that take any."""

@@ -18,7 +18,7 @@ class Cell:
     run: RunSettings
     evaluations: tuple[Evaluation, ...]
     coordinates: dict[str, str | float | int | bool]
-    """Columns of `metrics.csv`: dataset, model, prior_variance, sebr_lambda, seed, then the grid's other axes."""
+    """Columns of `metrics.csv`: dataset, model, prior_variance, sebr_lambda, seed, inference, then other axes."""
 
 
 @dataclass(frozen=True)

@@ -73,6 +73,8 @@ def _small_cell(cell: Cell, shrink: "_Shrinker", absent: set[str]) -> Cell:
     }
     # KL / n would grow as n shrinks, and a learning rate that suits the study could then diverge.
     run["training"]["kl_weight"] *= run["data"]["train_size"] / trained_on
+    for option, most in real.inference.method.trial.items():
+        run["inference"]["options"][option] = min(real.inference.arguments[option], most)
     source = stand_in(real.source.name) if real.source.path is None and real.source.name in absent else real.source
     tested_on = {"test_size": min(cell.evaluations[0].test_size or real.data.validation_size or size.test, TEST_SIZE)}
     evaluations = tuple(type(job)(**shrink(job.model_dump(mode="json")) | tested_on) for job in cell.evaluations)

@@ -16,6 +16,7 @@ from lipbnn.settings.run import RunSettings
 
 START_SECONDS = 4.0
 SECONDS_PER_STEP = 4e-3
+SECONDS_PER_GRADIENT = 1e-3
 SECONDS_PER_PRODUCT = 5e-11
 SECONDS_PER_ACTIVATION = 6e-9
 SECONDS_PER_DRAW = 1.5e-8
@@ -61,6 +62,11 @@ class Size:
 
 def training_cost(run: RunSettings) -> Cost:
     size, training = _size(run), run.training
+    if run.inference.name != "vi":
+        work = run.inference.method.work(run.inference.resolved, training, _train_images(run))
+        seconds = work.gradients * _gradient_seconds(size, work.images, bool(run.sebr_lambda))
+        held = (64 + 12 * work.copies) * size.parameters + 24 * work.images * size.activations
+        return Cost(START_SECONDS + seconds, _resting_bytes(run) + held)
     steps = training.epochs * ceil(_train_images(run) / training.batch_size)
     seconds = steps * _step_seconds(run, run.penalty.name if run.sebr_lambda else "")
     if training.track_norms:
@@ -101,6 +107,12 @@ def _step_seconds(run: RunSettings, penalty: str) -> float:
         replay = SECONDS_PER_REPLAY + (SECONDS_PER_REPLAYED_PENALTY if penalty else 0)
         return replay + size.passes(passes) / SMALL_SPEEDUP + drawing
     return SECONDS_PER_STEP + size.passes(passes) + drawing
+
+
+def _gradient_seconds(size: Size, images: int, penalised: bool) -> float:
+    """Of one set of weights, with the update that follows."""
+    passes = size.passes(3 * images) / (SMALL_SPEEDUP if size.is_small() else 1)
+    return SECONDS_PER_GRADIENT * (2 if penalised else 1) + passes + size.parameters * SECONDS_PER_DRAW
 
 
 def _step_bytes(run: RunSettings) -> float:

@@ -23,7 +23,8 @@ _PLUMBING = ("settings", "errors", "files", "layout", "machine", "origin", "ship
 def training(run: RunSettings) -> str:
     """A run's settings and data are in its name."""
     adversarial = run.training.adversarial_epsilon
-    code = _code(["inference.job"], () if adversarial else ("attacks",))
+    method = [] if plugin_parts(run.inference.name) else [f"inference.{run.inference.name}"]
+    code = _code(["inference.job", *method], () if adversarial else ("attacks",))
     return spell_fingerprint(
         code=digest([code, _preset("fgsm")]) if adversarial else code,
         plugins=_plugin_code(training_plugins(run)),
@@ -85,7 +86,7 @@ def report(chapters: Iterable[Path]) -> str:
 
 
 def training_plugins(run: RunSettings) -> list[Path]:
-    return _files([run.model.name, run.prior.name, run.penalty.name])
+    return _files([run.model.name, run.prior.name, run.penalty.name, run.inference.name])
 
 
 def evaluation_plugins(run: RunSettings, job: Evaluation) -> list[Path]:

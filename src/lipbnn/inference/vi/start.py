@@ -1,17 +1,15 @@
 """The variational parameters: how they map to a standard deviation, and where they start."""
 
 from collections.abc import Callable
-from math import exp, log, log1p, sqrt
+from math import exp, log, log1p
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import softplus
 
 from lipbnn.model.network import Network
 from lipbnn.settings.training import TrainingSettings
-
-BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d)
 
 
 class StdParameter(NamedTuple):
@@ -38,26 +36,6 @@ STD_PARAMETERS = {
     "log_std": StdParameter(torch.exp, log),
     "log_variance": StdParameter(lambda log_variance: torch.exp(log_variance / 2), lambda std: 2 * log(std)),
 }
-
-
-def initial_mean(network: Network, settings: TrainingSettings, generator: torch.Generator) -> Tensor:
-    """`initial_mean` is about linear and convolutional layers. The others start as their module does."""
-    parts = []
-    for slot in network.slots:
-        part = network.body.get_parameter(slot.name).detach().to("cpu", copy=True).flatten()
-        layer, _, role = slot.name.rpartition(".")
-        is_scale = role == "weight" and isinstance(network.body.get_submodule(layer), BATCH_NORMS)
-        if is_scale and settings.initial_batch_norm == "uniform":
-            part.uniform_(0, 1, generator=generator)
-        elif slot.fan_in is None or settings.initial_mean == "module":
-            pass
-        elif settings.initial_mean == "normal":
-            part.normal_(0, settings.initial_mean_scale, generator=generator)
-        else:
-            limit = settings.initial_mean_scale if settings.initial_mean == "uniform" else 1 / sqrt(slot.fan_in)
-            part.uniform_(-limit, limit, generator=generator)
-        parts.append(part)
-    return torch.cat(parts)
 
 
 def initial_std_parameter(network: Network, settings: TrainingSettings, generator: torch.Generator) -> Tensor:

@@ -10,10 +10,11 @@ from torch.nn.functional import cross_entropy
 from lipbnn.attacks.projected import pgd
 from lipbnn.errors import LipbnnError
 from lipbnn.inference.problem import Problem
+from lipbnn.inference.start import initial_mean
 from lipbnn.inference.vi.augment import crop_and_flip
 from lipbnn.inference.vi.optimizers import Optimizer
 from lipbnn.inference.vi.penalties import PENALTIES, Layer
-from lipbnn.inference.vi.start import STD_PARAMETERS, initial_mean, initial_std_parameter
+from lipbnn.inference.vi.start import STD_PARAMETERS, initial_std_parameter
 from lipbnn.model import seeding
 from lipbnn.model.plugins import find
 from lipbnn.model.posterior import Ensemble, FixedPredictor, MeanField

@@ -45,7 +45,7 @@ def settings_page() -> str:
     parts = [_INTRODUCTION, "## The study", _keys(StudySettings), "## An experiment", _keys(ExperimentSettings)]
     for name, section in sections_in(ExperimentSettings).items():
         parts += [f"### `{name}`", _keys(section), *_presets(section)]
-    parts.append("## Options of the built-in priors and penalties")
+    parts.append("## Options of the built-in priors, penalties and inference methods")
     for section in dict.fromkeys(OPTIONS.values()):
         parts += ["### " + " and ".join(f"`{name}`" for name in OPTIONS if OPTIONS[name] is section), _keys(section)]
     return "\n\n".join([*parts, "## A claim", _keys(Claim), "### `tests`", _keys(Comparison)]) + "\n"

@@ -9,6 +9,7 @@ from lipbnn.errors import LipbnnError
 from lipbnn.settings.attack import Attack
 from lipbnn.settings.data import DataSettings, Reading, Source
 from lipbnn.settings.evaluation import AttackEvaluation, Evaluation
+from lipbnn.settings.inference import InferenceSettings
 from lipbnn.settings.model import PenaltySettings
 from lipbnn.settings.run import RunSettings
 from lipbnn.settings.study import ExperimentSettings
@@ -20,6 +21,7 @@ from lipbnn.study.grid.checks import (
     check_sizes,
     with_checked_options,
 )
+from lipbnn.study.grid.methods import applies, checked_inference, training_for
 from lipbnn.study.reading.keys import MAIN_AXES
 from lipbnn.study.reading.places import Place, locate
 from lipbnn.study.reading.validation import validate
@@ -54,6 +56,7 @@ class Resolver:
             check_features(settings, source.name, where)
         check_model(settings, size, source.name, where)
         penalty = with_checked_options(settings.penalty, where, "penalty")
+        inference = checked_inference(settings, where)
         run = RunSettings(
             source=source,
             data=DataSettings(**settings.data.model_dump(include=_TRAINING_IMAGES)),
@@ -62,10 +65,11 @@ class Resolver:
             prior_variance=settings.prior_variance[0],
             penalty=penalty if settings.sebr_lambda[0] else PenaltySettings(),
             sebr_lambda=settings.sebr_lambda[0],
-            training=settings.training,
+            inference=inference,
+            training=training_for(inference, settings.training),
             seed=settings.seed[0],
         )
-        return Variant(settings, run, _evaluations(settings, where))
+        return Variant(settings, run, _evaluations(settings, inference, where))
 
     def _source(self, settings: ExperimentSettings, place: Place) -> tuple[Source, Extent]:
         reading = Reading(**{name: getattr(settings.data, name) for name in Reading.model_fields})
@@ -79,19 +83,22 @@ class Resolver:
         return self._sources[key]
 
 
-def _evaluations(settings: ExperimentSettings, where: Where) -> tuple[Evaluation, ...]:
+def _evaluations(settings: ExperimentSettings, inference: InferenceSettings, where: Where) -> tuple[Evaluation, ...]:
     size = settings.data.test_size
-    attack = AttackEvaluation(test_size=size, prediction=settings.prediction, attacks=_attacks(settings, where))
+    attack = AttackEvaluation(
+        test_size=size, prediction=settings.prediction, attacks=_attacks(settings, inference, where)
+    )
     if timing := settings.timing:
         penalties = [with_checked_options(p, where, "timing", "penalties", i) for i, p in enumerate(timing.penalties)]
         settings = settings.model_copy(update={"timing": timing.model_copy(update={"penalties": tuple(penalties)})})
     return attack, *settings.switched_on(size)
 
 
-def _attacks(settings: ExperimentSettings, where: Where) -> tuple[Attack, ...]:
+def _attacks(settings: ExperimentSettings, inference: InferenceSettings, where: Where) -> tuple[Attack, ...]:
     prediction = settings.prediction if settings.prediction.model_fields_set else None
     attacks: list[tuple[int, Attack]] = []
     for index, entry in enumerate(settings.attacks):
-        attacks += [(index, new) for new in entry.resolve(prediction) if all(new != old for _, old in attacks)]
+        possible = [new for new in entry.resolve(prediction) if applies(new, entry, inference, where, index)]
+        attacks += [(index, new) for new in possible if all(new != old for _, old in attacks)]
     check_attacks(attacks, where)
     return tuple(attack for _, attack in attacks)

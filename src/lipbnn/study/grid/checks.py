@@ -8,10 +8,11 @@ from lipbnn.data.extent import Extent
 from lipbnn.settings import limits
 from lipbnn.settings.architectures import CONVOLUTIONS, layer_sizes, smallest_side
 from lipbnn.settings.attack import Attack
-from lipbnn.settings.base import Settings, suggest
+from lipbnn.settings.base import suggest
 from lipbnn.settings.bounds import too_large_to_certify
 from lipbnn.settings.component import Component, plugin_parts
 from lipbnn.settings.data import DataSettings
+from lipbnn.settings.inference import InferenceSettings
 from lipbnn.settings.model import PriorSettings
 from lipbnn.settings.run import short_name
 from lipbnn.settings.study import OPTIONS, ExperimentSettings
@@ -92,22 +93,23 @@ def check_model(settings: ExperimentSettings, extent: Extent, dataset: str, wher
 
 
 def with_checked_options(part: C, where: Where, *keys: str | int) -> C:
-    """A model, prior or penalty with its options checked. A built-in default is left out, so it names no new run."""
-    if not part.options:
+    """A component with its options checked. A built-in default is left out, so it names no new run."""
+    section = part.method.options if isinstance(part, InferenceSettings) else OPTIONS.get(part.name)
+    if not part.options and section is None:
         return part
     if plugin := plugin_parts(part.name):
-        known = option_names(Path(plugin[0]), plugin[1], given=1 if isinstance(part, PriorSettings) else 2)
+        given = 1 if isinstance(part, PriorSettings | InferenceSettings) else 2
+        known = option_names(Path(plugin[0]), plugin[1], given)
         for key in part.options:
             if known is not None and key not in known:
                 advice = suggest(key, known) if known else "Add it to the signature."
                 raise where(*keys, "options", key).error(f"{part.name} has no such parameter. {advice}")
         return part
-    section: type[Settings] | None = OPTIONS.get(part.name)
     if section is None:
         raise where(*keys, "options").error(f"{part.name} takes no options. Remove them.")
     options = {where(*keys, "options", key).word(key): value for key, value in part.options.items()}
     checked = validate(section, options, where(*keys, "options"))
-    return part.model_copy(update={"options": checked.model_dump(exclude_defaults=True)})
+    return part.model_copy(update={"options": checked.model_dump(mode="json", exclude_defaults=True)})
 
 
 def check_attacks(attacks: Iterable[tuple[int, Attack]], where: Where) -> None:

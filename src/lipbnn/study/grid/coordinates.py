@@ -23,6 +23,7 @@ def main_coordinates(variant: Variant) -> dict[str, Label]:
         "prior_variance": float(run.prior_variance),
         "sebr_lambda": float(run.sebr_lambda),
         "seed": run.seed,
+        "inference": short_name(run.inference.name),
     }
 
 
@@ -42,7 +43,7 @@ def axis_labels(axis: Axis, variants: list[Variant]) -> list[Label | None]:
 
 
 def _resolved(axis: Axis, variant: Variant, written: Any) -> Any:
-    if axis.column in (main := main_coordinates(variant)) and axis.column != "model":
+    if axis.column in (main := main_coordinates(variant)) and axis.column not in ("model", "inference"):
         return main[axis.column]
     value: Any = variant.settings
     for name in axis.key:

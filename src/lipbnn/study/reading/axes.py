@@ -14,7 +14,7 @@ from lipbnn.study.reading.places import Place, place_of
 from lipbnn.study.reading.validation import mapping
 from lipbnn.study.reading.yaml_file import scalar
 
-COORDINATES = ("dataset", "model", "prior_variance", "sebr_lambda", "seed")
+COORDINATES = ("dataset", "model", "prior_variance", "sebr_lambda", "seed", "inference")
 MEASUREMENT_COLUMNS = ("experiment", *METRICS)
 """With the coordinates, the columns that every `metrics.csv` has."""
 OVERRIDES = {f"{axis}s": axis for axis in MAIN_AXES}
@@ -37,7 +37,9 @@ class Axis:
 def read_axis(name: str, values: Any, place: Place) -> Axis:
     if not isinstance(values, bool | int | float | str) and not values:
         raise place.error("needs at least one value.")
-    if isinstance(values, dict) and name not in ExperimentSettings.model_fields and ".options" not in name:
+    # `inference` is a natural name for labelled groups too, and was one before it became a setting.
+    is_setting = name in ExperimentSettings.model_fields and not (name == "inference" and _has_labels(values))
+    if isinstance(values, dict) and not is_setting and ".options" not in name:
         groups = tuple(_group(group, place_of(label, place)) for label, group in values.items())
         return Axis(
             f"grid.{name}" if name in MEASUREMENT_COLUMNS else str(name), (), groups, place, (*map(str, values),)
@@ -60,6 +62,10 @@ def read_overrides(config: Mapping[str, Any]) -> list[Axis]:
             values = [scalar(value, place) if isinstance(value, str) else value for value in as_list(given)]
             axes.append(read_axis(axis, values, place))
     return axes
+
+
+def _has_labels(values: Any) -> bool:
+    return isinstance(values, dict) and not isinstance(values.get("name"), str) and set(values) != {"options"}
 
 
 def _group(group: Any, place: Place) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from lipbnn.study.reading.places import Place
 Key = tuple[str, ...]
 
 MAIN_AXES = ("dataset", "prior_variance", "sebr_lambda", "seed")
-COMPONENTS = ("model", "prior", "penalty")
+COMPONENTS = ("model", "prior", "penalty", "inference")
 DESCRIPTIVE = ("title", "description", "extends", "grid", "report", "origins")
 """The keys that belong to a whole experiment, and so cannot vary within it."""
 

@@ -44,6 +44,17 @@ def _option_names(source: bytes, name: str, given: int) -> list[str] | None:
     return [parameter.arg for parameter in (*positional[given:], *found.args.kwonlyargs)]
 
 
+def lacks_method(file: Path, name: str, method: str) -> bool:
+    """False if the source does not tell, as for a class that inherits."""
+    return _lacks_method(file.read_bytes(), name, method)
+
+
+@cache
+def _lacks_method(source: bytes, name: str, method: str) -> bool:
+    found = _definition(ast.parse(source), name)
+    return isinstance(found, ast.ClassDef) and not found.bases and method not in ast.unparse(found)
+
+
 def _definition(scope: ast.Module | ast.ClassDef, name: str) -> ast.FunctionDef | ast.ClassDef | None:
     """The last word on `name`, if that is a plain definition. A decorator may change the signature."""
     last = next((node for node in reversed(scope.body) if name in _bound_names(node)), None)

@@ -1,0 +1,52 @@
+"""What an inference method makes of the rest of an experiment: what it refuses, and what it does not read."""
+
+from functools import reduce
+from pathlib import Path
+
+from lipbnn.settings.attack import Attack, AttackSettings
+from lipbnn.settings.component import plugin_parts
+from lipbnn.settings.inference import InferenceSettings
+from lipbnn.settings.run import short_name
+from lipbnn.settings.study import DEFAULT_ATTACKS, ExperimentSettings
+from lipbnn.settings.training import TrainingSettings
+from lipbnn.study.grid.checks import Where, with_checked_options
+from lipbnn.study.reading.plugin_source import lacks_method
+
+
+def checked_inference(settings: ExperimentSettings, where: Where) -> InferenceSettings:
+    inference = with_checked_options(settings.inference, where, "inference")
+    name, method = short_name(inference.name), inference.method
+    for key in method.refuses:
+        value = reduce(getattr, key.split("."), settings)
+        if any(value) if isinstance(value, tuple) else value:
+            raise where(*key.split(".")).error(
+                f"cannot be combined with `inference: {name}`, which {method.because}. "
+                f"Leave it out, or give {name} an experiment of its own."
+            )
+    if settings.timing and name != "vi":
+        raise where("timing").error(f"times the steps of `inference: vi`, not those of {name}. Set it to false.")
+    prior = plugin_parts(settings.prior.name)
+    if method.needs_density and prior and lacks_method(Path(prior[0]), prior[1], "log_density"):
+        raise where("prior").error(
+            f"`inference: {name}` needs the prior's density. Give {prior[1]} a method `log_density(self, weights)` "
+            "that returns the log density of each weight."
+        )
+    return inference
+
+
+def training_for(inference: InferenceSettings, training: TrainingSettings) -> TrainingSettings:
+    """With the keys that the method does not read at their defaults."""
+    unread = TrainingSettings.model_fields.keys() - set(inference.method.training)
+    return training.model_copy(update={key: TrainingSettings.model_fields[key].default for key in unread})
+
+
+def applies(attack: Attack, entry: AttackSettings, inference: InferenceSettings, where: Where, index: int) -> bool:
+    """An attack on a mean network that does not exist is left out of the default ones, and refused otherwise."""
+    if attack.gradient != "mean_network" or attack.method == "adaptive" or inference.draws in (None, 1):
+        return True
+    if entry.method == DEFAULT_ATTACKS[0]["method"] and not entry.gradient:
+        return False
+    raise where("attacks", index).error(
+        f"{short_name(attack.method)} attacks the mean network, and the draws of `inference: {inference.name}` lie "
+        "around no one network. Remove it, or set `gradient: expected_loss`."
+    )

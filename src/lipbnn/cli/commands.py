@@ -67,6 +67,7 @@ def _parser() -> argparse.ArgumentParser:
     publish = commands.add_parser("publish", help="refresh RESULTS/reference/STUDY from a finished study")
     publish.add_argument("study", metavar="STUDY", help="the study's name or file")
     publish.add_argument("--results", type=Path, default=Path("results"), help="the results folder (default: results)")
+    publish.add_argument("--part-of", metavar="WHOLE", help="publish STUDY as a partial reference of the study WHOLE")
     publish.set_defaults(command=_publish)
     return parser
 
@@ -92,9 +93,17 @@ def _new(arguments: argparse.Namespace) -> None:
 
 def _publish(arguments: argparse.Namespace) -> None:
     from lipbnn.report.publish import publish
+    from lipbnn.study.planning import make_plan
 
     study = Path(arguments.study)
     name = study.stem if study.suffix in (".yaml", ".yml") else study.name
-    folder, target = arguments.results / name, arguments.results / "reference" / name
-    publish(folder, target)
-    print(f"Refreshed {target}")
+    try:
+        whole = make_plan(arguments.part_of or arguments.study)
+    except LipbnnError as error:
+        if arguments.part_of:
+            raise
+        whole = None
+        print(f"Give the study's file to have it checked that no run is left out. {error}")
+    target = arguments.results / "reference" / (whole.name if whole and arguments.part_of else name)
+    lacks = publish(arguments.results / name, target, whole)
+    print(f"Refreshed {target}" + f", as a partial reference. It lacks {'; '.join(lacks)}." * bool(lacks))

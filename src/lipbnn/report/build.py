@@ -1,20 +1,31 @@
-"""The report rule: choose the chapters that have data, run them, and write one page."""
+"""The report rule: choose the chapters that have data, run them with papermill, and write one page."""
 
+import os
+import sys
+import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import nbformat
+import papermill
+from jupyter_client.kernelspec import KernelSpec, KernelSpecManager
+from jupyter_client.manager import AsyncKernelManager
+from nbclient.exceptions import DeadKernelError
 from nbformat import NotebookNode
 from nbformat.v4.nbbase import new_notebook, random_cell_id
+from papermill.exceptions import PapermillExecutionError
 
 from lipbnn import shipped
 from lipbnn.errors import LipbnnError
 from lipbnn.files import write_text
 from lipbnn.report.chapter import Chapter, sections
-from lipbnn.report.kernel import execute
 from lipbnn.report.page.render import render_page
 from lipbnn.results.reading import Results, read_results
+
+_LONGEST_SOCKET_FOLDER = 60
+"""The path of a socket may have about 100 bytes."""
 
 
 def write_report(folder: Path, threads: int = 1) -> None:
@@ -53,7 +64,7 @@ def _read(path: Path) -> NotebookNode:
 def _shipped_chapters(results: Results) -> Iterator[list[NotebookNode]]:
     """The cells of the findings, of one chapter per section, and of the settings.
 
-    A cell with tags `needs:TOPIC` stays only if the chapter has one of those topics, and one tagged `once` only the
+    A text with tags `needs:TOPIC` stays only if the chapter has one of those topics, and one tagged `once` only the
     first time that it does.
     """
     explained: set[str] = set()
@@ -86,3 +97,48 @@ def _topics(results: Results, chapter: Chapter) -> set[str]:
         if run["training"]["adversarial_epsilon"]:
             topics.add("adversarial_training")
     return topics
+
+
+class _ThisInterpreter(KernelSpecManager):
+    """Whatever kernels are registered, and whatever `python` means on the PATH."""
+
+    def get_kernel_spec(self, kernel_name: str) -> KernelSpec:
+        command = [sys.executable, "-m", "ipykernel_launcher", "-f", "{connection_file}"]
+        return KernelSpec(argv=command, language="python")
+
+
+def execute(notebook: NotebookNode, name: str, folder: Path, parameters: dict[str, Any] | None = None) -> NotebookNode:
+    """Run `notebook` in `folder`, and return it with its outputs. `name` is what an error calls it."""
+    short = len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_SOCKET_FOLDER
+    with tempfile.TemporaryDirectory(prefix="lipbnn-", dir=None if short else "/tmp") as scratch:
+
+        class Manager(AsyncKernelManager):
+            """Talks through sockets in a private folder, so that kernels cannot collide on a port."""
+
+            def __init__(self, **options: Any) -> None:
+                super().__init__(transport="ipc", kernel_spec_manager=_ThisInterpreter(), **options)
+                self.ip, self.connection_file = f"{scratch}/kernel", f"{scratch}/kernel.json"
+
+        notebook.metadata["kernelspec"] = {"name": "python3", "display_name": "Python 3", "language": "python"}
+        try:
+            return papermill.execute_notebook(
+                notebook,
+                None,
+                parameters,
+                progress_bar=False,
+                start_timeout=300,
+                request_save_on_cell_execute=False,
+                kernel_manager_class=Manager,
+                extra_arguments=[f"--ipython-dir={scratch}", "--HistoryManager.enabled=False"],
+                # Papermill's own `cwd` changes this process's folder, which threads share.
+                resources={"metadata": {"path": str(folder)}},
+            )
+        except PapermillExecutionError as error:
+            cause = f"{error.ename}: {error.evalue}".splitlines()[0][:300]
+            start = error.source.strip().splitlines()[0][:60]
+            raise LipbnnError(
+                f"The chapter {name} failed in the cell that starts with `{start}`. {cause}\n"
+                "Mend that cell and run the same command again; nothing will be retrained."
+            ) from error
+        except DeadKernelError as error:
+            raise LipbnnError(f"The kernel of the chapter {name} died. Did it run out of memory?") from error

@@ -54,6 +54,16 @@ class Chapter:
         }
         self.kinds = {item["kind"] for items in self._left.values() for item in items}
 
+    @property
+    def adaptive(self) -> bool:
+        """Whether the adaptive attack was run."""
+        return any(a["method"] == "adaptive" for e in self.experiments.values() for a in e["settings"]["attacks"])
+
+    def introduces(self, kind: str) -> bool:
+        """Whether no earlier chapter has a figure of this kind."""
+        having = {item["section"] for item in self._index["figures"] if item["kind"] == kind}
+        return self.section == next((section for section in sections(self._study) if section in having), None)
+
     def opening(self) -> Html:
         """The heading, and what the study file says of each experiment."""
         parts = [f"<h2>{escape(self.section)}</h2>"]

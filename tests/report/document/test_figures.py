@@ -1,5 +1,8 @@
 """The figures are checked on what they draw, against the formulas behind the made-up measurements."""
 
+from dataclasses import replace
+from itertools import pairwise
+
 import matplotlib.style
 import numpy as np
 import pandas as pd
@@ -15,7 +18,7 @@ from lipbnn.files import read_json
 from lipbnn.report.figures import write_figures
 from lipbnn.report.figures.axis import level, setting_axis
 from lipbnn.report.figures.effects import lead
-from lipbnn.report.figures.panels import STYLE, log_scale
+from lipbnn.report.figures.panels import STYLE, Panel, curves, log_scale
 from lipbnn.report.figures.sweep import read_sweeps, spaced
 from lipbnn.report.figures.write import KINDS, drawings
 from lipbnn.results.reading import read_results
@@ -232,6 +235,31 @@ def test_log_scale_never_hides_a_zero(values, scale):
     plot = Figure().add_subplot()
     log_scale(plot, "y", pd.Series(values, dtype=float))
     assert plot.get_yscale() == scale
+
+
+@pytest.mark.parametrize("values", [np.arange(1, 201), np.geomspace(1e-3, 1e3, 200), np.linspace(0.5, 0.6, 200)])
+def test_the_labels_of_a_long_axis_do_not_overlap(values):
+    axis = setting_axis("prior_variance", map(level, values.round(6).tolist()))
+    rows = pd.DataFrame({axis.column: list(axis.names)[::20], "value": 1.0})
+    with matplotlib.style.context(STYLE):
+        figure = curves([Panel("", "", rows)] * 4, 4, axis, None)
+        figure.draw_without_rendering()
+    ticks = figure.axes[0].get_xticklabels()
+    places = figure.axes[0].transData.transform([tick.get_position() for tick in ticks])[:, 0]
+    boxes = [tick.get_window_extent() for tick in ticks]
+    assert len(ticks) >= 2
+    if ticks[0].get_rotation():
+        assert np.diff(places).min() > 2 * ticks[0].get_size() * figure.dpi / 72
+    else:
+        assert not any(left.overlaps(right) for left, right in pairwise(boxes))
+
+
+def test_a_class_is_named_in_full_under_its_image_or_in_the_caption(folder):
+    sweep = read_sweeps(read_results(folder))[0]
+    classes = ["Ankle boot", "Tomato leaf with early blight"]
+    drawing = KINDS["examples"](replace(sweep, examples=[e | {"classes": classes} for e in sweep.examples]))
+    assert {"Ankle\nboot", "#1", "#1✗"} <= set(texts(drawing.figure))
+    assert drawing.sentences[-1].endswith("#1 is Tomato leaf with early blight.")
 
 
 def test_spaced_radii():

@@ -17,11 +17,10 @@ from PIL import Image
 from lipbnn import shipped
 from lipbnn.errors import LipbnnError
 from lipbnn.files import write_json
-from lipbnn.report.build import write_report
+from lipbnn.report.build import execute, write_report
 from lipbnn.report.chapter import Chapter
 from lipbnn.report.figures.write import KINDS
-from lipbnn.report.kernel import execute
-from lipbnn.report.page.markdown import markdown
+from lipbnn.report.page.render import markdown
 from lipbnn.report.tables import write_tables
 
 ODD = """<i>R&D</i> _100%_ $x$ "a" 'b' \\n {{ c }}"""

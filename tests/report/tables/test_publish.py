@@ -5,7 +5,9 @@ import re
 import shutil
 
 import pytest
+import yaml
 
+from lipbnn.cli import main
 from lipbnn.errors import LipbnnError
 from lipbnn.files import write_json
 from lipbnn.report.publish import publish
@@ -75,6 +77,26 @@ def test_a_report_of_earlier_numbers_is_refused(finished, tmp_path):
     os.utime(finished / "report.html", (0, 0))
     with pytest.raises(LipbnnError, match=r"report\.html is older"):
         publish(finished, tmp_path / "reference")
+
+
+def test_a_part_of_a_study_says_what_it_lacks(everything, finished, tmp_path, capsys):
+    own = everything.folder.with_suffix(".yaml")
+    whole = yaml.safe_load(own.read_text())
+    whole["experiments"]["priors"]["seed"] = [1, 2, 6, 7, 8]
+    whole["experiments"]["later"] = {}
+    (tmp_path / "whole.yaml").write_text(yaml.safe_dump(whole, sort_keys=False))
+    finished.rename(tmp_path / "mine")
+
+    def readme(name, *options):
+        main(["publish", str(own), "--results", str(tmp_path), *options])
+        return (tmp_path / "reference" / name / "README.md").read_text(encoding="utf-8")
+
+    assert "partial" not in readme("mine") + capsys.readouterr().out
+    assert readme("whole", "--part-of", str(tmp_path / "whole.yaml")).split("\n\n")[1:3] == [
+        "**This reference is partial.** Of the study whole, it lacks:",
+        "- priors: 16 of 40 runs (seed 7, seed 8)\n- later: every run",
+    ]
+    assert "partial reference" in capsys.readouterr().out
 
 
 def test_only_a_reference_is_ever_replaced(finished, tmp_path):

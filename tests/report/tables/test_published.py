@@ -4,7 +4,7 @@ from decimal import Decimal
 import pytest
 
 from lipbnn.errors import LipbnnError
-from lipbnn.report.tables.published import Published, read_published
+from lipbnn.report.tables.papers import Published, read_published
 
 BARE = {"attacks": [], "lipschitz": False, "seed": 1}
 

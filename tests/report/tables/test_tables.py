@@ -118,6 +118,17 @@ def test_settings_have_the_most_specific_origin_and_what_a_labelled_axis_sets(ev
     assert everything.row("audit-settings", "training.epochs")["Value"] == "short: 3; long: 30"
 
 
+def test_an_axis_named_like_a_setting_or_a_heading_replaces_neither(study):
+    sizes = {"few": {"prediction": {"samples": 5}}, "many": {}}
+    grid = {"method": sizes, "Attack": {"a": {}, "b": {"prior_variance": 2}}, "sebr_lambda": [0, 0.02]}
+    made = study({"e": BARE | {"seed": 1, "attacks": ["pgd_sign"], "grid": grid, "report": {"layout": "attacks"}}})
+    values = {row["Setting"]: row["Value"] for row in made.rows("e-settings")}
+    assert (values["attacks.method"], values["method"]) == ("pgd_sign", "few, many")
+    assert values["prediction.samples"] == "few: 5; many: 100"
+    rows = [line.split(",")[:3] for line in made.text("e-attacks", "csv").splitlines()[1:]]
+    assert rows == [[size, label, attack] for size in sizes for label in "ab" for attack in ("None", "Signed PGD")]
+
+
 def test_one_seed_shows_no_spread_and_no_table_is_empty(study):
     made = study({"only": BARE | {"seed": 1}})
     assert set(made.items) == {"only-metrics", "only-calibration", "only-uncertainty", "only-settings"}

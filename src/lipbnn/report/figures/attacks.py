@@ -1,4 +1,4 @@
-"""Figures of accuracy under attack. Clipped and unclipped attacks never share a panel."""
+"""Figures of accuracy under attack, and its certificate. Clipped and unclipped attacks never share a panel."""
 
 import pandas as pd
 import seaborn as sns
@@ -10,6 +10,9 @@ from lipbnn.report.figures.panels import Drawing, Panel, curves, grid, heading, 
 from lipbnn.report.figures.sweep import Sweep, spaced, threat_label
 
 RADIUS = Axis("epsilon", labels.axis_label("epsilon"))
+_SIDES = Axis(
+    "metric", "", {"attacked_accuracy": "Attacked: an upper bound", "certified_accuracy": "Certified: a lower bound"}
+)
 _ACCURACY = labels.metric("adversarial_accuracy").heading
 
 
@@ -37,11 +40,9 @@ def epsilon(sweep: Sweep) -> Drawing | None:
     return Drawing(
         curves(panels, sweep.across(len(panels) // len(groups), after=1), RADIUS, sweep.main),
         "Accuracy against the attack's radius",
-        [
-            "A more robust network keeps its accuracy further to the right. An unclipped attack may leave the range "
-            "of valid pixels, so it is no match for a clipped one at the same ε.",
-            sweep.spread,
-        ],
+        "A more robust network keeps its accuracy further to the right. An unclipped attack may leave the range "
+        "of valid pixels, so it is no match for a clipped one at the same ε.",
+        sweep.spread,
     )
 
 
@@ -89,9 +90,23 @@ def rivals(sweep: Sweep) -> Drawing | None:
     return Drawing(
         figure,
         "Accuracy under each attack",
-        [
-            "Every attack bounds robust accuracy from above, so the shortest bars of a panel count. A gap between "
-            "colours that closes under a stronger attack was a weakness of the attack, and no gain in robustness.",
-            sweep.spread,
-        ],
+        "Every attack bounds robust accuracy from above, so the shortest bars of a panel count. A gap between "
+        "colours that closes under a stronger attack was a weakness of the attack, and no gain in robustness.",
+        sweep.spread,
+    )
+
+
+def certificate(sweep: Sweep) -> Drawing | None:
+    """Certified and attacked accuracy against ε."""
+    rows = sweep.rows(*_SIDES.names)
+    if rows.empty:
+        return None
+    panels = [Panel(name, "Robust accuracy (%)", group) for name, group in sweep.groups(rows, after=1)]
+    return Drawing(
+        curves(panels, sweep.across(1, after=1), RADIUS, sweep.main, _SIDES),
+        "Robust accuracy from both sides",
+        f"Measured on {rows['images'].max():,.0f} of the test images." if rows["images"].notna().any() else "",
+        "The true accuracy of the certified predictor lies between the two lines of a colour. One setting is "
+        "provably more robust than another only where its lower line lies above the other's upper line.",
+        sweep.spread,
     )

@@ -23,6 +23,7 @@ BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY = (
     "#56b4e9",
     "#555555",
 )
+MOST_LABELS = 12
 _NOMINAL = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY)
 _DATA_SETS = (RED, SKY, GREY, GREEN, PURPLE, ORANGE, BLUE)
 """Another order, so that a data set does not look like the recipe or the prior of the next figure."""
@@ -68,12 +69,24 @@ class Axis:
             return ""
         return "The horizontal axis is logarithmic" + (", with 0 added at its left." if "0" in self.names else ".")
 
+    def few(self, most: int) -> list[str]:
+        """All values if they are at most so many, or else some that lie well apart."""
+        positions = self.positions
+        if len(positions) <= most:
+            return list(positions)
+        step = np.ptp(list(positions.values())) / (most - 1)
+        kept = list(positions)[:1]
+        for value, position in positions.items():
+            kept += [value] * bool(position - positions[kept[-1]] >= step)
+        return kept
+
     def mark(self, plot: Axes, room: int, offset: float = 0) -> None:
         """Label the horizontal axis of `plot`, which has room for about so many characters."""
         plot.set_xlabel(self.title)
         if not self.names:
             return
-        shown = list(self.names)[:: -(-len(self.names) // 12)]
+        positions = self.positions
+        shown = self.few(MOST_LABELS if len(positions) <= MOST_LABELS else max(room // 6, 3))
         each = max(room // len(shown) - 1, 1)
         names = [self.names[value] for value in shown]
         slant: dict[str, Any] = {}
@@ -86,7 +99,7 @@ class Axis:
                 [wrap(name, 14) for name in names],
                 {"rotation": 40, "ha": "right", "rotation_mode": "anchor"},
             )
-        plot.set_xticks([self.positions[value] + offset for value in shown], names, **slant)
+        plot.set_xticks([positions[value] + offset for value in shown], names, **slant)
         if self.numbers is None:
             plot.set_xlim(offset - 0.5, offset + len(self.names) - 0.5)
 

@@ -1,4 +1,4 @@
-"""Figures of Lipschitz constants."""
+"""Figures of Lipschitz constants, and of the margin that they stand against."""
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,9 @@ from lipbnn.report.figures.sweep import Sweep
 
 _NORM = Axis("~norm", "", {"l2": "L₂", "linf": "L∞"})
 _BOUNDS = {"bracket_pairs": SKY, "bracket_lower": BLUE, "bracket_upper": RED, "bracket_product": ORANGE}
+_RADII = Axis("~bound", "", {"radius_upper": "Radius: upper bound", "radius_lower": "Radius: lower bound"})
+_COLLAPSED = 0.01
+"""Of the median constant. Below it a network all but ignores its input, and a ratio would dwarf the others."""
 
 
 def constant(sweep: Sweep) -> Drawing | None:
@@ -29,12 +32,10 @@ def constant(sweep: Sweep) -> Drawing | None:
     return Drawing(
         curves(panels, 2, sweep.main, sweep.second, _NORM),
         "Lipschitz constants of prior and posterior",
-        [
-            "The largest ratio of logit distance to image distance over all pairs of test images, a lower bound on "
-            "the true constant. See whether the posterior (right) follows the prior (left), and over what range.",
-            sweep.main.note,
-            sweep.spread,
-        ],
+        "The largest ratio of logit distance to image distance over all pairs of test images, a lower bound on "
+        "the true constant. See whether the posterior (right) follows the prior (left), and over what range.",
+        sweep.main.note,
+        sweep.spread,
     )
 
 
@@ -73,7 +74,8 @@ def tradeoff(sweep: Sweep) -> Drawing | None:
     return Drawing(
         figure,
         "Accuracy against the Lipschitz constant",
-        ["Each point is one run. Clean accuracy shows what a small constant costs.", expected],
+        "Each point is one run. Clean accuracy shows what a small constant costs.",
+        expected,
     )
 
 
@@ -96,12 +98,10 @@ def prior_samples(sweep: Sweep) -> Drawing | None:
     return Drawing(
         figure,
         "The prior's constant against the number of samples",
-        [
-            "Dotted lines fall as 1/√T from each first point. An estimate that follows them measures sampling noise; "
-            "one that levels off measures the prior.",
-            x.note,
-            sweep.spread,
-        ],
+        "Dotted lines fall as 1/√T from each first point. An estimate that follows them measures sampling noise; "
+        "one that levels off measures the prior.",
+        x.note,
+        sweep.spread,
     )
 
 
@@ -117,10 +117,46 @@ def bracket(sweep: Sweep) -> Drawing | None:
     return Drawing(
         curves(panels, sweep.across(1, after=1), sweep.main, bounds),
         "The Lipschitz constant from both sides",
-        [
-            "All four bounds are for the mean logits of the same fixed samples. The true constant lies between the "
-            "bound by gradient ascent and the upper bound: see how far below them the image pairs stay.",
-            sweep.main.note,
-            sweep.spread,
-        ],
+        "All four bounds are for the mean logits of the same fixed samples. The true constant lies between the "
+        "bound by gradient ascent and the upper bound: see how far below them the image pairs stay.",
+        sweep.main.note,
+        sweep.spread,
+    )
+
+
+def margin(sweep: Sweep) -> Drawing | None:
+    """Whether the margin offsets the constant, as Blaas & Roberts ask."""
+    margins, constants = sweep.rows("logit_margin"), sweep.rows("posterior_lipschitz_linf")
+    if margins.empty or constants.empty or not sweep.varies:
+        return None
+    smallest = constants.groupby([axis.column for axis in sweep.axes])["value"].transform("min")
+    collapsed = smallest <= _COLLAPSED * constants["value"].median()
+    paired = sweep.beside(margins, constants[~collapsed])
+    quantities = {
+        "Mean logit margin": margins,
+        labels.metric("posterior_lipschitz_linf").heading: constants,
+        "Margin / constant": paired.assign(value=paired["value"] / paired["~other"]),
+    }
+    radius = "Median robustness radius, L∞"
+    if set(_RADII.names) <= set(sweep.per_image):
+        keys = [axis.column for axis in sweep.axes]
+        medians = sweep.per_image.groupby([*keys, "seed"])[list(_RADII.names)].median().reset_index()
+        quantities[radius] = medians.melt(keys, list(_RADII.names), _RADII.column)
+    quantities = {label: rows for label, part in quantities.items() if len(rows := part.dropna(subset="value"))}
+    everything = pd.concat([rows.assign(**{"~label": label}) for label, rows in quantities.items()], ignore_index=True)
+    panels = [
+        Panel(name, label, own.dropna(axis="columns", how="all"), from_zero=True)
+        for name, group in sweep.groups(everything, after=2)
+        for label, own in group.groupby("~label", sort=False)
+    ]
+    with_radii = radius in quantities
+    return Drawing(
+        curves(panels, 2 if with_radii else 3, sweep.main, sweep.second, _RADII if with_radii else None),
+        "Does the margin offset the constant?",
+        "The margin is the gap between the two largest mean logits. If it grows in step with the constant, their "
+        "ratio stays level, and a smaller constant buys no robustness.",
+        "The ratio is left out where the constant is as good as zero." if collapsed.any() else "",
+        sweep.main.note,
+        sweep.spread,
+        "The radius is bounded image by image, and each run gives its median." if with_radii else "",
     )

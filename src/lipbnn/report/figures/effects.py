@@ -54,11 +54,9 @@ def claims(judged: pd.DataFrame) -> Drawing | None:
     return Drawing(
         figure,
         "The claims and their intervals",
-        [
-            "Each bar is a 95% interval paired over seeds, for the least favourable cell of a claim. The vertical line "
-            "is the threshold of its rule, and a claim holds if the whole bar lies to the right. Lengths can be "
-            "compared only between rows of one claim that measure the same thing. Ratios are on a logarithmic scale."
-        ],
+        "Each bar is a 95% interval paired over seeds, for the least favourable cell of a claim. The vertical line "
+        "is the threshold of its rule, and a claim holds if the whole bar lies to the right. Lengths can be "
+        "compared only between rows of one claim that measure the same thing. Ratios are on a logarithmic scale.",
     )
 
 

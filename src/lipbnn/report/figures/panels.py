@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
-from lipbnn.report.figures.axis import GREY, Axis, wrap
+from lipbnn.report.figures.axis import GREY, MOST_LABELS, Axis, wrap
 
 STYLE = {
     **sns.axes_style("ticks"),
@@ -41,12 +41,11 @@ _DASHES = ("", (4, 1.5), (1, 1.2), (5, 1.2, 1, 1.2), (7, 3), (3, 1, 1, 1, 1, 1))
 _MARKERS = "os^DvP"
 
 
-@dataclass(frozen=True)
 class Drawing:
-    figure: Figure
-    title: str
-    sentences: Sequence[str]
-    """The caption. It says what to look for, and never a result."""
+    """The sentences are its caption. They say what to look for, and never a result."""
+
+    def __init__(self, figure: Figure, title: str, *sentences: str) -> None:
+        self.figure, self.title, self.sentences = figure, title, sentences
 
 
 @dataclass(frozen=True)
@@ -169,28 +168,26 @@ def legend(
     """The key to the colours above the panels, and that to the dashes and markers below them."""
     if hue and len(hue.names) > 1:
         look: dict[str, Any] = {"linewidth": 2.5} if lines else {"linestyle": "", "marker": "o", "markersize": 6}
-        _key(
-            figure,
-            hue,
-            [Line2D([], [], color=hue.colours[value], **look) for value in hue.names],
-            "outside upper center",
-        )
+        handles = {value: Line2D([], [], color=hue.colours[value], **look) for value in hue.names}
+        _key(figure, hue, handles, "outside upper center")
     if style and len(style.names) > 1:
-        handles = [
-            Line2D([], [], color=GREY, marker=marker if markers else "", dashes=dashes, linewidth=1.2 * lines)
-            for _, marker, dashes in zip(style.names, cycle(_MARKERS), cycle(_DASHES))
-        ]
+        handles = {
+            value: Line2D([], [], color=GREY, marker=marker if markers else "", dashes=dashes, linewidth=1.2 * lines)
+            for value, marker, dashes in zip(style.names, cycle(_MARKERS), cycle(_DASHES))
+        }
         _key(figure, style, handles, "outside lower center")
 
 
-def _key(figure: Figure, axis: Axis, handles: list[Line2D], place: Any) -> None:
-    names = [wrap(name, 40) for name in axis.names.values()]
+def _key(figure: Figure, axis: Axis, handles: dict[str, Line2D], place: Any) -> None:
+    shown = list(handles)[:: -(-len(handles) // (2 * MOST_LABELS))]
+    names = [wrap(axis.names[value], 40) for value in shown]
+    title = axis.title + f" ({len(shown)} of its {len(handles)} values)" * (len(shown) < len(handles))
     entry = 0.45 + 0.054 * min(max(map(len, names)), 40)
     lines = math.ceil(len(names) / max(int(figure.get_figwidth() / entry), 1))
     key = figure.legend(
-        handles,
+        [handles[value] for value in shown],
         ["-"] * len(names),
-        title=axis.title or None,
+        title=title or None,
         loc=place,
         ncols=math.ceil(len(names) / lines),
         columnspacing=1.2,

@@ -12,14 +12,11 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from lipbnn.files import write_bytes, write_json
-from lipbnn.report.figures import attacks, certificates, constants, overview, training
+from lipbnn.report.figures import attacks, constants, history, images, overview
 from lipbnn.report.figures.axis import RED
 from lipbnn.report.figures.effects import claims
-from lipbnn.report.figures.examples import examples
-from lipbnn.report.figures.heatmap import heatmap
 from lipbnn.report.figures.panels import STYLE, Drawing
 from lipbnn.report.figures.sweep import Sweep, read_sweeps
-from lipbnn.report.figures.uncertainty import histograms
 from lipbnn.report.labels import TRIAL
 from lipbnn.results.reading import Results, read_results
 from lipbnn.settings.run import slug
@@ -30,17 +27,17 @@ KINDS: dict[str, Callable[[Sweep], Drawing | None]] = {
     "overview": overview.overview,
     "constant": constants.constant,
     "tradeoff": constants.tradeoff,
-    "heatmap": heatmap,
+    "heatmap": overview.heatmap,
     "epsilon": attacks.epsilon,
     "rivals": attacks.rivals,
     "prior-samples": constants.prior_samples,
     "bracket": constants.bracket,
-    "certificate": certificates.certificate,
-    "margin": certificates.margin,
-    "histograms": histograms,
-    "norms": training.norms,
-    "training": training.training,
-    "examples": examples,
+    "certificate": attacks.certificate,
+    "margin": constants.margin,
+    "histograms": images.histograms,
+    "norms": history.norms,
+    "training": history.training,
+    "examples": images.examples,
 }
 _PLOTTED = {
     "overview": overview.METRICS,
@@ -95,7 +92,7 @@ def _stamped(drawing: Drawing) -> Drawing:
     """Across the picture itself, since a file is passed on without its caption."""
     look: dict[str, Any] = {"size": 4 * drawing.figure.get_figwidth(), "color": RED, "alpha": 0.35, "weight": "bold"}
     drawing.figure.text(0.5, 0.5, "Trial, not a result", ha="center", va="center", rotation=10, zorder=9, **look)
-    return Drawing(drawing.figure, f"{drawing.title} (trial)", [TRIAL, *drawing.sentences])
+    return Drawing(drawing.figure, f"{drawing.title} (trial)", TRIAL, *drawing.sentences)
 
 
 def _repeats(kind: str, sweep: Sweep, earlier: list[Sweep]) -> bool:

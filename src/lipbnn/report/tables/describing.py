@@ -6,10 +6,10 @@ from typing import Any
 
 from lipbnn.report import labels
 from lipbnn.report.tables.measurements import Experiment, Measurement, grouped
-from lipbnn.report.tables.table import Column, Entry, Table, pivot
+from lipbnn.report.tables.table import Column, Entry, Stub, Table, pivot
 
 Measurements = Sequence[Measurement]
-Labels = Callable[[Measurement], dict[str, str]]
+Labels = Callable[[Measurement], Stub]
 
 _MAIN = ("model", "dataset", "prior_variance", "sebr_lambda")
 _SPREADS = {"std": "standard deviation", "max_deviation": "maximum deviation"}
@@ -36,14 +36,15 @@ def condition_labels(found: Measurements, without: Iterable[str | None] = ()) ->
     candidates = dict.fromkeys(["model", "dataset", *(axis for one in conditions for axis in one.experiment.axes)])
     varying = [axis for axis in candidates if len({one.at[axis] for one in conditions}) > 1]
     axes = [axis for axis in varying if axis not in without]
+    head = [Column(heading(axis), kind="word", axis=axis) for axis in axes]
     rows = grouped(conditions, lambda one: tuple(one.at[axis] for axis in axes))
     ambiguous = any(len({one.experiment for one in row}) > 1 for row in rows.values())
     titles = grouped({one.experiment for one in conditions}, lambda experiment: experiment.title)
 
-    def of(one: Measurement) -> dict[str, str]:
+    def of(one: Measurement) -> Stub:
         title = one.experiment.title if len(titles[one.experiment.title]) == 1 else one.experiment.name
-        experiment = {"Experiment": title} if ambiguous else {}
-        return experiment | {heading(axis): labels.value_label(axis, one.at[axis]) for axis in axes}
+        experiment: Stub = {"Experiment": title} if ambiguous else {}
+        return experiment | {column: labels.value_label(column.axis, one.at[column.axis]) for column in head}
 
     return of
 

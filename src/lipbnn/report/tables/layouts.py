@@ -16,8 +16,8 @@ from lipbnn.report.tables.describing import (
     titled,
 )
 from lipbnn.report.tables.measurements import Experiment, Measurement, grouped
-from lipbnn.report.tables.published import RULE, counterparts, marked, sources
-from lipbnn.report.tables.table import Cell, Column, Entry, Table
+from lipbnn.report.tables.papers import RULE, counterparts, marked, sources
+from lipbnn.report.tables.table import Cell, Column, Entry, Stub, Table
 from lipbnn.settings.metrics import METRICS, listed_in
 
 MAX_COLUMNS = 6
@@ -68,7 +68,7 @@ def _metric_labels(found: Measurements) -> Labels:
     attack = attack_names(found)
     several = len({(attack(one), radius(one)) for one in found if one.tags["attack"]}) > 1
 
-    def of(one: Measurement) -> dict[str, str]:
+    def of(one: Measurement) -> Stub:
         name = labels.metric(one.metric).heading
         if several and one.tags["attack"]:
             return {"Metric": f"{name}{attack(one).removeprefix('Strongest')}, ε = {radius(one)}"}

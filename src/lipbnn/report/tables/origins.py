@@ -66,9 +66,15 @@ def _settings(experiment: Experiment) -> dict[str, str]:
     for key in dict.fromkeys(key for _, run in runs for key in run):
         found[key] = _by_axis(experiment.axes, [(at, run[key]) for at, run in runs if key in run])
 
+    labelled = settings.get("labelled", {})
     unread = dict(_flatten({"data": Reading().model_dump(mode="json")}))
-    shared = _flatten({name: settings[name] for name in _PER_EXPERIMENT if settings[name]})
-    found |= {key: value for key, value in shared if unread.get(key) != value}
+    found |= {key: value for key, value in _shared(settings).items() if unread.get(key) != value}
+    for groups in labelled.values():
+        resolved = {label: _shared(group) for label, group in groups.items()}
+        for key in dict.fromkeys(key for group in resolved.values() for key in group):
+            pairs = [(label, group.get(key, "none")) for label, group in resolved.items()]
+            if len({value for _, value in pairs}) > 1:
+                found[key] = _by_label(pairs, labelled=True)
 
     methods = [attack["method"] for attack in settings["attacks"]]
     names = [f"{m} no. {methods[:i].count(m) + 1}" if methods.count(m) > 1 else m for i, m in enumerate(methods)]
@@ -81,9 +87,15 @@ def _settings(experiment: Experiment) -> dict[str, str]:
 
     for axis, values in grid.items():
         keys = [key for key in found if f".{key}".endswith(f".{axis}") or key == f"{axis}.name"]
-        if axis not in labels.AXES and len(keys) < 2:
+        if axis in labelled:  # Its labels are the values of no setting, whatever it is called.
+            found[f"grid.{axis}" if axis in found else axis] = _spell(values)
+        elif axis not in labels.AXES and len(keys) < 2:
             found[keys[0] if keys else axis] = _spell(values)
     return found
+
+
+def _shared(settings: dict[str, Any]) -> dict[str, str]:
+    return dict(_flatten({name: settings[name] for name in _PER_EXPERIMENT if settings.get(name)}))
 
 
 def _by_axis(axes: list[str], pairs: list[tuple[dict[str, Any], str]]) -> str:

@@ -31,13 +31,16 @@ class Column:
     group: str = ""
     """A heading that it shares with its neighbours."""
     kind: Literal["number", "word", "prose"] = "number"
+    axis: str = ""
+    """Users name their axes freely. This keeps one apart from any other column of the same title."""
 
     def __str__(self) -> str:
         return ": ".join(filter(None, [self.group, self.title]))
 
 
-Entry = tuple[dict[str, str], Column, Cell]
-"""The labels of a row by their headings, a column, and what stands where the two meet."""
+Stub = dict[str | Column, str]
+"""The labels of a row, by their headings."""
+Entry = tuple[Stub, Column, Cell]
 
 
 @dataclass(frozen=True)
@@ -81,10 +84,10 @@ class Table:
             yield bool(index and has_blocks and repeated == outermost), (Cell(""),) * repeated + row[repeated:]
 
 
-def pivot(kind: str, title: str, caption: str, entries: Iterable[Entry], prose: Iterable[str] = ()) -> list[Table]:
+def pivot(kind: str, title: str, caption: str, entries: Iterable[Entry]) -> list[Table]:
     """Arrange entries in the order in which they first appear, keeping rows with like labels together.
 
-    Gives no table without entries, and several if one would be too wide. Labels under a heading in `prose` may wrap.
+    Gives no table without entries, and several if one would be too wide.
     """
     entries = list(entries)
     if not entries:
@@ -94,7 +97,7 @@ def pivot(kind: str, title: str, caption: str, entries: Iterable[Entry], prose: 
     body: dict[tuple[str, ...], dict[Column, Cell]] = {}
     for labels, column, cell in entries:
         body.setdefault(tuple(labels.get(heading, "") for heading in headings), {})[column] = cell
-    stub = [Column(heading, kind="prose" if heading in prose else "word") for heading in headings]
+    stub = [Column(heading, kind="word") if isinstance(heading, str) else heading for heading in headings]
     first: dict[tuple[str, ...], int] = {}
     order = sorted(body, key=lambda row: [first.setdefault(row[: i + 1], len(first)) for i in range(len(row))])
     rows = [(*map(Cell, row), *(body[row].get(column, Cell()) for column in columns)) for row in order]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lipbnn.files import write_json, write_text
 from lipbnn.report.labels import TRIAL
-from lipbnn.report.tables import bounds, findings, layouts, origins, scores, training
+from lipbnn.report.tables import details, findings, layouts, origins, papers
 from lipbnn.report.tables.formats import to_frame, to_html, to_markdown, to_text
 from lipbnn.report.tables.latex import to_latex
 from lipbnn.report.tables.measurements import Experiment, grouped, read_experiments
@@ -17,12 +17,12 @@ from lipbnn.results.reading import Results, read_results
 from lipbnn.settings.run import slug
 
 _OF_A_SECTION = (
-    scores.methods_tables,
-    scores.masking_tables,
-    bounds.lipschitz_tables,
-    bounds.certificate_tables,
-    scores.calibration_tables,
-    scores.uncertainty_tables,
+    details.methods_tables,
+    details.masking_tables,
+    details.lipschitz_tables,
+    details.certificate_tables,
+    details.calibration_tables,
+    details.uncertainty_tables,
 )
 _BESIDE_A_PAPER = ("published", "timing", "norms")
 """The same numbers are news when other published ones stand beside them."""
@@ -88,7 +88,7 @@ def _section_tables(experiments: list[Experiment], section: str) -> Iterator[Tab
             yield from (table for experiment in members for table in layouts.metrics_tables(experiment))
     for experiment in trained:
         yield from layouts.published_tables(experiment)
-    yield from training.timing_tables(experiments, section)
-    yield from training.norms_tables(experiments, section)
+    yield from papers.timing_tables(experiments, section)
+    yield from papers.norms_tables(experiments, section)
     for make in _OF_A_SECTION:
         yield from make(trained, section)

@@ -45,10 +45,15 @@ def expand(name: str, draft: Draft, resolver: Resolver) -> Experiment:
             content = axes[position].apply(content, point[position])
         return resolver.resolve(content, draft.place)
 
-    choices = []
+    choices, groups = [], {}
     for axis in axes:
         points = ([index if other is axis else 0 for other in axes] for index in range(len(axis.values)))
-        labels = axis_labels(axis, [variant_at(point) for point in points])
+        variants = [variant_at(point) for point in points]
+        labels = axis_labels(axis, variants)
+        if not axis.key:  # What each label sets, which the report's table of settings shows.
+            sections = {str(section) for group in axis.values for section in group}
+            dumps = (variant.settings.model_dump(mode="json", include=sections) for variant in variants)
+            groups[axis.column] = dict(zip(axis.labels, dumps, strict=True))
         choices.append({index: label for index, label in enumerate(labels) if label is not None})
 
     cells = []
@@ -61,7 +66,7 @@ def expand(name: str, draft: Draft, resolver: Resolver) -> Experiment:
     values = {column: list(dict.fromkeys(cell.coordinates[column] for cell in cells)) for column in columns}
     varying = tuple(column for column in columns if column != "seed" and len(values[column]) > 1)
     first = variant_at([0] * len(axes)).settings
-    return Experiment(name, tuple(cells), varying, _describe(name, draft, first, cells, values))
+    return Experiment(name, tuple(cells), varying, _describe(name, draft, first, cells, values) | {"labelled": groups})
 
 
 def _describe(

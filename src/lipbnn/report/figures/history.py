@@ -29,11 +29,9 @@ def training(sweep: Sweep) -> Drawing | None:
     return Drawing(
         curves(panels, len(_TERMS), _EPOCH, sweep.main, sweep.second),
         "Training curves",
-        [
-            "The loss per image, the part of it that measures the fit, and accuracy on the training batches. A loss "
-            "that still falls at the right edge has not converged.",
-            sweep.spread,
-        ],
+        "The loss per image, the part of it that measures the fit, and accuracy on the training batches. A loss "
+        "that still falls at the right edge has not converged.",
+        sweep.spread,
     )
 
 
@@ -54,9 +52,7 @@ def norms(sweep: Sweep) -> Drawing | None:
     return Drawing(
         curves(panels, len(layers), _EPOCH, sweep.main, _ESTIMATES),
         "Spectral norms during training",
-        [
-            "The penalty acts on the bound. See whether the bound moves in step with the expected norm, and whether "
-            "lowering the one lowers the other.",
-            sweep.spread,
-        ],
+        "The penalty acts on the bound. See whether the bound moves in step with the expected norm, and whether "
+        "lowering the one lowers the other.",
+        sweep.spread,
     )

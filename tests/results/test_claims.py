@@ -60,12 +60,6 @@ def test_a_value_is_tested_by_itself():
     assert (found.verdict, found.rule, found.seeds) == ("holds", "value < 0.15", 3)
 
 
-def test_a_trial_gets_no_verdict():
-    claim = Claim(id="claim", words="Words.", tests=[{"metric": "accuracy", **GAIN}])
-    for table in judge_claims([claim], pd.DataFrame(pair(0.1)), trial=True):
-        assert len(table) == 1 and table[["low", "high", "verdict"]].isna().all(axis=None)
-
-
 def test_one_seed_has_an_effect_but_no_interval():
     found = decide(rows([0.1]) + rows([0.9], sebr_lambda=0.02), GAIN)
     assert (found.verdict, found.effect, found.problem) == ("inconclusive", pytest.approx(0.8), "")

@@ -52,10 +52,8 @@ def verdict(interval: Interval, above: float | None, below: float | None) -> str
     return "holds" if claimed[0] else "fails"
 
 
-def judge_claims(
-    claims: Iterable[Claim], metrics: pd.DataFrame, trial: bool = False
-) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """One row per claim and protocol, and one for every cell that was tested. A trial gets no intervals or verdicts."""
+def judge_claims(claims: Iterable[Claim], metrics: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """One row per claim and protocol, and one for every cell that was tested."""
     metrics = with_every_seed(metrics)
     decided, tested = [], []
     for claim in claims:
@@ -72,8 +70,7 @@ def judge_claims(
                 worst | {"words": claim.words, "source": claim.source, "cells": len(cells), "problem": problem}
             )
             tested += [cell | {"decides": cell is worst} for cell in cells]
-    blank = dict.fromkeys(["low", "high", "verdict"] if trial else [])
-    return pd.DataFrame(decided, columns=CLAIMS).assign(**blank), pd.DataFrame(tested, columns=CELLS).assign(**blank)
+    return pd.DataFrame(decided, columns=CLAIMS), pd.DataFrame(tested, columns=CELLS)
 
 
 def _judge_comparison(test: Comparison, metrics: pd.DataFrame) -> list[Row]:

@@ -17,7 +17,7 @@ from lipbnn.report.tables.describing import (
     titled,
 )
 from lipbnn.report.tables.measurements import Experiment, Measurement, grouped
-from lipbnn.report.tables.table import Cell, Column, Entry, Stub, Table
+from lipbnn.report.tables.table import Cell, Column, Entry, Table
 from lipbnn.settings.metrics import METRICS, listed_in
 from lipbnn.settings.run import short_name
 
@@ -54,7 +54,8 @@ def methods_tables(experiments: list[Experiment], section: str) -> list[Table]:
     mixed, rescored = len({one.tags["clip"] for one in found}) > 1, len(set(map(predictor, found))) > 1
 
     def entry(one: Measurement) -> Entry:
-        row: Stub = condition(one) | ({"Images": labels.clip_label(one.tags["clip"])} if mixed else {})
+        row = condition(one)
+        row |= {"Images": labels.clip_label(one.tags["clip"])} if mixed else {}
         row |= ({"Predictor": predictor(one)} if rescored else {}) | {"ε": radius(one)}
         name = "Strongest" if one.tags["attack"] == "strongest" else attack_names([one])(one)
         return row, Column(name), one.cell()

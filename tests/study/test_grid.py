@@ -49,7 +49,7 @@ def test_a_grid_is_the_product_of_its_axes(plan):
 
 def test_settings_are_plain_json_with_defaults(experiment):
     found = experiment("seed: [2, 1], timing: true, lipschitz: false, origins: {epochs: assumed}").settings
-    assert set(found) == set(ExperimentSettings.model_fields)
+    assert set(found) == {*ExperimentSettings.model_fields, "labelled"}
     assert yaml.safe_load(yaml.safe_dump(found)) == json.loads(json.dumps(found))
     assert (found["title"], found["report"]["section"], found["dataset"]) == ("e", "e", ["mnist-5k"])
     assert [attack["method"] for attack in found["attacks"]] == ["pgd_sign", "pgd_gradient", "pgd_mean"]

@@ -157,6 +157,8 @@ def test_heat_map_puts_each_cell_in_its_place(drawn):
     assert [tick.get_text() for tick in plot.get_yticklabels()] == ["0", "0.02"]
     expected = np.array([[0, 1.3, 13, 130]]) / [[1], [1.02]]
     np.testing.assert_allclose(plot.collections[0].get_array().reshape(2, 4), expected)
+    # In percent, as its title says: a map with many cells has a colour bar in place of numbers.
+    assert drawn["sweep", "heatmap"].figure.axes[0].collections[0].get_array().min() == pytest.approx(87)
 
 
 def test_guide_falls_with_the_root_of_the_samples(drawn):
@@ -247,7 +249,7 @@ def test_the_labels_of_a_long_axis_do_not_overlap(values):
     ticks = figure.axes[0].get_xticklabels()
     places = figure.axes[0].transData.transform([tick.get_position() for tick in ticks])[:, 0]
     boxes = [tick.get_window_extent() for tick in ticks]
-    assert len(ticks) >= 2
+    assert [tick.get_text() for tick in ticks[:: len(ticks) - 1]] == list(axis.names.values())[::199]
     if ticks[0].get_rotation():
         assert np.diff(places).min() > 2 * ticks[0].get_size() * figure.dpi / 72
     else:

@@ -5,7 +5,7 @@ import seaborn as sns
 from matplotlib.axes import Axes
 
 from lipbnn.report import labels
-from lipbnn.report.figures.axis import Axis, wrap
+from lipbnn.report.figures.axis import MOST_LABELS, Axis, wrap
 from lipbnn.report.figures.panels import Drawing, Panel, curves, grid, heading, legend
 from lipbnn.report.figures.sweep import Sweep, spaced, threat_label
 
@@ -74,7 +74,7 @@ def rivals(sweep: Sweep) -> Drawing | None:
             saturation=1,
             errorbar=("pi", 100),
             err_kws={"linewidth": 0.9, "color": "#999999"},
-            linewidth=0.3,
+            linewidth=0.3 * (len(sweep.main.names) <= MOST_LABELS),  # White edges would hide thin bars.
             legend=False,
             ax=plot,
         )

@@ -70,15 +70,13 @@ class Axis:
         return "The horizontal axis is logarithmic" + (", with 0 added at its left." if "0" in self.names else ".")
 
     def few(self, most: int) -> list[str]:
-        """All values if they are at most so many, or else some that lie well apart."""
-        positions = self.positions
-        if len(positions) <= most:
-            return list(positions)
-        step = np.ptp(list(positions.values())) / (most - 1)
-        kept = list(positions)[:1]
-        for value, position in positions.items():
-            kept += [value] * bool(position - positions[kept[-1]] >= step)
-        return kept
+        """All values if they are at most so many, or else some that lie well apart, from the first to the last."""
+        values, places = list(self.positions), np.array(list(self.positions.values()))
+        if len(values) <= most:
+            return values
+        targets, step = np.linspace(places[0], places[-1], most, retstep=True)
+        distances = np.abs(places - targets[:, None])
+        return [values[row.argmin()] for row in distances if row.min() < step / 4]
 
     def mark(self, plot: Axes, room: int, offset: float = 0) -> None:
         """Label the horizontal axis of `plot`, which has room for about so many characters."""
@@ -86,7 +84,7 @@ class Axis:
         if not self.names:
             return
         positions = self.positions
-        shown = self.few(MOST_LABELS if len(positions) <= MOST_LABELS else max(room // 6, 3))
+        shown = self.few(MOST_LABELS if len(positions) <= MOST_LABELS else max(room // 7, 3))
         each = max(room // len(shown) - 1, 1)
         names = [self.names[value] for value in shown]
         slant: dict[str, Any] = {}

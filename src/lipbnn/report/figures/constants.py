@@ -6,7 +6,7 @@ import seaborn as sns
 from matplotlib.axes import Axes
 
 from lipbnn.report import labels
-from lipbnn.report.figures.axis import BLUE, GREY, ORANGE, RED, SKY, Axis, level, setting_axis
+from lipbnn.report.figures.axis import BLUE, GREY, MOST_LABELS, ORANGE, RED, SKY, Axis, level, setting_axis
 from lipbnn.report.figures.panels import Drawing, Panel, curves, encoding, grid, legend, log_scale
 from lipbnn.report.figures.sweep import Sweep
 
@@ -59,6 +59,7 @@ def tradeoff(sweep: Sweep) -> Drawing | None:
     def draw(plot: Axes, panel: Panel) -> None:
         options = encoding(panel.rows, sweep.main, sweep.second)
         options.pop("dashes", None)
+        options |= {"linewidth": 0} if len(sweep.main.names) > MOST_LABELS else {}  # White edges would hide a crowd.
         sns.scatterplot(panel.rows, x="~other", y="value", s=20, ax=plot, **options)
         log_scale(plot, "x", constants["value"])
         plot.update_datalim([(constants["value"].min(), 0), (constants["value"].max(), 0)], updatey=False)

@@ -55,7 +55,7 @@ def examples(sweep: Sweep) -> Drawing | None:
 
 def _class_label(index: int, name: str) -> str:
     """The whole name if it fits into two lines, since a part of it may be another class's too."""
-    lines = textwrap.wrap(name, _LETTERS)
+    lines = textwrap.wrap(name, _LETTERS, break_on_hyphens=False)
     return "\n".join(lines) if len(lines) <= 2 else f"#{index}"
 
 

@@ -69,10 +69,10 @@ def heatmap(sweep: Sweep) -> Drawing | None:
     def draw(plot: Axes, panel: Panel) -> None:
         name = panel.rows["metric"].iloc[0]
         metric = labels.metric(name)
-        cells = panel.rows.groupby([y.column, x.column])["value"].agg(["mean", "std"]) / metric.scale
+        cells = panel.rows.groupby([y.column, x.column])["value"].agg(["mean", "std"])
         cells["text"] = [
             labels.number(metric, mean) + (f"\n±{labels.number(metric, std, like=mean)}" if several else "")
-            for mean, std in zip(cells["mean"], cells["std"], strict=True)
+            for mean, std in (cells / metric.scale).to_numpy()
         ]
         means, texts = (
             cells.reset_index()

@@ -56,7 +56,8 @@ def methods_tables(experiments: list[Experiment], section: str) -> list[Table]:
     def entry(one: Measurement) -> Entry:
         row = condition(one)
         row |= {"Images": labels.clip_label(one.tags["clip"])} if mixed else {}
-        row |= ({"Predictor": predictor(one)} if rescored else {}) | {"ε": radius(one)}
+        row |= {"Predictor": predictor(one)} if rescored else {}
+        row |= {"ε": radius(one)}
         name = "Strongest" if one.tags["attack"] == "strongest" else attack_names([one])(one)
         return row, Column(name), one.cell()
 

@@ -16,6 +16,7 @@ STUDY = "experiments: {e: {report: {published: theirs.csv}}}"
         ("source,metric,value\nSmith, Table 1,nll,1", "in quotes"),
         ("datset,metric,value\nmnist,nll,1", "'datset' that this experiment lacks. Did you mean 'dataset'?"),
         ('metric,value,notes\nnll,1,"so\nnll,2,\n', "line 2 cannot be split"),
+        ("epsilon,metric,value\nabout 0.1,nll,1", "line 2: 'about 0.1' is not a number"),
         ("metric,value,Value\nnll,1,2", "two columns are named 'value'"),
         pytest.param('metric,value\n"' + "nll,1\n" * 30_000, "never closed", id="an open quote"),
     ],

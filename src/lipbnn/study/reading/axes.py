@@ -8,8 +8,7 @@ from typing import Any
 from lipbnn.columns import METRICS
 from lipbnn.settings.base import as_list
 from lipbnn.settings.study import ExperimentSettings
-from lipbnn.study.reading.keys import DESCRIPTIVE, MAIN_AXES, Key, find_key
-from lipbnn.study.reading.merging import assign, merge, spelled_out
+from lipbnn.study.reading.keys import DESCRIPTIVE, MAIN_AXES, Key, assign, find_key, merge, spelled_out
 from lipbnn.study.reading.places import Place, place_of
 from lipbnn.study.reading.validation import mapping
 from lipbnn.study.reading.yaml_file import scalar

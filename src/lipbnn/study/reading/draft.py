@@ -5,8 +5,7 @@ from typing import Any
 
 from lipbnn.settings.study import ExperimentSettings
 from lipbnn.study.reading.axes import Axis, read_axis
-from lipbnn.study.reading.keys import COMPONENTS, MAIN_AXES, Key, find_key
-from lipbnn.study.reading.merging import merge, renames, sets, spelled_out
+from lipbnn.study.reading.keys import COMPONENTS, MAIN_AXES, Key, find_key, merge, renames, sets, spelled_out
 from lipbnn.study.reading.places import Place, locate, place_of
 from lipbnn.study.reading.plugin_source import with_plugins_found
 from lipbnn.study.reading.validation import mapping

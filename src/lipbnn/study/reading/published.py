@@ -64,6 +64,9 @@ def _number(header: list[str], cells: list[str], place: Place, file: str) -> Num
     named = zip(header, map(str.strip, cells), strict=False)
     where = {name: text for name, text in named if text and name not in ("", *REMARKS)}
     metric, source = where.pop("metric", ""), where.pop("source", file)
+    for name in ("prior_variance", "sebr_lambda", "seed", "epsilon", "steps", "samples", "images"):
+        if name in where and where[name] != ">0":  # Or the row would match no result, and vanish.
+            _decimal(where[name], place)
     metric = respell(metric, METRICS) or metric
     # A layer's norm and its bound are columns of history.csv.
     if metric not in METRICS and not re.fullmatch(r"(norm|bound)_\d+", metric):
@@ -75,7 +78,7 @@ def _number(header: list[str], cells: list[str], place: Place, file: str) -> Num
 
 
 def _decimal(text: str, place: Place) -> Decimal:
-    with suppress(InvalidOperation):
-        if (number := Decimal(text.replace(",", ".") if text.count(",") == 1 else text)).is_finite():
+    with suppress(InvalidOperation):  # Papers set a minus as U+2212.
+        if (number := Decimal(text.replace(",", ".").replace("\u2212", "-"))).is_finite():
             return number
     raise place.error(f"'{text}' is not a number.")

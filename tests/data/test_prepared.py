@@ -14,7 +14,10 @@ from lipbnn.data.prepared import Dataset, describe_dataset, read_dataset, write_
 from lipbnn.data.shuffle import stratified_split
 from lipbnn.data.sources import Extent, extent, identify
 from lipbnn.errors import LipbnnError
+from lipbnn.layout import data_file
 from lipbnn.settings.data import DataSettings, Reading, Source
+from lipbnn.study.planning import make_plan
+from lipbnn.workflow.review import review
 
 IMAGES = np.arange(40 * 6, dtype=np.uint8).reshape(40, 2, 3)
 NUMBERED = Dataset(IMAGES[:30, None], np.arange(30), IMAGES[30:, None], np.arange(30, 40), ())
@@ -128,6 +131,18 @@ def test_the_first_releases_digest_is_kept_unless_it_read_other_images(tmp_path,
     identity = [[(file, hashlib.sha256((tmp_path / file).read_bytes()).hexdigest()) for file in files], {}]
     first = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16]
     assert (identify(".", tmp_path, Reading(features=False)).digest == first) == is_kept
+
+
+def test_a_file_that_is_newly_left_out_has_the_data_prepared_again_under_its_old_name(tmp_path):
+    (tmp_path / "data").mkdir()
+    rows = (",".join(map(str, [row % 2, *range(200, 209)])) for row in range(10))
+    (tmp_path / "data/train.csv").write_text("\n".join(rows))
+    (tmp_path / "study.yaml").write_text("experiments: {e: {dataset: data, data: {label_column: 1}}}")
+    (source,) = make_plan(tmp_path / "study.yaml").sources.values()
+    prepare(Source.model_validate_json(source.model_dump_json()), file := data_file(tmp_path, source), None, tmp_path)
+    assert review(make_plan(tmp_path / "study.yaml"), tmp_path).data == []
+    (tmp_path / "data/more.csv").touch()
+    assert review(make_plan(tmp_path / "study.yaml"), tmp_path).data == [file]
 
 
 def test_subsets_are_nested_and_validation_images_are_not_trained_on(select):

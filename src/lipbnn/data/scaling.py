@@ -79,7 +79,7 @@ def scale_features(parts: list[np.ndarray], names: Sequence[str]) -> tuple[list[
             outside += int(((block < low) | (block > high)).sum())
             target[:] = (block.clip(low, high) - low) / np.where(high > low, high - low, 1)
     notes = []
-    if constant := [names[index] if names else index + 1 for index in np.flatnonzero(low == high)]:
+    if constant := [names[index] if names else index + 1 for index in np.flatnonzero(low == high).tolist()]:
         notes.append(f"These features are constant in the training part, and are set to 0: {listed(constant)}.")
     if outside:
         notes.append(

@@ -160,7 +160,7 @@ def _in_order(columns: Columns, names: list[str]) -> Columns:
     for column in columns.values:
         families[re.sub(r"\d+", "0", names[column])].append(column)
     numbers = {column: [int(n[:20]) for n in re.findall(r"\d+", names[column])] for column in columns.values}
-    moved = {}
+    moved: dict[int, int] = {}
     for family in families.values():
         keys = [numbers[column] for column in family]
         # `x1_y0` may rightly come before `x0_y1`: any of the numbers may be the one that runs fastest.

@@ -62,7 +62,7 @@ def _check_size(path: Path, content: bytes) -> None:
     sizes: dict[str | None, int] = {}
     within: list[tuple[str | None, int]] = []  # The open lists and mappings: each one's anchor, and the total before.
     for event in yaml.parse(content, _LOADER):
-        place = Place(path, event.start_mark.line + 1)
+        place = Place(path, event.start_mark.line + 1 if event.start_mark else 0)
         if isinstance(event, yaml.AliasEvent):
             if any(event.anchor == anchor for anchor, _ in within):
                 raise place.error("an anchor contains itself. Remove the alias inside it.")

@@ -8,7 +8,7 @@ from lipbnn.inference.vi.loop import train
 from lipbnn.model.posterior import MeanField
 from lipbnn.settings.attack import AttackSettings
 from lipbnn.settings.evaluation import KINDS
-from lipbnn.settings.metrics import METRICS, PER_EPOCH
+from lipbnn.settings.metrics import METRICS, PER_EPOCH, listed_in
 
 EVERYTHING = {
     "attack": {"attacks": AttackSettings(method="pgd_sign", steps=2, gradient_samples=2, masking=True).resolve()},
@@ -31,4 +31,4 @@ def test_every_name_that_a_job_emits_is_in_the_table_and_no_other(new_trainer):
         kind = settings.model_fields["kind"].default
         record = import_module(f"lipbnn.evaluation.{kind}").evaluate(subject, settings(**EVERYTHING[kind]))
         emitted |= {row["metric"] for row in record.metrics}
-    assert emitted == set(METRICS)
+    assert emitted == set(METRICS) - set(listed_in("sampler"))  # A fit reports those, not an evaluation.

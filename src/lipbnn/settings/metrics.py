@@ -11,7 +11,7 @@ class Metric(NamedTuple):
     """Empty if neither is a virtue by itself."""
     decimals: int | None = None
     """None for quantities that span orders of magnitude, which get three significant digits."""
-    table: Literal["", "metrics", "calibration", "bracket", "radius"] = ""
+    table: Literal["", "metrics", "calibration", "bracket", "radius", "sampler"] = ""
     """The table that lists it, in the order of the rows here. Tables with a layout of their own name their metrics."""
 
     @property
@@ -68,6 +68,10 @@ METRICS = {
     "radius_lower": Metric("Robustness radius, lower bound", "", "higher", 4, "radius"),
     "radius_upper": Metric("Robustness radius, upper bound", "", "higher", 4, "radius"),
     "certificate_logit_margin": Metric("Logit margin", decimals=2, table="radius"),
+    "acceptance": Metric("Acceptance rate", decimals=2, table="sampler"),
+    "r_hat": Metric("R-hat of the predictions", "", "lower", 3, "sampler"),
+    "effective_samples": Metric("Effective sample size of the predictions", "", "higher", 0, "sampler"),
+    "converged": Metric("Converged", "", "higher", 2, "sampler"),
     "seconds_per_step": Metric("Time per step", "s", "lower"),
     "seconds_per_epoch": Metric("Time per epoch", "s", "lower"),
 }

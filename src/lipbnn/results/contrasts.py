@@ -10,9 +10,9 @@ import pandas as pd
 
 from lipbnn import columns
 from lipbnn.results.selection import identity
-from lipbnn.settings.base import respell, suggest
+from lipbnn.settings.base import suggest
 from lipbnn.settings.claims import Comparison, Filter
-from lipbnn.settings.run import short_name
+from lipbnn.study.grid.filters import as_number, column_named, matches, spell
 
 
 class Untestable(Exception):
@@ -70,7 +70,7 @@ def one_per_seed(rows: pd.DataFrame) -> pd.DataFrame:
     if repeated and not varying:
         raise Untestable("Each seed has several rows that no column tells apart. Give each attack its own experiment.")
     if repeated or set(varying) - {"experiment"}:
-        listed = "; ".join(f"{name} ({', '.join(map(_spell, settings[name].unique()[:4]))})" for name in varying)
+        listed = "; ".join(f"{name} ({', '.join(map(spell, settings[name].unique()[:4]))})" for name in varying)
         raise Untestable(f"The rows are not one measurement per seed. Pin with `where`, or list in `each`: {listed}.")
     return rows.set_index("seed").sort_index()
 
@@ -81,45 +81,22 @@ def _side(test: Comparison, own: Filter, metrics: pd.DataFrame) -> pd.DataFrame:
     rows = metrics
     for column, wanted in {_column(name, metrics): kept for part in filters for name, kept in part.items()}.items():
         present = list(rows[column].dropna().unique())
-        kept = rows[column].isin([match for value in wanted for match in _matches(value, present)])
+        kept = rows[column].isin(matches(wanted, present))
         if None in wanted:
             kept |= rows[column].isna()
         if not kept.any():
             raise Untestable(
-                f"No row has {column} = {' or '.join(map(_spell, wanted))}. "
-                f"Pin {column} to one of: {', '.join(map(_spell, rows[column].unique()))}."
+                f"No row has {column} = {' or '.join(map(spell, wanted))}. "
+                f"Pin {column} to one of: {', '.join(map(spell, rows[column].unique()))}."
             )
         rows = rows[kept]
     return rows
 
 
 def _column(name: str, metrics: pd.DataFrame) -> str:
-    """The column that `name` spells. An axis may be named with or without its section."""
-    leaves = [column for column in metrics if name.endswith(f".{column}") or column.endswith(f".{name}")]
-    leaves = [column for column in leaves if column not in columns.METRICS]
-    found = name if name in metrics else respell(name, metrics.columns) or (leaves[0] if len(leaves) == 1 else None)
-    if found is None:
+    if (found := column_named(name, list(metrics))) is None:
         raise Untestable(f"metrics.csv has no column '{name}'. {suggest(name, metrics.columns)}")
     return found
-
-
-def _matches(wanted: bool | float | str | None, present: list[Any]) -> list[Any]:
-    """The exact text if it is there, or else the same number, or else the same name in another spelling."""
-    if wanted is None:
-        return []
-    if exact := [value for value in present if isinstance(value, str) and value == wanted]:
-        return exact
-    if (number := _number(wanted)) is not None:
-        numbers = [(value, _number(value)) for value in present]
-        return [value for value, other in numbers if other is not None and math.isclose(number, other)]
-    return [value for value in present if respell(short_name(str(wanted)), [short_name(str(value))])]
-
-
-def _number(value: Any) -> float | None:
-    try:
-        return float(str(value))  # Through text, so that True is not 1.
-    except ValueError:
-        return None
 
 
 def _splitting(each: list[str], own: Filter, rows: pd.DataFrame) -> list[str]:
@@ -134,24 +111,15 @@ def _split(rows: pd.DataFrame, by: list[str]) -> list[tuple[dict[str, Any], pd.D
 
 
 def _steps(cell: dict[str, Any], rows: pd.DataFrame, along: str) -> Iterator[Contrast]:
-    levels = [(_number(level[along]), part) for level, part in _split(rows, [along])]
+    levels = [(as_number(level[along]), part) for level, part in _split(rows, [along])]
     numbered = [(number, part) for number, part in levels if number is not None and not math.isnan(number)]
     if len(numbered) < max(2, len(levels)):
-        values = ", ".join(map(_spell, rows[along].unique()))
+        values = ", ".join(map(spell, rows[along].unique()))
         yield Contrast(_describe(cell), rows, None, f"`along` needs two or more numbers, but {along} has: {values}.")
         return
     for (smaller, control), (larger, treatment) in pairwise(sorted(numbered, key=lambda level: level[0])):
-        yield Contrast(_describe({**cell, along: f"{_spell(smaller)} → {_spell(larger)}"}), treatment, control)
+        yield Contrast(_describe({**cell, along: f"{spell(smaller)} → {spell(larger)}"}), treatment, control)
 
 
 def _describe(cell: dict[str, Any]) -> str:
-    return ", ".join(f"{column} = {_spell(value)}" for column, value in cell.items())
-
-
-def _spell(value: Any) -> str:
-    """A value as a study file would have it."""
-    if isinstance(value, str):
-        return value
-    if pd.isna(value):
-        return "null"
-    return str(value).lower() if _number(value) is None else f"{value:.12g}"
+    return ", ".join(f"{column} = {spell(value)}" for column, value in cell.items())

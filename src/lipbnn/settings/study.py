@@ -11,6 +11,7 @@ from lipbnn.settings.data import DataSettings
 from lipbnn.settings.evaluation import Switches
 from lipbnn.settings.inference import METHODS, InferenceSettings
 from lipbnn.settings.model import ModelSettings, PenaltySettings, PriorSettings
+from lipbnn.settings.presentation import FigureSettings, TableSettings
 from lipbnn.settings.training import TrainingSettings
 
 DEFAULT_ATTACKS = ({"method": ("pgd_sign", "pgd_gradient", "pgd_mean")},)
@@ -80,11 +81,15 @@ class StudySettings(Settings):
     cost: Text = ""
     """What the study takes to run, in words, for `lipbnn list`."""
     include: Many[Text] = ()
-    """Studies, by shipped name or path, whose experiments, claims and chapters come along."""
+    """Studies, by shipped name or path, whose experiments, claims, tables and chapters come along."""
     experiments: dict[str, ExperimentSettings] = {}
     """The experiments, by name."""
     claims: Many[Claim | str] = ()
     """Claims, or the shipped names or paths of YAML files that hold lists of them."""
+    tables: dict[str, TableSettings] = {}
+    """Your own tables, by the names of their files. They open the report."""
+    figures: FigureSettings = Field(default_factory=FigureSettings)
+    """The width and the style of the figures."""
     chapters: Many[Text] = ()
     """Paths of notebooks that become chapters of the report."""
 

@@ -13,6 +13,7 @@ from lipbnn.settings.base import Settings
 from lipbnn.settings.claims import Claim, Comparison
 from lipbnn.settings.evaluation import SWITCHES
 from lipbnn.settings.model import MODELS, ModelSettings
+from lipbnn.settings.presentation import ColumnSettings, FigureSettings, TableSettings
 from lipbnn.settings.study import OPTIONS, ExperimentSettings, StudySettings
 from lipbnn.study.authoring.schema import SCHEMA_FILE, schema_text
 from lipbnn.study.reading.keys import sections_in
@@ -48,7 +49,9 @@ def settings_page() -> str:
     parts.append("## Options of the built-in priors, penalties and inference methods")
     for section in dict.fromkeys(OPTIONS.values()):
         parts += ["### " + " and ".join(f"`{name}`" for name in OPTIONS if OPTIONS[name] is section), _keys(section)]
-    return "\n\n".join([*parts, "## A claim", _keys(Claim), "### `tests`", _keys(Comparison)]) + "\n"
+    parts += ["## A claim", _keys(Claim), "### `tests`", _keys(Comparison)]
+    parts += ["## A table", _keys(TableSettings), "### `columns`", _keys(ColumnSettings)]
+    return "\n\n".join([*parts, "## `figures`", _keys(FigureSettings)]) + "\n"
 
 
 def _keys(section: type[Settings]) -> str:

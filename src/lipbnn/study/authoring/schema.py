@@ -9,6 +9,7 @@ from lipbnn.settings.attack import AttackSettings
 from lipbnn.settings.base import as_list
 from lipbnn.settings.component import Component
 from lipbnn.settings.evaluation import as_switch
+from lipbnn.settings.presentation import ColumnSettings
 from lipbnn.settings.study import StudySettings
 
 SCHEMA_FILE = "study.schema.json"
@@ -42,7 +43,8 @@ class _Forgiving(GenerateJsonSchema):
 
     def model_schema(self, schema: Any) -> JsonSchemaValue:
         section = super().model_schema(schema)
-        section["type"] = ["object", "string"] if issubclass(schema["cls"], Component | AttackSettings) else "object"
+        has_short_form = issubclass(schema["cls"], Component | AttackSettings | ColumnSettings)
+        section["type"] = ["object", "string"] if has_short_form else "object"
         return section
 
     def default_schema(self, schema: Any) -> JsonSchemaValue:

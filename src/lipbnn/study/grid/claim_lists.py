@@ -3,11 +3,10 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from lipbnn.settings.base import as_list, respell, suggest
+from lipbnn.settings.base import as_list
 from lipbnn.settings.claims import Claim, Comparison
-from lipbnn.settings.metrics import METRICS
+from lipbnn.study.grid.filters import checked_column, checked_experiment, checked_metric
 from lipbnn.study.plan import Experiment
-from lipbnn.study.reading.axes import COORDINATES, MEASUREMENT_COLUMNS
 from lipbnn.study.reading.places import Place, locate
 from lipbnn.study.reading.reader import STUDIES, Reader, StudyFile, find_file
 from lipbnn.study.reading.validation import validate
@@ -60,29 +59,13 @@ def _named_experiments(test: Comparison) -> list[tuple[str, str]]:
 def _check_metrics(test: Comparison, content: Any, index: int, place: Place) -> None:
     filtered = [(key, str(name)) for key in _FILTERS for name in getattr(test, key).get("metric", ())]
     for key, name in [("metric", test.metric), *filtered]:
-        if not respell(name, METRICS):
-            raise locate(content, ["tests", index, key], place).error(
-                f"there is no metric '{name}'. {suggest(name, METRICS)}"
-            )
+        checked_metric(name, locate(content, ["tests", index, key], place))
 
 
 def _check(test: Comparison, experiments: Mapping[str, Experiment], content: Any, index: int, place: Place) -> None:
     for key, name in _named_experiments(test):
-        if name not in experiments:
-            raise locate(content, ["tests", index, key], place).error(
-                f"there is no experiment '{name}'. {suggest(name, experiments)}"
-            )
-    axes = (column for experiment in experiments.values() for column in experiment.cells[0].coordinates)
-    columns = dict.fromkeys([*COORDINATES, *axes, *MEASUREMENT_COLUMNS])
+        checked_experiment(name, experiments, locate(content, ["tests", index, key], place))
     used = {key: getattr(test, key) for key in _FILTERS} | {"along": as_list(test.along or []), "each": test.each}
     for key, names in used.items():
         for name in names:
-            if not any(_spells(name, column) for column in columns):
-                raise locate(content, ["tests", index, key, name], place).error(
-                    f"metrics.csv has no column '{name}'. {suggest(name, columns)}"
-                )
-
-
-def _spells(name: str, column: str) -> bool:
-    """An axis may be named with or without its section."""
-    return bool(respell(name, [column])) or name.endswith(f".{column}") or column.endswith(f".{name}")
+            checked_column(name, experiments.values(), locate(content, ["tests", index, key, name], place))

@@ -90,6 +90,9 @@ def _without_nulls(content: Any, section: type[Settings] | None) -> Any:
     if section is None:
         return {key: _without_nulls(value, None) for key, value in content.items() if value is not None}
     inner = sections_in(section)
+    if section is StudySettings and isinstance(tables := content.get("tables"), dict):  # Sections by their names.
+        rest = _without_nulls({key: value for key, value in content.items() if key != "tables"}, section)
+        return rest | {"tables": {name: _without_nulls(table, inner["tables"]) for name, table in tables.items()}}
     return {
         key: _without_nulls(value, inner.get(key)) if key in inner or key in ("options", "origins") else value
         for key, value in content.items()
@@ -137,7 +140,7 @@ def _advice(value: Any, wanted: str, section: type[Settings]) -> str:
 def _owner(section: type[Settings], keys: tuple[str | int, ...]) -> tuple[type[Settings], FieldInfo | None]:
     """The class that the last name in `keys` belongs to, and its field there."""
     field = None
-    for key in keys:
+    for key in keys[:1] + keys[2:] if section is StudySettings and keys[:1] == ("tables",) else keys:
         if isinstance(key, str):
             if field is not None:
                 if not (inner := section_of(field.annotation)):

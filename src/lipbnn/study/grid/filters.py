@@ -1,0 +1,71 @@
+"""How the names and values in a claim or a table find those of `metrics.csv`, and their check before any job."""
+
+import math
+from collections.abc import Collection, Iterable
+from fractions import Fraction
+from typing import Any
+
+from lipbnn import columns
+from lipbnn.settings.base import respell, suggest
+from lipbnn.settings.metrics import METRICS
+from lipbnn.settings.run import short_name
+from lipbnn.study.plan import Experiment
+from lipbnn.study.reading.axes import COORDINATES, MEASUREMENT_COLUMNS
+from lipbnn.study.reading.places import Place
+
+
+def column_named(name: str, known: Collection[str]) -> str | None:
+    """The column that `name` spells. An axis may be named with or without its section."""
+    leaves = [column for column in known if name.endswith(f".{column}") or column.endswith(f".{name}")]
+    leaves = [column for column in leaves if column not in columns.METRICS]
+    return name if name in known else respell(name, known) or (leaves[0] if len(leaves) == 1 else None)
+
+
+def matches(wanted: Iterable[bool | float | str | None], present: Collection[Any]) -> list[Any]:
+    """For each wanted value the exact text, or else the same number, or else the same name in another spelling."""
+    return [match for value in wanted if value is not None for match in _matches(value, present)]
+
+
+def _matches(wanted: bool | float | str, present: Collection[Any]) -> list[Any]:
+    if exact := [value for value in present if isinstance(value, str) and value == wanted]:
+        return exact
+    if (number := as_number(wanted)) is not None:
+        numbers = [(value, as_number(value)) for value in present]
+        return [value for value, other in numbers if other is not None and math.isclose(number, other)]
+    return [value for value in present if respell(short_name(str(wanted)), [short_name(str(value))])]
+
+
+def as_number(value: Any) -> float | None:
+    text = str(value)  # So that True is not 1.
+    try:
+        return float(Fraction(text.replace(" ", ""))) if "/" in text else float(text)
+    except (ValueError, ArithmeticError):
+        return None
+
+
+def spell(value: Any) -> str:
+    """A value as a study file would have it."""
+    if isinstance(value, str):
+        return value
+    number = math.nan if value is None else as_number(value)
+    return str(value).lower() if number is None else "null" if math.isnan(number) else f"{number:.12g}"
+
+
+def checked_experiment(name: str, experiments: Collection[str], place: Place) -> str:
+    if name not in experiments:
+        raise place.error(f"there is no experiment '{name}'. {suggest(name, experiments)}")
+    return name
+
+
+def checked_metric(name: str, place: Place) -> str:
+    if not (found := respell(name, METRICS)):
+        raise place.error(f"there is no metric '{name}'. {suggest(name, METRICS)}")
+    return found
+
+
+def checked_column(name: str, experiments: Iterable[Experiment], place: Place) -> str:
+    axes = (column for experiment in experiments for column in experiment.cells[0].coordinates)
+    known = dict.fromkeys([*COORDINATES, *axes, *MEASUREMENT_COLUMNS])
+    if not (found := column_named(name, known)):
+        raise place.error(f"metrics.csv has no column '{name}'. {suggest(name, known)}")
+    return found

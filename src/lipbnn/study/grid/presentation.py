@@ -1,0 +1,138 @@
+"""What the report needs of a study besides its results: its tables, its figures' look and its plug-ins' docstrings."""
+
+import ast
+import re
+from collections.abc import Iterator, Mapping
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from lipbnn.settings.base import digest, suggest
+from lipbnn.settings.claims import Filter
+from lipbnn.settings.component import plugin_parts
+from lipbnn.settings.presentation import TableSettings
+from lipbnn.study.grid.filters import checked_column, checked_experiment, checked_metric, matches, spell
+from lipbnn.study.plan import Experiment
+from lipbnn.study.reading.places import Place, is_file, locate
+from lipbnn.study.reading.reader import StudyFile
+
+Experiments = Mapping[str, Experiment]
+_NO_LABELS = ("seed", "run", "metric", "value")
+
+
+def gather_presentation(files: list[StudyFile], experiments: Experiments) -> dict[str, Any]:
+    """As JSON, for `study.json`. `files` are those that the study includes, and then its own."""
+    tables: dict[str, Any] = {}
+    for file in [files[-1], *files[:-1]]:
+        scope = experiments if file is files[-1] else {name: experiments[name] for name in file.experiments}
+        for name, table in file.head.tables.items():
+            content, place = file.content["tables"][name], locate(file.content, ["tables", name], Place(file.path))
+            if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,59}", name):
+                raise place.error("names a file and a LaTeX label, so use only letters, digits, `-` and `_`.")
+            if name.lower() in map(str.lower, tables):
+                raise place.error("another table of this study, or of one that it includes, has this name. Rename one.")
+            for wanted in table.experiment:
+                checked_experiment(wanted, experiments, locate(content, ["experiment"], place))
+            shown = {name: experiments[name] for name in table.experiment or scope or experiments}
+            tables[str(name)] = _checked_table(table, shown, content, place)
+    return {"tables": tables, "figures": _figures(files[-1]), "plugins": dict(_plugins(experiments))}
+
+
+def _checked_table(table: TableSettings, shown: Experiments, content: Any, place: Place) -> dict[str, Any]:
+    """With every metric and column as `metrics.csv` spells it."""
+
+    def axes(key: str) -> list[str]:
+        where = locate(content, [key], place)
+        found = list(dict.fromkeys(checked_column(name, shown.values(), where) for name in getattr(table, key)))
+        if wrong := set(found) & set(_NO_LABELS):
+            raise where.error(f"a table shows metrics as means over seeds, so '{wrong.pop()}' cannot label it.")
+        return found
+
+    def filters(given: Filter, *keys: str | int) -> Filter:
+        checked = {}
+        for name, wanted in given.items():
+            where = locate(content, [*keys, "where", name], place)
+            column = checked_column(name, shown.values(), where)
+            if column in _NO_LABELS:
+                raise where.error(f"a table shows metrics as means over all seeds, so it cannot be cut by '{column}'.")
+            present = dict.fromkeys(value for one in shown.values() for value in _values(one, column))
+            for value in wanted if present else ():
+                if value is not None and not matches([value], present):
+                    options = suggest(spell(value), map(spell, present))
+                    raise where.error(f"no result of this table will have {column} = {spell(value)}. {options}")
+            checked[column] = wanted
+        return checked
+
+    rows, across = axes("rows"), axes("across")
+    if both := set(rows) & set(across):
+        raise locate(content, ["across"], place).error(f"'{both.pop()}' is also in `rows`. Keep one of the two.")
+    common = filters(table.where)
+    columns = [
+        {
+            "metric": checked_metric(column.metric, locate(content, ["columns", index], place)),
+            "heading": column.heading,
+            "where": common | filters(column.where, "columns", index),
+        }
+        for index, column in enumerate(table.columns)
+    ]
+    resolved = {"experiment": list(shown), "rows": rows, "across": across, "columns": columns}
+    return table.model_dump(exclude={"where"}) | resolved
+
+
+def _values(experiment: Experiment, column: str) -> list[Any]:
+    """All that a column will hold. Empty if only the jobs can tell."""
+    settings = experiment.settings
+    if column == "epsilon":
+        return [radius for part in _mappings(settings) for radius in _listed(part.get("epsilon"))]
+    return [cell.coordinates[column] for cell in experiment.cells if column in cell.coordinates]
+
+
+def _listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def _mappings(content: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(content, dict):
+        yield content
+    for part in content.values() if isinstance(content, dict) else _listed(content):
+        yield from _mappings(part)
+
+
+def _figures(study: StudyFile) -> dict[str, Any]:
+    """`sheets` changes with the text of the style files, so that editing one draws the figures again."""
+    settings, styles, sheets = study.head.figures, [], []
+    for index, name in enumerate(settings.style):
+        import matplotlib.style  # Takes half a second, which only a study with a style pays.
+
+        place = locate(study.content, ["figures", "style", index], Place(study.path))
+        known = ["default", *matplotlib.style.available]
+        if name in known:
+            styles.append(str(name))
+            continue
+        if not is_file(path := place.path(name)):
+            raise place.error(f"there is no style '{name}' and no file {path}. {suggest(name, known)}")
+        try:
+            rules = matplotlib.rc_params_from_file(path, fail_on_error=True, use_default_template=False)
+        except (OSError, ValueError, KeyError) as error:
+            raise place.error(f"{path} is no matplotlib style: {error}") from None
+        styles.append(f"./{path}")
+        sheets.append(repr(dict(rules)))
+    return {"width": settings.width, "style": styles, "sheets": digest(sheets)}
+
+
+def _plugins(experiments: Experiments) -> Iterator[tuple[str, str]]:
+    cells = (cell for experiment in experiments.values() for cell in experiment.cells)
+    names: dict[str, None] = {}
+    for cell in cells:
+        parts = (cell.run.model, cell.run.prior, cell.run.penalty, cell.run.inference)
+        names |= dict.fromkeys(part.name for part in parts)
+        names |= dict.fromkeys(name for job in cell.evaluations for name in job.components())
+    for name in names:
+        if found := plugin_parts(name):
+            yield str(name), _docstrings(Path(found[0]).read_bytes()).get(found[1], "")
+
+
+@cache
+def _docstrings(source: bytes) -> dict[str, str]:
+    defined = (node for node in ast.parse(source).body if isinstance(node, ast.FunctionDef | ast.ClassDef))
+    return {node.name: ast.get_docstring(node) or "" for node in defined}

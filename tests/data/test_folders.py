@@ -96,6 +96,7 @@ def test_images_are_turned_upright(tmp_path, suffix, orientation, turns):
         ("seg_train/seg_train", "seg_test/seg_test", ""),
         ("Training Set", "leavesTest", ""),
         ("trainset", "testset", ""),
+        ("trainimages", "testimages", ""),
         ("train", "val", "'val' is the test part"),
     ],
 )
@@ -117,6 +118,12 @@ def test_a_layout_that_could_be_meant_otherwise_gets_a_note(tmp_path, tops, belo
     dataset = own.load(tmp_path, Reading())
     assert dataset.classes == tops
     assert note in dataset.notes[0]
+
+
+def test_a_folder_around_the_data_is_not_taken_for_a_class(tmp_path):
+    fill(tmp_path / "archive")
+    with pytest.raises(LipbnnError, match=r"Name .*archive as the data set"):
+        own.survey(tmp_path, Reading())
 
 
 def test_an_image_needs_no_suffix(tmp_path):

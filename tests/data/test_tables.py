@@ -137,12 +137,14 @@ def test_what_is_left_out_is_named(tmp_path, form, note):
     assert notes == ((f"my_train.csv: {note}", f"my_test.csv: {note}") if note else ())
 
 
-def test_every_table_in_a_folder_is_used_or_named(tmp_path):
-    for name in ("leaves_train.csv", "leavesTest.csv", "latest.csv"):
+@pytest.mark.parametrize("parts", [("leaves_train.csv", "leavesTest.csv"), ("mytrain.csv", "mytest.csv")])
+def test_every_table_in_a_folder_is_used_or_named(tmp_path, parts):
+    (tmp_path / "notes").mkdir()
+    for name in (*parts, "latest.csv", "notes/a.txt"):
         (tmp_path / name).write_text(CLEAN)
     dataset = own.load(tmp_path, Reading())
     assert (len(dataset.y_train), len(dataset.y_test)) == (6, 6)
-    assert dataset.notes == ("These files and folders are left out: latest.csv.",)
+    assert dataset.notes == ("These files and folders are left out: latest.csv, notes/.",)
 
 
 @pytest.mark.parametrize("reading", [{}, {"label_column": 1}])

@@ -1,6 +1,7 @@
 """A user's data: which reader takes it, how large it is, what identifies it, and the data set that it makes."""
 
 import hashlib
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ import numpy as np
 from lipbnn.data.classes import encode
 from lipbnn.data.extent import Extent, check_size, spell
 from lipbnn.data.formats import Format, Survey, entries, folders, idx, listed, npz, table, visible
+from lipbnn.data.formats.image_file import is_image
 from lipbnn.data.prepared import Dataset
 from lipbnn.data.scaling import pixel_range, scale_features, scale_pixels
 from lipbnn.data.shapes import blocks
@@ -125,13 +127,18 @@ def _reader(path: Path) -> Iterator[Format]:
         raise LipbnnError(f"Cannot read {error.filename or path}: {error.strerror or error}.") from error
 
 
+def _has_images(folder: Path) -> bool:
+    return any(is_image(Path(place, name)) for place, _, names in os.walk(folder, followlinks=True) for name in names)
+
+
 def _choose(path: Path) -> Format:
     if path.is_dir():
         if idx.is_present(path):
             return idx
-        if any(entry.is_dir() for entry in visible(path)):
+        has_table = any(table.NAME.search(entry.name) for entry in visible(path))
+        if any(entry.is_dir() for entry in visible(path)) and (not has_table or _has_images(path)):
             return folders
-        if any(table.NAME.search(entry.name) for entry in visible(path)):
+        if has_table:
             return table
     elif path.suffix.lower() == ".npz":
         return npz

@@ -76,6 +76,13 @@ def mentions(file: Path, part: str) -> bool:
     return any(word.startswith(part) for word in words(file.name))
 
 
+def twins(paths: Sequence[Path]) -> tuple[list[Path], list[Path]]:
+    """The training parts and the test parts among names that differ only so, as `mytrain` and `mytest` do."""
+    by_name = {path.name.lower(): path for path in paths}
+    pairs = [(path, by_name.get(name.replace("train", "test"))) for name, path in by_name.items() if "train" in name]
+    return [train for train, test in pairs if test], [test for _, test in pairs if test]
+
+
 def listed(names: Sequence[object]) -> str:
     more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
     return ", ".join(map(str, names[:MOST_NAMED])) + more

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from lipbnn.data.formats import Part, Stored, Survey, listed, visible, words
+from lipbnn.data.formats import Part, Stored, Survey, listed, twins, visible, words
 from lipbnn.data.formats.image_file import common_header, is_image, read_pixels
 from lipbnn.errors import LipbnnError
 from lipbnn.settings.data import Reading
@@ -49,6 +49,8 @@ def _parts(root: Path) -> list[Path]:
     """The folders that hold class folders: the training part's, then the test part's if there is one."""
     present = _folders(root)
     named, test, validation = ([f for f in present if _is_named(f, names)] for names in (TRAIN, TEST, VALIDATION))
+    if not named and (pair := twins(present))[0] and len(_folders(_inner(pair[0][0]))) > 1:
+        named, test = pair
     # A folder `train` with images in it, beside `car` and `bus`, is a class. So is `steam_train` with one subfolder.
     train = [folder for folder in named if len(_folders(_inner(folder))) > (folder.name.lower() not in TRAIN)]
     if not train:
@@ -56,6 +58,8 @@ def _parts(root: Path) -> list[Path]:
             raise LipbnnError(
                 f"the training folder '{named[0].name}' has no class folders. Put each class's images in a folder."
             )
+        if len(present) == 1 and _folders(present[0]):
+            raise LipbnnError(f"its only folder would be the only class. Name {present[0]} as the data set.")
         return [root]
     test = test or validation
     others = [] if test else [folder for folder in present if folder not in train]
@@ -70,7 +74,7 @@ def _parts(root: Path) -> list[Path]:
 def _doubts(root: Path, parts: list[Path]) -> list[str]:
     """What the layout leaves open."""
     notes = []
-    if len(parts) == 2 and not _is_named(parts[1], TEST):
+    if len(parts) == 2 and "test" not in parts[1].name.lower():
         notes.append(f"There is no test folder, so '{parts[1].name}' is the test part.")
     classes = _folders(parts[0])
     inside = [_folders(folder) for folder in classes]

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from lipbnn.data.extent import spell
-from lipbnn.data.formats import Part, Stored, Survey, listed, mentions, visible
+from lipbnn.data.formats import Part, Stored, Survey, listed, mentions, twins, visible
 from lipbnn.data.formats.columns import Columns, NoLabels, data_rows, find_columns, is_number
 from lipbnn.data.shapes import arrange, arranged_shape
 from lipbnn.errors import LipbnnError
@@ -56,10 +56,12 @@ def _files(path: Path) -> list[Path]:
         return [path]
     tables = [file for file in visible(path) if NAME.search(file.name)]
     train, test = ([file for file in tables if mentions(file, part)] for part in ("train", "test"))
+    if not train:
+        train, test = twins(tables)
     if len(train) != 1 or len(test) > 1 or train == test:
         raise LipbnnError(
             f"it is unclear which to read of: {listed([file.name for file in tables])}. "
-            "Name one file, or keep one with 'train' in its name and one with 'test'."
+            "Name one file, or keep one with the word 'train' in its name and one with 'test'."
         )
     return train + test
 

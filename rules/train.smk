@@ -28,7 +28,7 @@ rule train:
     """Train one run."""
     input:
         reruns.before_training,
-        ancient(jobs.data_marker),
+        reruns.data_of_training,
     output:
         posterior=RUN / layout.POSTERIOR,
         settings=RUN / layout.SETTINGS,

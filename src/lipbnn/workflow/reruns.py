@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from snakemake.io import IOFile
+from snakemake.io import IOFile, ancient
 from snakemake.settings.types import RerunTrigger
 
 from lipbnn import layout
@@ -53,6 +53,23 @@ class Reruns:
         if is_stored or self._workflow.touch or not self._workflow.is_main_process:
             return []
         return self._jobs.fitness_of_runs.get(wildcards.run, [])
+
+    def data_of_training(self, wildcards: Wildcards) -> Any:
+        return self._data(wildcards, "train", layout.run_folder(self._results, wildcards.run) / layout.POSTERIOR)
+
+    def data_of_evaluation(self, wildcards: Wildcards) -> Any:
+        output = layout.evaluation_file(self._results, wildcards.run, wildcards.evaluation)
+        return self._data(wildcards, self._jobs.evaluation(wildcards).kind, output)
+
+    def _data(self, wildcards: Wildcards, rule: str, output: Path) -> Any:
+        """Ancient, so that preparing the data again reruns nothing, except for a job that must run anyway.
+
+        Below a job that runs, Snakemake looks for no other reasons, and so would pass over a forced one.
+        """
+        self._decide()
+        dag, marker = self._workflow.dag, self._jobs.data_marker(wildcards)
+        is_forced = str(output) in dag.forcefiles or any(forced.name == rule for forced in dag.forcerules)
+        return marker if is_forced or not output.exists() else ancient(marker)
 
     def on_start(self) -> None:
         adoption.record_origins(self._found, self._results)

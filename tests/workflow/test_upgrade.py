@@ -51,6 +51,9 @@ def test_an_upgrade_keeps_runs_and_checkpoints_and_says_so(work):
     earlier, *others = json.loads((work / "results/old/provenance.json").read_text())["notes"]
     assert earlier["about"] == "5 runs" and "--retrain" in earlier["text"]
     assert any("parametrized" in note["text"] and note["about"] == "1 run" for note in others)
+    assert [note["about"] for note in others if "skipped the hooks" in note["text"]] == ["2 runs"]
+    assert [note["about"] for note in others if "wrong version of a module" in note["text"]] == ["1 run"]
+    shutil.rmtree(work / "results/data")  # Preparing it again must hide no forced job.
     assert len(trainings(run("study/old.yaml", "-n", "--retrain"))) == 5
 
     # From here on the runs need none of Snakemake's records, and neither a place nor a comment counts.

@@ -6,9 +6,11 @@ known to be free of them.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from lipbnn.settings.component import plugin_parts
 from lipbnn.settings.run import RunSettings
+from lipbnn.workflow.fingerprints import plugin_files
 
 
 @dataclass(frozen=True)
@@ -25,12 +27,35 @@ def _reuses_a_batch(run: RunSettings) -> bool:
     return bool(plugin_parts(run.model.name) and (run.training.samples > 1 or run.training.adversarial_epsilon))
 
 
+def _has_own_module(run: RunSettings) -> bool:
+    return bool(plugin_parts(run.model.name))
+
+
+def _imports_neighbours(run: RunSettings) -> bool:
+    named = (plugin_parts(part.name) for part in (run.model, run.prior, run.penalty))
+    return any(len(plugin_files(Path(parts[0]))) > 1 for parts in named if parts)
+
+
 # The first release also learned frozen parameters. Only the built module shows that, so `model.stored.load` says it.
 CORRECTIONS = (
     Correction(
         "in-place",
         "trained on spoilt images if a module changes its input in place, as `images -= 0.5` does",
         _reuses_a_batch,
+        certain=False,
+    ),
+    Correction(
+        "hooks",
+        "skipped the hooks of a `Sequential` and of the linear layers and activations at its end, and penalised the "
+        "parts of a weight under `weight_norm`, `spectral_norm` or pruning as if each were a layer",
+        _has_own_module,
+        certain=False,
+    ),
+    Correction(
+        "imports",
+        "could run an old or wrong version of a module that a plug-in imports: it missed edits inside packages, and "
+        "gave plug-ins in two folders the same `utils.py`",
+        _imports_neighbours,
         certain=False,
     ),
 )

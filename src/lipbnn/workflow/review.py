@@ -122,7 +122,7 @@ def _reason_to_train(
     run: RunSettings, record: dict[str, Any], planned: dict[str, str], made_from: dict[str, str]
 ) -> str | None:
     if made_from.get("plugins") != planned.get("plugins"):
-        return "The code of a plug-in has changed."
+        return "The code of a plug-in has changed, or the weights that it loads."
     if "data" in planned and made_from["data"] != planned["data"]:
         return _OTHER_IMAGES
     with suppress(ValidationError, KeyError):  # The job that needs these settings says what is wrong with them.

@@ -7,7 +7,7 @@ from typing import Any
 from lipbnn.errors import LipbnnError
 from lipbnn.origin import read_fingerprint, spell_fingerprint
 from lipbnn.settings.attack import AttackSettings
-from lipbnn.settings.base import digest
+from lipbnn.settings.base import Settings, digest
 from lipbnn.settings.component import plugin_parts
 from lipbnn.settings.evaluation import KINDS, Evaluation
 from lipbnn.settings.run import RunSettings
@@ -15,6 +15,7 @@ from lipbnn.shipped import ROOT, reference_metrics
 from lipbnn.study.plan import Plan
 from lipbnn.workflow.corrections import corrections_for
 from lipbnn.workflow.fingerprints import code_fingerprint, content_hash, file_fingerprint, plugin_files, source_of
+from lipbnn.workflow.plugin_data import loaded_files
 
 # These decide no number. The settings count by their values, so that editing a message there changes no fingerprint.
 _PLUMBING = ("settings", "errors", "files", "layout", "machine", "origin", "shipped")
@@ -86,11 +87,12 @@ def report(chapters: Iterable[Path]) -> str:
 
 
 def training_plugins(run: RunSettings) -> list[Path]:
-    return _files([run.model.name, run.prior.name, run.penalty.name, run.inference.name])
+    """The plug-ins' own files, and the weights that they load."""
+    return _files([run.model.name, run.prior.name, run.penalty.name, run.inference.name], run)
 
 
 def evaluation_plugins(run: RunSettings, job: Evaluation) -> list[Path]:
-    return _files([run.model.name, run.prior.name, *job.components()])
+    return _files([run.model.name, run.prior.name, *job.components()], run.model, run.prior, job)
 
 
 def planned_sources(plugins: list[Path], fingerprint: str) -> dict[Path, bytes]:
@@ -100,12 +102,12 @@ def planned_sources(plugins: list[Path], fingerprint: str) -> dict[Path, bytes]:
             f"{' or '.join(dict.fromkeys(map(str, plugins)))}, or a module imported there, was changed after the "
             "command started. Give the command again."
         )
-    return {file.resolve(): source_of(file) for plugin in plugins for file in plugin_files(plugin)}
+    return {file.resolve(): source_of(file) for file in _modules(plugins)}
 
 
 def plugins_in_first_release(run: RunSettings) -> str:
     """What it recorded: a hash of the bytes, and of fewer files."""
-    return _contents(file for plugin in training_plugins(run) for file in plugin_files(plugin, packages=False))
+    return _contents(_modules(training_plugins(run), packages=False))
 
 
 def _preset(method: str) -> dict[str, Any]:
@@ -117,12 +119,18 @@ def _code(roots: Iterable[str], unused: Iterable[str] = ()) -> str:
     return code_fingerprint(tuple(roots), (*_PLUMBING, *unused))
 
 
-def _files(names: Iterable[str]) -> list[Path]:
-    return [Path(parts[0]) for name in names if (parts := plugin_parts(name))]
+def _files(names: Iterable[str], *settings: Settings) -> list[Path]:
+    plugins = [Path(parts[0]) for name in names if (parts := plugin_parts(name))]
+    return plugins and plugins + loaded_files(plugins, [part.model_dump() for part in settings])
 
 
-def _plugin_code(plugins: Iterable[Path]) -> str:
-    hashes = [file_fingerprint(file) for plugin in plugins for file in plugin_files(plugin)]
+def _modules(plugins: Iterable[Path], packages: bool = True) -> list[Path]:
+    return [file for plugin in plugins if plugin.suffix == ".py" for file in plugin_files(plugin, packages)]
+
+
+def _plugin_code(plugins: list[Path]) -> str:
+    weights = [file for file in plugins if file.suffix != ".py"]
+    hashes = [file_fingerprint(file) for file in [*_modules(plugins), *weights]]
     return digest(hashes) if hashes else ""
 
 

@@ -28,7 +28,7 @@ THREAD_VARIABLES = ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"
 # Importing these starts no thread and does not touch CUDA, neither of which survives a fork.
 MODULES = (
     *("lipbnn.inference.job", "lipbnn.evaluation.job", "lipbnn.evaluation.attack", "lipbnn.evaluation.lipschitz"),
-    "lipbnn.workflow.review",
+    *("lipbnn.inference.vi", "lipbnn.workflow.review"),
 )
 
 

@@ -103,7 +103,7 @@ def _literal_step(trainer: Trainer) -> None:
         posterior = trainer.posterior()
         nll = cross_entropy(posterior.logits(images, 1, draws, local=True)[0], labels)
         kl = trainer.prior.kl(posterior.mean, posterior.std, draws) / len(trainer.labels)
-        (nll + kl + trainer.run.sebr_lambda * trainer.penalty(posterior)).backward()
+        (nll + kl + trainer.run.sebr_lambda * trainer.penalty(posterior, images, labels)).backward()
 
 
 def _milliseconds(work: Work) -> float:

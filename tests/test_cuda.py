@@ -63,7 +63,7 @@ def test_the_penalty_and_its_gradient_in_the_stds_equal_the_cpus(new_trainer):
         trainer = new_trainer(
             SHAPE, device=device, model="mlp-1200", sebr_lambda=1, training={"initial_std": [0.05, 0.13]}
         )
-        value = trainer.penalty(trainer.posterior())
+        value = trainer.penalty(trainer.posterior(), trainer.images, trainer.labels)
         return value.item(), torch.autograd.grad(value, trainer.std_parameter)[0].cpu()
 
     (value, gradient), (expected_value, expected) = penalty("cuda"), penalty("cpu")

@@ -115,7 +115,7 @@ def test_a_diverging_fused_run_is_named(new_trainer, sampling):
 
 
 def test_a_change_to_the_kernels_retrains():
-    assert "kernels.c" in {file.name for file in code_files(["inference.job"])}
+    assert "kernels.c" in {file.name for file in code_files(["inference.vi"])}
 
 
 def test_the_comments_and_layout_of_c_do_not_count(tmp_path):

@@ -42,35 +42,37 @@ class FusedStep:
         self._descend = kernels.descend(
             trainer.optimizer, self.std, self.gradients, kl_weight, run.prior_variance, self._kl_sums
         )
-        self.penalty_parts = self._penalty_parts() if run.sebr_lambda else []
+        self.sebr_layers = self._sebr_layers() if run.sebr_lambda and run.penalty.name == "sebr" else []
 
     def __call__(self, indices: Tensor) -> None:
-        trainer, kl_weight = self.trainer, self.trainer.run.training.kl_weight
+        trainer = self.trainer
+        kl_weight, sebr_lambda = trainer.run.training.kl_weight, trainer.run.sebr_lambda
         self._to_std()
-        nll, accuracy = self.likelihood(*trainer.inputs(*trainer.batch(indices)))
+        images, labels = trainer.batch(indices)
+        images = trainer.augmented(images)
+        nll, accuracy = self.likelihood(*trainer.with_adversarial(images, labels))
         if not self.gaussian:
             (kl,) = self._add(lambda posterior: [trainer.kl(posterior)], kl_weight)
-        penalty = sum(part() for part in self.penalty_parts)
+        penalty = sum(layer() for layer in self.sebr_layers)
+        if sebr_lambda and not self.sebr_layers:
+            (penalty,) = self._add(lambda posterior: [trainer.penalty(posterior, images, labels)], sebr_lambda)
         self._descend()
         if self.gaussian:
             squares, log_stds = self._kl_sums.tolist()
             kl = self.gaussian.kl_of_sums(squares, log_stds, len(self.std)) / len(trainer.labels)
-        loss = nll + kl_weight * kl + trainer.run.sebr_lambda * penalty
+        loss = nll + kl_weight * kl + sebr_lambda * penalty
         self._sums += [term * len(indices) for term in (loss, nll, kl, penalty, accuracy)]
 
-    def _penalty_parts(self) -> list[Callable[[], float]]:
-        trainer, run = self.trainer, self.trainer.run
+    def _sebr_layers(self) -> list[Callable[[], float]]:
+        trainer = self.trainer
+        options: dict[str, Any] = trainer.run.penalty.options
         matrices, gradients = (
             MeanField(trainer.network, *pair).matrices() for pair in ((self.mean, self.std), self.gradients)
         )
-        means = [matrices[index][0] for index in trainer.memories]
-        if run.penalty.name == "sebr" and set(_places(means)) <= set(_places(trainer.network.unflatten(self.mean))):
-            options: dict[str, Any] = run.penalty.options
-            return [
-                kernels.add_sebr(Layer(*matrices[i], memory), gradients[i], run.sebr_lambda, **options)
-                for i, memory in trainer.memories.items()
-            ]
-        return [lambda: self._add(lambda posterior: [trainer.penalty(posterior)], run.sebr_lambda)[0]]
+        return [
+            kernels.add_sebr(Layer(*matrices[index], memory), gradients[index], trainer.run.sebr_lambda, **options)
+            for index, memory in trainer.memories.items()
+        ]
 
     def _likelihood_by_autograd(self, images: Tensor, labels: Tensor) -> list[float]:
         for gradient in self.gradients:

@@ -1,6 +1,7 @@
 """Penalties on the layers' weights, which λ multiplies. A user's function has the same first two arguments."""
 
-from collections.abc import Sequence
+import inspect
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import torch
@@ -20,6 +21,12 @@ class Layer(NamedTuple):
     """A, in the same shape."""
     memory: dict[str, Tensor]
     """Kept from step to step, and in checkpoints."""
+
+
+def asked_for(penalty: Callable[..., Tensor]) -> list[str]:
+    """Which of `sampler`, `images` and `labels` a penalty needs. One that has a value already is an option."""
+    later = list(inspect.signature(penalty).parameters.values())[2:]
+    return [p.name for p in later if p.name in ("sampler", "images", "labels") and p.default is p.empty]
 
 
 def sebr(

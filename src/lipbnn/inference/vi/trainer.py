@@ -1,6 +1,7 @@
 """The objective, mean NLL + KL / n + λ · penalty, and one optimiser step on it."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 
 import torch
@@ -13,7 +14,7 @@ from lipbnn.inference.problem import Problem
 from lipbnn.inference.start import initial_mean
 from lipbnn.inference.vi.augment import crop_and_flip
 from lipbnn.inference.vi.optimizers import Optimizer
-from lipbnn.inference.vi.penalties import PENALTIES, Layer
+from lipbnn.inference.vi.penalties import PENALTIES, Layer, asked_for
 from lipbnn.inference.vi.start import STD_PARAMETERS, initial_std_parameter
 from lipbnn.model import seeding
 from lipbnn.model.plugins import find
@@ -41,10 +42,12 @@ class Trainer:
         """Each of `TERMS`, summed over the images since it was last cleared."""
         (self._fgsm,) = AttackSettings(method=("fgsm",), clip=settings.adversarial_clip).resolve()
         self._penalty = partial(find(run.penalty.name, PENALTIES), **run.penalty.options)
+        self._asked = asked_for(self._penalty)
         self.memories: dict[int, dict[str, Tensor]] = {index: {} for index in self._penalised_layers()}
         self.reseed(0)
-        with torch.no_grad():
-            self.penalty(self.posterior())  # Lets it fill its memory, which is then part of the state.
+        with torch.set_grad_enabled(bool(self._asked)):
+            # Lets it fill its memory, which is then part of the state.
+            self.penalty(self.posterior(), self.images[: settings.batch_size], self.labels[: settings.batch_size])
 
     def reseed(self, epoch: int) -> None:
         """An epoch's draws depend on its number alone, so a checkpoint needs no random state."""
@@ -65,8 +68,9 @@ class Trainer:
     def objective(self, images: Tensor, labels: Tensor) -> tuple[Tensor, ...]:
         """The values of `TERMS` on a batch. KL and the penalty are computed once, whatever the number of samples."""
         posterior = self.posterior()
-        nll, accuracy = self.likelihood(posterior, *self.inputs(images, labels))
-        kl, penalty = self.kl(posterior), self.penalty(posterior)
+        images = self.augmented(images)
+        nll, accuracy = self.likelihood(posterior, *self.with_adversarial(images, labels))
+        kl, penalty = self.kl(posterior), self.penalty(posterior, images, labels)
         loss = torch.add(nll, kl, alpha=self.run.training.kl_weight)
         if self.run.sebr_lambda:
             loss = torch.add(loss, penalty, alpha=self.run.sebr_lambda)
@@ -75,13 +79,17 @@ class Trainer:
     def batch(self, indices: Tensor) -> tuple[Tensor, Tensor]:
         return self.images.index_select(0, indices), self.labels.index_select(0, indices)
 
-    def inputs(self, images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        """A batch as the network gets it: augmented, and followed by its adversarial twins, if the run has these."""
-        if self.run.training.augment:
-            images = crop_and_flip(images, self.generators["augment"])
-        if self.run.training.adversarial_epsilon:
-            return torch.cat([images, self._adversarial(images, labels)]), labels.repeat(2)
-        return images, labels
+    def augmented(self, images: Tensor) -> Tensor:
+        return crop_and_flip(images, self.generators["augment"]) if self.run.training.augment else images
+
+    def with_adversarial(self, images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        """A batch, followed by its adversarial twins if the run has these."""
+        if not (epsilon := self.run.training.adversarial_epsilon):
+            return images, labels
+        fixed = FixedPredictor(Ensemble(self.network, self.mean.detach()[None]))
+        with self._as_evaluated():
+            found = pgd(fixed, images, labels, epsilon, self._fgsm, self.generators["augment"])
+        return torch.cat([images, found]), labels.repeat(2)
 
     def likelihood(self, posterior: MeanField, images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
         """The NLL and the accuracy, averaged over samples and images."""
@@ -97,16 +105,21 @@ class Trainer:
             raise LipbnnError(f"`kl` of the prior {self.run.prior.name} should return a tensor with one number.")
         return kl / len(self.labels)
 
-    def penalty(self, posterior: MeanField) -> Tensor:
+    def penalty(self, posterior: MeanField, images: Tensor, labels: Tensor) -> Tensor:
         if not self.run.sebr_lambda:
             return self.mean.new_zeros(())
         matrices = posterior.matrices()
         layers = [Layer(*matrices[index], memory) for index, memory in self.memories.items()]
-        value = self._penalty(layers, self.generators["penalty"])
+        if self._asked:
+            given = {"sampler": posterior, "images": images.clone(), "labels": labels.clone()}
+            with self._as_evaluated():
+                value = self._penalty(layers, self.generators["penalty"], **{name: given[name] for name in self._asked})
+        else:
+            value = self._penalty(layers, self.generators["penalty"])
         if not isinstance(value, Tensor) or value.dim() or (torch.is_grad_enabled() and not value.requires_grad):
             raise LipbnnError(
                 f"The penalty {self.run.penalty.name} should return a tensor with one number, "
-                "computed with torch from the layers' `mean` or `std`."
+                "computed with torch from the layers' `mean` or `std`, or from the logits of `sampler`."
             )
         return value
 
@@ -135,15 +148,13 @@ class Trainer:
                 _, index, key = name.split(".", 2)  # A user's penalty may add to its memory at any step.
                 self.memories[int(index)][key] = tensor.to(self.mean.device)
 
-    def _adversarial(self, images: Tensor, labels: Tensor) -> Tensor:
-        fixed = FixedPredictor(Ensemble(self.network, self.mean.detach()[None]))
+    @contextmanager
+    def _as_evaluated(self) -> Iterator[None]:
+        """Only the likelihood may move the statistics of batch norm."""
         mode = self.network.training
-        self.network.eval()  # Making the images must not move the statistics of batch norm.
-        found = pgd(
-            fixed, images, labels, self.run.training.adversarial_epsilon, self._fgsm, self.generators["augment"]
-        )
+        self.network.eval()
+        yield
         self.network.train(mode)
-        return found
 
     def _penalised_layers(self) -> list[int]:
         count = sum(slot.is_matrix for slot in self.network.slots)

@@ -14,8 +14,8 @@ from lipbnn.settings.study import StudySettings
 
 SCHEMA_FILE = "study.schema.json"
 
-_NUMBER_AS_TEXT = {"type": "string", "pattern": "^[-+]?[0-9.]+([eE][-+]?[0-9]+)?$"}
-"""Editors that follow YAML 1.1 read `1e-3` as text."""
+_NUMBER_AS_TEXT = {"type": "string", "pattern": "^[-+]?[0-9.]+([eE][-+]?[0-9]+| ?/ ?[0-9.]+)?$"}
+"""Editors that follow YAML 1.1 read `1e-3` as text, and all read `8/255` so."""
 
 
 def schema_text() -> str:

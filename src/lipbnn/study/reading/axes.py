@@ -36,8 +36,7 @@ class Axis:
 def read_axis(name: str, values: Any, place: Place) -> Axis:
     if not isinstance(values, bool | int | float | str) and not values:
         raise place.error("needs at least one value.")
-    # `inference` is a natural name for labelled groups too, and was one before it became a setting.
-    is_setting = name in ExperimentSettings.model_fields and not (name == "inference" and _has_labels(values))
+    is_setting = name in ExperimentSettings.model_fields and not _has_labels(name, values)
     if isinstance(values, dict) and not is_setting and ".options" not in name:
         groups = tuple(_group(group, place_of(label, place)) for label, group in values.items())
         return Axis(
@@ -63,8 +62,11 @@ def read_overrides(config: Mapping[str, Any]) -> list[Axis]:
     return axes
 
 
-def _has_labels(values: Any) -> bool:
-    return isinstance(values, dict) and not isinstance(values.get("name"), str) and set(values) != {"options"}
+def _has_labels(name: str, values: Any) -> bool:
+    """These are natural names for labelled groups too, and were so before they became settings."""
+    if name not in ("inference", "detection", "metrics") or not isinstance(values, dict):
+        return False
+    return all(isinstance(group, dict | None) for group in values.values()) and set(values) != {"options"}
 
 
 def _group(group: Any, place: Place) -> dict[str, Any]:

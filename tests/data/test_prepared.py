@@ -139,10 +139,11 @@ def test_a_file_that_is_newly_left_out_has_the_data_prepared_again_under_its_old
     (tmp_path / "data/train.csv").write_text("\n".join(rows))
     (tmp_path / "study.yaml").write_text("experiments: {e: {dataset: data, data: {label_column: 1}}}")
     (source,) = make_plan(tmp_path / "study.yaml").sources.values()
-    prepare(Source.model_validate_json(source.model_dump_json()), file := data_file(tmp_path, source), None, tmp_path)
-    assert review(make_plan(tmp_path / "study.yaml"), tmp_path).data == []
+    file = data_file(results := tmp_path / "results", source)
+    prepare(Source.model_validate_json(source.model_dump_json()), file, None, tmp_path)
+    assert review(make_plan(tmp_path / "study.yaml"), results).data == []
     (tmp_path / "data/more.csv").touch()
-    assert review(make_plan(tmp_path / "study.yaml"), tmp_path).data == [file]
+    assert review(make_plan(tmp_path / "study.yaml"), results).data == [file]
 
 
 def test_subsets_are_nested_and_validation_images_are_not_trained_on(select):

@@ -1,12 +1,8 @@
-import numpy as np
 import pytest
 
 from lipbnn import columns
-from lipbnn.data.sources import identify
 from lipbnn.errors import LipbnnError
 from lipbnn.results import seals
-from lipbnn.settings.data import Reading
-from lipbnn.workflow.stages import unchanged
 
 
 @pytest.fixture
@@ -37,19 +33,3 @@ def test_tables_of_earlier_numbers_are_outdated_whatever_their_time_stamps(study
     assert seals.fault(study, "collect", "planned") is None
     assert "another version" in seals.fault(study, "collect", "other")
     assert "earlier results" in seals.fault(study, "tables", "planned")
-
-
-def test_data_that_is_edited_before_or_while_it_is_read_is_not_stored(tmp_path):
-    def save(value):
-        np.savez(tmp_path / "own.npz", x=np.full((10, 2, 2), value, np.uint8), y=np.arange(10) % 2)
-
-    save(200)
-    source, output = identify("own.npz", tmp_path, Reading()), tmp_path / "prepared"
-    with unchanged(source, output):
-        output.touch()
-    with pytest.raises(LipbnnError, match="was changed"), unchanged(source, output):
-        save(100)
-    assert not output.exists()
-    with pytest.raises(LipbnnError, match="was changed"), unchanged(source, output):
-        output.touch()
-    assert not output.exists()

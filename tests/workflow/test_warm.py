@@ -93,11 +93,12 @@ def test_a_killed_launcher_leaves_no_socket_behind(start, tmp_path):
         time.sleep(0.05)
 
 
-def test_the_server_imports_nothing_that_a_fork_would_break():
-    code = f"import os, torch, {', '.join(warm.MODULES)}\n"
-    code += "print(len(os.listdir('/proc/self/task')), torch.cuda.is_initialized())"
+def test_the_server_imports_the_kernels_and_nothing_that_a_fork_would_break():
+    code = f"import os, sys, torch, {', '.join(warm.MODULES)}\n"
+    code += "print(len(os.listdir('/proc/self/task')), torch.cuda.is_initialized(), sys.argv[1] in sys.modules)"
     environment = os.environ | dict.fromkeys(warm.THREAD_VARIABLES, "1")
-    assert subprocess.check_output([sys.executable, "-c", code], env=environment, text=True) == "1 False\n"
+    command = [sys.executable, "-c", code, warm.KERNELS]
+    assert subprocess.check_output(command, env=environment, text=True) == "1 False True\n"
 
 
 @pytest.mark.parametrize("opted_out", [False, True])

@@ -30,6 +30,7 @@ MODULES = (
     *("lipbnn.inference.job", "lipbnn.evaluation.job", "lipbnn.evaluation.attack", "lipbnn.evaluation.lipschitz"),
     *("lipbnn.inference.vi", "lipbnn.workflow.review"),
 )
+KERNELS = "lipbnn.inference.vi.kernels"
 
 
 @contextmanager
@@ -91,7 +92,7 @@ def _serve(listener: socket.socket, modules: list[str]) -> None:
     gc.disable()
     for module in modules:
         import_module(module)
-    if kernels := sys.modules.get("lipbnn.inference.vi.kernels"):
+    if kernels := sys.modules.get(KERNELS):
         kernels.available()  # Compiles them once for all jobs.
     gc.freeze()
     gc.enable()

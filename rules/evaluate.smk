@@ -7,7 +7,7 @@ for kind in KINDS:
         input:
             posterior=rules.train.output.posterior,
             settings=rules.train.output.settings,
-            data=ancient(jobs.data_marker),
+            data=reruns.data_of_evaluation,
         output:
             layout.evaluation_file(RESULTS, "{run}", "{evaluation}"),
         log:

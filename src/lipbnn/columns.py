@@ -18,21 +18,39 @@ FILES = (
     "provenance.json",
 )
 
-TAGS = ("clip", "gradient", "steps", "average", "samples", "images", "variant")
+THREAT = ("knows", "norm")
+"""The first release lacked these tags, so a user's axis may have one's name. See `as_written`."""
+TAGS = ("clip", "gradient", "steps", "average", "samples", "images", "variant", *THREAT)
 METRICS = ("attack", "epsilon", "metric", "value", "run", *TAGS)
 """The columns of `metrics.csv` that follow the experiment and the coordinates."""
 MEASUREMENT = ("attack", "epsilon", "metric", *TAGS)
 """The columns that say what a value measures."""
 HISTORY = ("run", "epoch", "loss", "nll", "kl", "penalty_term", "accuracy")
-PER_IMAGE = ("run", "evaluation", "attack", "epsilon", "clip", "image", "label", "prediction")
+PER_IMAGE = ("run", "evaluation", "attack", "epsilon", "clip", "image", "label", "prediction", *THREAT)
 
-TEXT = ("experiment", "run", "evaluation", "attack", "metric", "gradient", "average", "variant")
+_THREAT_TEXT = (*THREAT, *(f"attack_{tag}" for tag in THREAT))
+TEXT = ("experiment", "run", "evaluation", "attack", "metric", "gradient", "average", "variant", *_THREAT_TEXT)
 CLAIM_TEXT = (*TEXT, "claim", "protocol", "verdict", "words", "source", "note", "rule", "measure", "cell", "problem")
 
 
 def coordinates(metrics: "DataFrame") -> list[str]:
     """The columns of `metrics.csv` that say which cell of an experiment's grid a row belongs to."""
     return [column for column in metrics.columns if column not in ("experiment", *METRICS)]
+
+
+def first_threat(is_attack: bool) -> dict[str, str]:
+    """Of a stored row that has a radius but lacks these tags: an attack did not know the samples, a certificate did."""
+    return {"knows": "posterior" if is_attack else "samples", "norm": "inf"}
+
+
+def as_written(names: Iterable[str]) -> dict[str, str]:
+    """The columns among `names` that users know by another name: in files, and from `lipbnn.read_results`.
+
+    Within lipbnn, an axis of labels called `norm` is `grid.norm`. Outside it keeps its name, and the tag gives way.
+    """
+    present = set(names)
+    taken = [tag for tag in THREAT if f"grid.{tag}" in present]
+    return {f"grid.{tag}": tag for tag in taken} | {tag: f"attack_{tag}" for tag in taken}
 
 
 def axis_column(axis: str, taken: Iterable[str]) -> str:

@@ -10,6 +10,7 @@ from torch import nn
 
 from lipbnn.attacks.adaptive import adaptive
 from lipbnn.attacks.apgd import apgd
+from lipbnn.attacks.balls import Box
 from lipbnn.attacks.catalogue import run_attack
 from lipbnn.attacks.margins import log_odds
 from lipbnn.attacks.worst_case import WorstCase
@@ -205,7 +206,7 @@ def test_apgd_shortens_its_steps_to_reach_an_inner_maximum(noise):
         offset = images - center[rows] + noise * torch.randn(images.shape, generator=generator)
         return -offset.square().flatten(1).sum(1), -2 * offset
 
-    climb = apgd(objective, torch.arange(10), 0 * ones, (-ones, ones), 2, 100, noisy=noise > 0)
+    climb = apgd(objective, torch.arange(10), 0 * ones, Box(-ones, ones), 2, 100, noisy=noise > 0)
     assert (climb.best - center.clamp(-1, 1)).abs().max() < 0.06
 
 
@@ -246,7 +247,7 @@ def test_apgd_does_not_halve_twice_in_a_row_for_a_peak_that_stays():
         lambda *_: (torch.tensor([float(next(losses))]), ones),
         torch.arange(1),
         0 * ones,
-        (-ones, ones),
+        Box(-ones, ones),
         1,
         100,
         False,

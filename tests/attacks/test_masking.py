@@ -40,8 +40,8 @@ def checks(first=None, scale=1.0, std=None, fixed_label=False, **attack):
         if std
         else FixedPredictor(Ensemble(network, weights[None]))
     )
-    (settings,) = AttackSettings(**{"method": "pgd_sign", **attack}).resolve()
-    found = check_masking(sampler, images, labels, EPSILON, settings, generator)
+    (settings,) = AttackSettings(**{"method": "pgd_sign", "epsilon": EPSILON, **attack}).resolve()
+    found = check_masking(sampler, images, labels, settings.epsilon[0], settings, generator)
     assert [check.name for check in found] == CHECKS
     return {check.name: check for check in found}
 
@@ -81,3 +81,9 @@ def test_a_constant_predictor_is_not_called_masked():
 
 def test_chance_hits_are_not_called_masked():
     assert flags(scale=0, std=1, prediction={"samples": 5}) == set()
+
+
+@pytest.mark.parametrize("method", ["pgd_sign", "adaptive"])
+def test_the_checks_tell_the_same_in_l2(method):
+    assert flags(std=0.1, method=method, norm=2, epsilon=0.3) == set()
+    assert flags(Rounded(), method=method, norm=2, epsilon=0.3) >= {"gradient_free", "zero_gradients", "huge_epsilon"}

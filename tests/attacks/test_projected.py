@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn.functional import cross_entropy
 
+from lipbnn.attacks.balls import random_start
 from lipbnn.attacks.catalogue import run_attack
 from lipbnn.attacks.gradients import attack_loss
-from lipbnn.attacks.projected import random_start
 from lipbnn.errors import LipbnnError
 from lipbnn.model.posterior import Ensemble, FixedPredictor
 from lipbnn.model.stored import Predictor
@@ -83,7 +83,8 @@ def test_each_attack_raises_the_loss(random_posterior, blobs, method):
 
 
 def test_the_random_start_fills_the_ball():
-    offsets = random_start(torch.full((10_000,), 0.5), 0.1, True, torch.Generator().manual_seed(0)) - 0.5
+    (settings,) = AttackSettings(method="pgd_sign").resolve()
+    offsets = random_start(torch.full((10_000,), 0.5), 0.1, settings, torch.Generator().manual_seed(0)) - 0.5
     assert offsets.quantile(torch.tensor([0, 0.25, 0.5, 1])).tolist() == pytest.approx([-0.1, -0.05, 0, 0.1], abs=0.004)
 
 

@@ -5,7 +5,7 @@ import torch
 from torch.distributions import Normal, kl_divergence
 from torch.nn.functional import cross_entropy
 
-from lipbnn.evaluation import attack, timing
+from lipbnn.evaluation import attack, threats, timing
 from lipbnn.evaluation.record import Subject
 from lipbnn.inference.vi.loop import train
 from lipbnn.model.posterior import MeanField
@@ -83,13 +83,13 @@ def test_an_attack_is_scored_on_samples_that_it_has_not_seen(subject, monkeypatc
     seeds = {}
 
     def spy(name):
-        original = getattr(attack, name)
+        original = getattr(threats, name)
 
         def call(*arguments):
             seeds.setdefault(name, set()).add(arguments[-1].initial_seed())
             return original(*arguments)
 
-        monkeypatch.setattr(attack, name, call)
+        monkeypatch.setattr(threats, name, call)
 
     spy("run_attack")
     spy("score")

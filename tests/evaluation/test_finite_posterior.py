@@ -50,10 +50,10 @@ def test_scores_are_those_of_the_whole_pool_and_say_so(subject, caplog, monkeypa
     assert {row["samples"] for row in rows} == {3}
     assert {row.get("attack") for row in rows} == {None, "pgd_sign", "adaptive", "strongest"}
     assert "pgd_mean is left out" in caplog.text
-    assert "only 3 draws, so the attacks saw" in caplog.text
+    assert {row["knows"] for row in rows if "attack" in row} == {"samples"}
 
 
-def test_a_part_of_the_pool_is_a_random_predictor(subject):
+def test_a_part_of_the_pool_is_a_predictor_too(subject):
     attacks = AttackSettings(method="adaptive", epsilon=0.5, steps=5, prediction={"samples": 2}).resolve()
     rows = attack.evaluate(subject, AttackEvaluation(attacks=attacks, prediction={"samples": 2})).metrics
     found = {row["metric"]: row["value"] for row in rows}

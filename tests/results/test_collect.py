@@ -4,13 +4,15 @@ import re
 import socket
 from dataclasses import replace
 
+import pandas as pd
 import pytest
 
+import lipbnn
 from lipbnn import layout
 from lipbnn.columns import FILES
 from lipbnn.errors import LipbnnError
 from lipbnn.results.collect import collect
-from lipbnn.results.reading import read_results
+from lipbnn.results.reading import read_results, read_within
 from lipbnn.settings.claims import Claim
 
 
@@ -26,16 +28,41 @@ def test_metrics_have_the_documented_columns_and_the_stored_values(finished, tmp
     lines = (results.folder / "metrics.csv").read_text().splitlines()
     assert lines[0] == (
         "experiment,dataset,model,prior_variance,sebr_lambda,seed,width,"
-        "attack,epsilon,metric,value,run,clip,gradient,steps,average,samples,images,variant"
+        "attack,epsilon,metric,value,run,clip,gradient,steps,average,samples,images,variant,knows,norm"
     )
     run = plan.cells[0].run.name
-    assert (
-        lines[2]
-        == f"sweep,toy,mlp-small,1.0,0.0,1,,strongest,0.1,adversarial_accuracy,0.255,{run},True,,20,,,,pgd_sign"
-    )
+    tags = "True,,20,,,,pgd_sign,posterior,inf"
+    assert lines[2] == f"sweep,toy,mlp-small,1.0,0.0,1,,strongest,0.1,adversarial_accuracy,0.255,{run},{tags}"
     clean = results.metrics.query("metric == 'clean_accuracy' and width == 8")
     assert clean["value"].tolist() == pytest.approx([0.51, 0.52, 0.53, 0.76, 0.77, 0.78])
     assert results.claims.empty and results.claim_cells.empty and results.reference.empty
+
+
+def test_files_of_the_first_release_read_as_the_threat_models_that_they_were(finished, tmp_path):
+    results = collected(finished(), tmp_path)
+    assert {(entry["knows"], entry["norm"]) for entry in results.examples} == {("posterior", "inf")}
+    before = results.metrics, results.per_image
+    for name in ("metrics.csv", "per_image.csv"):
+        pd.read_csv(results.folder / name).drop(columns=["knows", "norm"]).to_csv(results.folder / name, index=False)
+    old = lipbnn.read_results(results.folder)
+    for found, expected in zip((old.metrics, old.per_image), before, strict=True):
+        pd.testing.assert_frame_equal(found, expected, check_like=True)
+    assert old.metrics["norm"].fillna("").tolist()[:3] == ["", "inf", ""]
+
+
+@pytest.mark.parametrize("first_release", [False, True])
+def test_a_users_axis_keeps_the_name_of_a_later_tag(finished, tmp_path, first_release):
+    folder = collected(finished(experiments={"sweep": {"grid.norm": "01"}}), tmp_path).folder
+    if first_release:
+        old = pd.read_csv(folder / "metrics.csv", dtype=str).drop(columns=["knows", "attack_norm"])
+        old.to_csv(folder / "metrics.csv", index=False)
+        (folder / "study.json").write_text((folder / "study.json").read_text().replace("grid.norm", "norm"))
+    assert set(pd.read_csv(folder / "metrics.csv", dtype=str)["norm"]) == {"01"}
+    public, within = lipbnn.read_results(folder), read_within(folder)
+    assert public.coordinates[-1] == "norm" and public.free_axes("sweep") == ["sebr_lambda"]
+    assert set(public.metrics["norm"]) == set(public.history["norm"]) == set(public.per_image["norm"]) == {"01"}
+    assert set(public.metrics["attack_norm"].dropna()) == set(within.metrics["norm"].dropna()) == {"inf"}
+    assert set(within.metrics["grid.norm"]) == set(within.history["grid.norm"]) == {"01"}
 
 
 def test_a_second_collection_gives_the_same_bytes(finished, tmp_path):

@@ -1,1 +1,1 @@
-"""Adversarial attacks within an L∞ ball."""
+"""Adversarial attacks within an L∞ or an L₂ ball."""

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from lipbnn.attacks.apgd import Climb, Objective, apgd
+from lipbnn.attacks.balls import Box, ball, random_start
 from lipbnn.attacks.margins import log_odds, margin, rivals
-from lipbnn.attacks.projected import ball, random_start
 from lipbnn.attacks.search import square_search
 from lipbnn.attacks.worst_case import WorstCase
 from lipbnn.model.posterior import FixedPredictor, Sampler
@@ -164,7 +164,7 @@ class _Phases:
         images = self.images[rows]
         if not self.settings.random_start:
             return images
-        return random_start(images, self.epsilon, self.settings.clip, self.generator)
+        return random_start(images, self.epsilon, self.settings, self.generator)
 
-    def _ball(self, rows: Tensor) -> tuple[Tensor, Tensor]:
-        return ball(self.images[rows], self.epsilon, self.settings.clip)
+    def _ball(self, rows: Tensor) -> Box:
+        return ball(self.images[rows], self.epsilon, self.settings)

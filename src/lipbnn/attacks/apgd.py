@@ -8,6 +8,7 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
+from lipbnn.attacks.balls import Box
 from lipbnn.attacks.projected import ascend
 
 Objective = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
@@ -24,8 +25,7 @@ class Climb:
     """The state of APGD, with one entry per image."""
 
     rows: Tensor
-    lower: Tensor
-    upper: Tensor
+    ball: Box
     length: Tensor
     current: Tensor
     previous: Tensor
@@ -51,13 +51,13 @@ def apgd(
     objective: Objective,
     rows: Tensor,
     start: Tensor,
-    bounds: tuple[Tensor, Tensor],
+    ball: Box,
     length: float,
     steps: int,
     noisy: bool,
     review: Callable[[Climb, float], Tensor] | None = None,
 ) -> Climb:
-    """Signed steps with momentum, whose length halves for an image when its loss stops rising.
+    """Steepest steps with momentum, whose length halves for an image when its loss stops rising.
 
     That is when too few steps since the last checkpoint raised the loss, or when neither its peak nor the length has
     changed since (conditions 1 and 2 of Croce & Hein).
@@ -68,7 +68,7 @@ def apgd(
     """
     unknown = start.new_full((len(rows),), -torch.inf)
     lengths, zeros = torch.full_like(unknown, length).view(-1, 1, 1, 1), torch.zeros_like(start)
-    climb = Climb(rows, *bounds, lengths, start, start, zeros, start, unknown, unknown, unknown, unknown, unknown > 0)
+    climb = Climb(rows, ball, lengths, start, start, zeros, start, unknown, unknown, unknown, unknown, unknown > 0)
 
     def step(current: Tensor, iteration: int) -> Tensor:
         loss, gradient = objective(current, climb.rows)
@@ -78,7 +78,8 @@ def apgd(
             climb.best = current.where((loss > climb.peak).view(-1, 1, 1, 1), climb.best)
         climb.rises = climb.rises + (loss > climb.loss)
         climb.loss, climb.peak, climb.trough = loss, climb.peak.fmax(loss), climb.trough.fmin(loss)
-        move = torch.addcmul(current, climb.length, gradient.sign()).clamp_(climb.lower, climb.upper).sub_(current)
+        move = climb.ball.project_(torch.addcmul(current, climb.length, climb.ball.steepest(gradient, current)))
+        move.sub_(current)
         if climb.previous is not current:
             move.lerp_(current - climb.previous, INERTIA)
         climb.previous = current
@@ -89,7 +90,7 @@ def apgd(
             break
         before = climb.peak
         climb.rises, climb.trough = torch.zeros_like(before), torch.full_like(before, torch.inf)
-        climb.current = ascend(climb.current, (climb.lower, climb.upper), step, last - first)
+        climb.current = ascend(climb.current, climb.ball, step, last - first)
         climb.halved = (climb.rises < RISING_SHARE * (last - first)) | (~climb.halved & (climb.peak <= before))
         stalled = climb.halved.view(-1, 1, 1, 1)
         climb.length = torch.where(stalled, climb.length / 2, climb.length)

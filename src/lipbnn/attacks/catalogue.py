@@ -4,7 +4,8 @@ import torch
 from torch import Tensor
 
 from lipbnn.attacks.adaptive import adaptive
-from lipbnn.attacks.projected import pgd, pgd_gradient, project
+from lipbnn.attacks.balls import ball
+from lipbnn.attacks.projected import pgd, pgd_gradient
 from lipbnn.errors import LipbnnError
 from lipbnn.model.plugins import find
 from lipbnn.model.posterior import Sampler
@@ -24,7 +25,7 @@ ROUNDING = 1e-5
 def run_attack(
     sampler: Sampler, images: Tensor, labels: Tensor, epsilon: float, settings: Attack, generator: torch.Generator
 ) -> Tensor:
-    """Adversarial images within ε of `images`, and within [0, 1] if `settings.clip`."""
+    """Adversarial images within ε of `images` in `settings.norm`, and within [0, 1] if `settings.clip`."""
     if epsilon == 0:
         return images
     # A user's attack may change what it is given, and the same images, labels and options serve the next one.
@@ -35,8 +36,9 @@ def run_attack(
     found = found.detach().to(images)
     if not found.isfinite().all():
         raise LipbnnError(f"The attack {settings.method} returned values that are not finite.")
-    allowed = project(found, images, epsilon, settings.clip)
+    allowed = ball(images, epsilon, settings).project_(found.clone())
     if (excess := (found - allowed).abs().max().item()) > ROUNDING:
         region = f"the ball of radius {epsilon:g}" + (" within [0, 1]" if settings.clip else "")
-        raise LipbnnError(f"The attack {settings.method} left {region} by {excess:.3g}. Project its result.")
+        remedy = "It is an L2 ball here: read `settings.norm`." if settings.norm == 2 else "Project its result."
+        raise LipbnnError(f"The attack {settings.method} left {region} by {excess:.3g}. {remedy}")
     return allowed

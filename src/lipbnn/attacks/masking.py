@@ -11,6 +11,7 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from lipbnn.attacks.adaptive import log_odds_gradient
+from lipbnn.attacks.balls import diameter
 from lipbnn.attacks.catalogue import run_attack
 from lipbnn.attacks.gradients import loss_gradient
 from lipbnn.attacks.search import square_search
@@ -25,7 +26,6 @@ STANDARD_ERRORS = 2.0
 SCORING_SAMPLES = 50
 ITERATED = {"steps": 20, "step_size": None}
 SEARCH = {"queries": 200, "gradient_samples": 4}
-HUGE_EPSILON = 1.0
 
 
 class Check(NamedTuple):
@@ -36,11 +36,17 @@ class Check(NamedTuple):
 
 
 def check_masking(
-    sampler: Sampler, images: Tensor, labels: Tensor, epsilon: float, settings: Attack, generator: torch.Generator
+    sampler: Sampler,
+    images: Tensor,
+    labels: Tensor,
+    epsilon: float,
+    settings: Attack,
+    generator: torch.Generator,
+    scorer: Sampler | None = None,
 ) -> list[Check]:
     """Five checks of the attack in `settings`, on the first `MASKING_IMAGES` images. Their gaps are:
 
-    - `one_step`: accuracy under the attack, less that under a single signed step.
+    - `one_step`: accuracy under the attack, less that under a single steepest step.
     - `more_steps`: accuracy under the attack, less that with twice the steps.
     - `gradient_free`: accuracy under the attack, less that under a random search.
     - `zero_gradients`: the share of images that are classified correctly and have no gradient.
@@ -48,6 +54,7 @@ def check_masking(
 
     The last two count only hits beyond guessing, which no attack can take from a constant or random predictor.
     The first two, and the last, replace a one-step attack by its iterated form.
+    The attacks get `sampler`. Their results are scored by `scorer`, if that is another.
     """
     images, labels = images[:MASKING_IMAGES], labels[:MASKING_IMAGES]
     is_adaptive = settings.method == "adaptive"
@@ -64,11 +71,11 @@ def check_masking(
     doubled = attacked(iterated, steps=2 * iterated.steps)
     searched = WorstCase(sampler, images, labels, settings.prediction, generator)
     square_search(searched, images, epsilon, settings.model_copy(update=SEARCH), generator)
-    radius = max(epsilon, HUGE_EPSILON)
+    radius = max(epsilon, diameter(images, settings.norm))
     huge = attacked(iterated, radius, step_size=iterated.step_size and iterated.step_size * radius / (epsilon or 1))
 
     predictions = _predict(
-        sampler, torch.stack([images, found, many, one, doubled, searched.images, huge]), settings, generator
+        scorer or sampler, torch.stack([images, found, many, one, doubled, searched.images, huge]), settings, generator
     )
     clean, found, many, one, doubled, free, huge = (predictions == labels).float().mean(0)
     guessed = _guessing_rate(predictions[:, 0], labels, sampler.network.classes)

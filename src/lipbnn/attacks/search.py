@@ -4,8 +4,8 @@ via random search"."""
 import torch
 from torch import Tensor
 
+from lipbnn.attacks.balls import Box, L2Ball, ball, unit
 from lipbnn.attacks.margins import margin
-from lipbnn.attacks.projected import ball
 from lipbnn.attacks.worst_case import WorstCase
 from lipbnn.model.predictive import fixed_logits, log_predictive
 from lipbnn.settings.attack import Attack
@@ -39,10 +39,10 @@ def square_search(
     initial = torch.zeros_like(worst.lead).index_put((rows,), loss)
     for first in range(0, settings.queries, ROUNDS_PER_REVIEW):
         last = min(first + ROUNDS_PER_REVIEW, settings.queries)
-        lower, upper = ball(images[rows], epsilon, settings.clip)
+        region = ball(images[rows], epsilon, settings)
         for index in range(first, last):
             side = FIRST_SIDE * (LAST_SIDE / FIRST_SIDE) ** (index / settings.queries)
-            candidates = _with_squares(current, lower, upper, side, generator)
+            candidates = _with_squares(current, region, side, generator)
             trial = loss_of(candidates, rows)
             current, loss = candidates.where((trial > loss).view(-1, 1, 1, 1), current), loss.fmax(trial)
         gain = loss - initial[rows]
@@ -57,8 +57,11 @@ def square_search(
         rows, current, loss = rows[kept], current[kept], loss[kept]
 
 
-def _with_squares(current: Tensor, lower: Tensor, upper: Tensor, side: float, generator: torch.Generator) -> Tensor:
-    """Each image gets a square of its own, `side` times its size, with each channel at one of its bounds."""
+def _with_squares(current: Tensor, region: Box, side: float, generator: torch.Generator) -> Tensor:
+    """Each image gets a square of its own, `side` times its size, with each channel at one of its bounds.
+
+    In L₂, the square is added with a norm of `side` × ε, and the sum is scaled to the ball's edge.
+    """
     count, channels, height, width = current.shape
 
     def interval(size: int) -> Tensor:
@@ -69,4 +72,7 @@ def _with_squares(current: Tensor, lower: Tensor, upper: Tensor, side: float, ge
 
     inside = interval(height).view(count, 1, height, 1) & interval(width).view(count, 1, 1, width)
     raised = torch.rand(count, channels, 1, 1, generator=generator, device=current.device) < 0.5
-    return upper.where(raised, lower).where(inside, current)
+    if isinstance(region, L2Ball):
+        offsets = current - region.center + side * region.epsilon * unit(inside * (2 * raised.to(current) - 1))
+        return region.project_(region.center + 2 * region.epsilon * unit(offsets))
+    return region.upper.where(raised, region.lower).where(inside, current)

@@ -1,11 +1,12 @@
 """Keeps each image's worst perturbation so far, and knows which images need no more work."""
 
 from collections.abc import Iterator
-from math import sqrt
+from math import inf, sqrt
 
 import torch
 from torch import Tensor
 
+from lipbnn.attacks.knowledge import Surrogate
 from lipbnn.attacks.margins import margin
 from lipbnn.model.posterior import Sampler
 from lipbnn.model.predictive import Tile, fixed_logits, log_predictive
@@ -22,6 +23,8 @@ class WorstCase:
 
     A candidate's `lead` is the margin of the best wrong class. If the predictor is random, it is counted in standard
     deviations of a fresh prediction, so the largest lead is the likeliest to be misclassified again.
+
+    A surrogate has no unseen samples, and an attack overfits those that it has. So no lead is enough there.
     """
 
     def __init__(
@@ -34,6 +37,8 @@ class WorstCase:
     ) -> None:
         self.sampler, self.labels, self.prediction = sampler, labels, prediction
         self.is_random = sampler.is_random(prediction.samples)
+        self._is_surrogate = isinstance(sampler, Surrogate)
+        self._enough = inf if self._is_surrogate else CONFIDENCE if self.is_random else 0
         self._ensemble = sampler.draw(SAMPLES if self.is_random else sampler.count(prediction.samples), generator)
         resampling = torch.randn(RESAMPLES, SAMPLES, generator=generator, device=images.device)
         self._resampling = resampling[:, : len(self._ensemble)]
@@ -46,7 +51,7 @@ class WorstCase:
 
     @property
     def broken(self) -> Tensor:
-        return self.lead > (CONFIDENCE if self.is_random else 0)
+        return self.lead > self._enough
 
     def left(self) -> Tensor:
         """The rows of the images that are not broken."""
@@ -66,7 +71,7 @@ class WorstCase:
         return fixed_logits(self._ensemble, images, workspace=resampled)
 
     def _lead(self, logits: Tensor, labels: Tensor) -> Tensor:
-        if not self.is_random:
+        if self._is_surrogate or not self.is_random:
             return margin(log_predictive(logits, self.prediction.average), labels)
         votes = logits.softmax(-1) if self.prediction.average == "probabilities" else logits
         center = votes.mean(0)

@@ -1,23 +1,19 @@
-"""Scores a run on its clean test images and under each attack, with samples that the attack has not seen."""
+"""Scores a run on its clean test images and under each attack."""
 
-import logging
 from base64 import b64encode
 from collections import defaultdict
-from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from lipbnn.attacks.catalogue import run_attack
 from lipbnn.attacks.masking import check_masking
 from lipbnn.evaluation.record import Record, Subject
 from lipbnn.evaluation.scores import Scored, score, top_two_gap
-from lipbnn.model.posterior import Posterior
+from lipbnn.evaluation.threats import Contest, contests
 from lipbnn.model.priors import make_prior
-from lipbnn.settings.attack import Attack, PredictionSettings
+from lipbnn.settings.attack import PredictionSettings
 from lipbnn.settings.evaluation import MASKING_IMAGES, TRAIN_IMAGES, AttackEvaluation
-from lipbnn.settings.run import short_name
 
 EXAMPLES = 6
 
@@ -25,17 +21,18 @@ Row = dict[str, Any]
 
 
 def evaluate(subject: Subject, evaluation: AttackEvaluation) -> Record:
-    record, evaluation = Record(), _within_reach(evaluation, subject.posterior)
-    clean = cache(lambda prediction: _score(subject, subject.x_test, subject.y_test, prediction))
-    _add_clean(record, subject, clean(evaluation.prediction), evaluation.prediction)
+    record, prediction = Record(), evaluation.for_pool(subject.posterior.size).prediction
+    test = _score(subject, subject.x_test, subject.y_test, prediction)
+    _add_clean(record, subject, test, prediction)
     if any(attack.per_image for attack in evaluation.attacks):
-        record.add_images(clean(evaluation.prediction).columns())
+        record.add_images(test.columns())
 
-    rivals: dict[tuple[float, bool, PredictionSettings], list[list[Row]]] = defaultdict(list)
-    for attack in evaluation.attacks:
-        for epsilon in attack.epsilon:
-            rows = _add_attack(record, subject, clean(attack.prediction), attack, epsilon)
-            rivals[epsilon, attack.clip, attack.prediction].append(rows)
+    rivals: dict[tuple[Any, ...], list[list[Row]]] = defaultdict(list)
+    for contest in contests(subject, evaluation.attacks):
+        is_same = contest.scorer is subject.posterior and contest.attack.prediction == prediction
+        clean = test if is_same else contest.score(subject.x_test)
+        for epsilon in contest.attack.epsilon:
+            rivals[contest.attack.threat(epsilon)].append(_add_attack(record, contest, clean, epsilon))
     for attacks in rivals.values():
         record.metrics += [{**row, "attack": "strongest", "variant": row["attack"]} for row in strongest(attacks)]
     return record
@@ -56,26 +53,7 @@ def strongest(attacks: list[list[Row]]) -> list[Row]:
     return [accuracy, *others]
 
 
-def _within_reach(evaluation: AttackEvaluation, posterior: Posterior) -> AttackEvaluation:
-    """The evaluation with the numbers of samples that the posterior has, and the attacks that apply to it."""
-    warn = logging.getLogger(__name__).warning
-
-    def limited(prediction: PredictionSettings) -> PredictionSettings:
-        return prediction.model_copy(update={"samples": posterior.count(prediction.samples)})
-
-    attacks = []
-    for attack in evaluation.attacks:
-        if attack.gradient == "mean_network" and attack.method != "adaptive" and not posterior.has_mean_network:
-            warn("%s is left out: it attacks the mean network, and this posterior has none.", short_name(attack.method))
-        else:
-            attacks.append(attack.model_copy(update={"prediction": limited(attack.prediction)}))
-    if attacks and posterior.size:
-        warn("The posterior has only %d draws, so the attacks saw those that score them.", posterior.size)
-    return evaluation.model_copy(update={"prediction": limited(evaluation.prediction), "attacks": tuple(attacks)})
-
-
 def _score(subject: Subject, images: Tensor, labels: Tensor, prediction: PredictionSettings) -> Scored:
-    # Clean and attacked images meet the same samples, so that net accuracy counts no flips from sampling noise.
     return score(subject.posterior, images, labels, prediction, subject.generator("prediction"))
 
 
@@ -99,14 +77,10 @@ def _add_clean(record: Record, subject: Subject, test: Scored, prediction: Predi
         record.add(metric, value, images=len(test.labels), **tags)
 
 
-def _add_attack(record: Record, subject: Subject, clean: Scored, attack: Attack, epsilon: float) -> list[Row]:
+def _add_attack(record: Record, contest: Contest, clean: Scored, epsilon: float) -> list[Row]:
     """Run one attack at one radius, and return the rows of its scores."""
-    name = short_name(attack.method)
-    target = (subject.posterior, subject.x_test, subject.y_test, epsilon, attack)
-    images = run_attack(*target, subject.generator("attack", name, epsilon))
-    scored = _score(subject, images, subject.y_test, attack.prediction)
-    threat = {"attack": name, "epsilon": epsilon, "clip": attack.clip}
-    tags: Row = {**threat, "gradient": attack.gradient, "steps": attack.steps, **attack.prediction.model_dump()}
+    subject, attack, images = contest.subject, contest.attack, contest.attacked(epsilon)
+    scored, threat, tags = contest.score(images), contest.threat(epsilon), contest.tags(epsilon)
     scores: dict[str, float | Tensor] = {
         "adversarial_accuracy": scored.agreement(scored.labels),
         "net_adversarial_accuracy": scored.agreement(clean.prediction),
@@ -114,16 +88,17 @@ def _add_attack(record: Record, subject: Subject, clean: Scored, attack: Attack,
         **{f"adversarial_{key}": value for key, value in scored.confidence().items()},
     }
     for metric, value in scores.items():
-        record.add(metric, value, images=len(images), **tags)
+        record.add(metric, value, **tags)
     rows = record.metrics[-len(scores) :]
 
     if attack.per_image:
-        record.add_images(scored.columns(), name, epsilon, attack.clip)
+        record.add_images(scored.columns(), **threat)
     if epsilon == max(attack.epsilon):
         record.examples.append({**threat, **_examples(subject.x_test, images, clean, scored)})
     if attack.masking and epsilon:
         tags["images"] = min(MASKING_IMAGES, len(images))
-        for check in check_masking(*target, subject.generator("masking", name, epsilon)):
+        target = (contest.attacker, subject.x_test, subject.y_test, epsilon, attack)
+        for check in check_masking(*target, subject.generator("masking", contest.name, epsilon), contest.scorer):
             record.add("masking_gap", check.gap, variant=check.name, **tags)
             record.add("masking_flagged", check.flagged, variant=check.name, **tags)
     return rows

@@ -15,6 +15,8 @@ from lipbnn.settings.bounds import too_large_to_certify
 from lipbnn.settings.evaluation import CertificateEvaluation
 from lipbnn.verification.radius import attacked_radii, certified_radii, label_lead
 
+THREAT = {"clip": True, "knows": "samples", "norm": "inf"}
+
 
 def check(network: Network, model: str, evaluation: CertificateEvaluation, samples: int | None = None) -> None:
     require_boundable(network, model, "certificate")
@@ -51,7 +53,7 @@ def evaluate(subject: Subject, evaluation: CertificateEvaluation) -> Record:
     record.add("certificate_logit_margin", margin.mean(), **tags)
     for epsilon in settings.epsilon:
         for metric, holds in (("certified", correct & (lower >= epsilon)), ("attacked", upper > epsilon)):
-            record.add(f"{metric}_accuracy", holds.double().mean(), epsilon=epsilon, clip=True, **tags)
+            record.add(f"{metric}_accuracy", holds.double().mean(), epsilon=epsilon, **THREAT, **tags)
     # A ball of radius 1 holds every image, so no larger radius says more.
     radii = {"radius_lower": lower.clamp(max=1), "radius_upper": upper.clamp(max=1)} if settings.radius else {}
     for metric, values in radii.items():

@@ -46,18 +46,12 @@ class Record:
         """One row of `metrics.csv`. The tags say under which conditions the value was measured."""
         self.metrics.append({"metric": metric, "value": float(value), **tags})
 
-    def add_images(
-        self,
-        columns: dict[str, Tensor],
-        attack: str | None = None,
-        epsilon: float | None = None,
-        clip: bool | None = None,
-    ) -> None:
-        """One value per test image in each column."""
+    def add_images(self, columns: dict[str, Tensor], **threat: Any) -> None:
+        """One value per test image in each column. `threat` has the tags of the attack behind them, if any."""
         rounded = {
             name: [float(f"{value:.5g}") for value in values.tolist()]
             if values.is_floating_point()
             else values.tolist()
             for name, values in columns.items()
         }
-        self.per_image.append({"attack": attack, "epsilon": epsilon, "clip": clip, "columns": rounded})
+        self.per_image.append({"attack": None, "epsilon": None, "clip": None, **threat, "columns": rounded})

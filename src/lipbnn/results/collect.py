@@ -15,7 +15,7 @@ from lipbnn.results.comparison import compare_with_reference
 from lipbnn.results.csv_files import write_csv
 from lipbnn.results.job_files import Evaluated, History, Trained, read_stored
 from lipbnn.results.provenance import Note, gather_notes, provenance
-from lipbnn.results.reading import read_results
+from lipbnn.results.reading import read_within
 from lipbnn.results.verdicts import judge_claims
 from lipbnn.study.plan import Cell, Experiment, Plan
 
@@ -70,7 +70,7 @@ def collect(plan: Plan, results: Path, config: dict[str, Any], notes: Sequence[N
     write_csv(folder / "per_image.csv", _table(cells, map(_image_rows, cells), columns.PER_IMAGE))
 
     # Read back, so that verdicts follow from the file that is published and from nothing else.
-    metrics = read_results(folder).metrics
+    metrics = read_within(folder).metrics
     claims, claim_cells = judge_claims(plan.claims, metrics)
     if plan.trial:  # What remains shows whether each claim finds its rows.
         claims, claim_cells = (table.assign(**dict.fromkeys(_JUDGED & set(table))) for table in (claims, claim_cells))
@@ -125,7 +125,7 @@ def _table(cells: list[_Filled], blocks: Iterable[list[Block]], first: tuple[str
         for name, values in table.items():
             values.extend(block[name] if name in block else [place.get(name)] * _length(block))
     # As objects, because a gap would turn a column of whole numbers into floats.
-    return pd.DataFrame(table, dtype=object)
+    return pd.DataFrame(table, dtype=object).rename(columns=columns.as_written(table))
 
 
 def _examples(cells: list[_Filled], data: dict[str, dict[str, Any]]) -> list[dict[str, Any]]:

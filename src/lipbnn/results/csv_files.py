@@ -8,6 +8,7 @@ from typing import Any
 
 import pandas as pd
 
+from lipbnn import columns
 from lipbnn.files import atomic_path, unreadable
 
 # Apostrophes in front of a formula are escaped too, so that escaping can be undone.
@@ -24,7 +25,11 @@ def write_csv(path: Path, frame: pd.DataFrame) -> None:
 def read_csv(
     path: Path, text: Iterable[str] = (), required: Iterable[str] = (), rows: int | None = None
 ) -> pd.DataFrame:
-    """Read what `write_csv` wrote. Only an empty cell is missing; the `text` columns stay text."""
+    """Read what `write_csv` wrote. Only an empty cell is missing; the `text` columns stay text.
+
+    If the threat model's tags are `required`, a file of the first release gets them.
+    """
+    required = list(required)
     try:
         frame = pd.read_csv(
             path,
@@ -34,11 +39,23 @@ def read_csv(
             low_memory=False,
             nrows=rows,
         )
+        if set(columns.THREAT) <= set(required) and {"run", "attack", "epsilon"} <= set(frame):
+            frame = _with_threat(frame)
         if absent := [column for column in required if column not in frame]:
             raise ValueError(f"it has no column '{absent[0]}'")
     except (OSError, ValueError, EOFError, zlib.error) as error:
         raise unreadable(path, error) from error
     return _map_text(frame, _unescape)
+
+
+def _with_threat(rows: pd.DataFrame) -> pd.DataFrame:
+    """Undoes `columns.as_written`, and adds the tags that are absent. Axes stand before `run`, and tags after it."""
+    written = columns.as_written(f"grid.{axis}" for axis in list(rows)[: list(rows).index("run")])
+    rows = rows.rename(columns={outside: inside for inside, outside in written.items()})
+    for tag in [tag for tag in columns.THREAT if tag not in rows]:
+        values = {is_attack: columns.first_threat(is_attack)[tag] for is_attack in (False, True)}
+        rows[tag] = rows["attack"].notna().map(values).where(rows["epsilon"].notna())
+    return rows
 
 
 def _is_formula(text: str) -> bool:

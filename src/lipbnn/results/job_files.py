@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
+from lipbnn.columns import first_threat
 from lipbnn.files import read_json, unreadable
 
 
@@ -35,6 +36,8 @@ class PerImage(BaseModel):
     attack: str | None = None
     epsilon: float | None = None
     clip: bool | None = None
+    knows: str | None = None
+    norm: str | None = None
     columns: dict[str, list[Any]]
 
     @field_validator("columns")
@@ -50,6 +53,18 @@ class Evaluated(Job):
     metrics: list[Row] = Field(min_length=1)
     per_image: list[PerImage]
     examples: list[dict[str, Any]]
+
+    @field_validator("metrics", "per_image", "examples", mode="before")
+    @classmethod
+    def _with_threat(cls, entries: Any) -> Any:
+        if not isinstance(entries, list):
+            return entries
+        return [
+            first_threat(bool(entry.get("attack"))) | entry
+            if isinstance(entry, dict) and entry.get("epsilon") is not None
+            else entry
+            for entry in entries
+        ]
 
 
 Content = TypeVar("Content", bound=BaseModel)

@@ -1,6 +1,7 @@
 """Reading a study's folder, or a reference made from one."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import pandas as pd
 from lipbnn import columns
 from lipbnn.files import read_json
 from lipbnn.results.csv_files import read_csv
+from lipbnn.settings.metrics import Metric, metric_table
 
 
 @dataclass(frozen=True)
@@ -18,11 +20,18 @@ class Results:
 
     folder: Path
     study: dict[str, Any]
+    as_written: bool = False
+    """Whether the columns have the names that users know: see `columns.as_written`."""
 
     @property
     def coordinates(self) -> list[str]:
         """`dataset`, `model`, `prior_variance`, `sebr_lambda`, `seed`, then the study's other axes."""
-        return list(self.study["coordinates"])
+        return self._named(self.study["coordinates"])
+
+    @cached_property
+    def metric_table(self) -> dict[str, Metric]:
+        """The label, unit and better direction of each metric, built in or the study's own."""
+        return metric_table(experiment["settings"] for experiment in self.study["experiments"].values())
 
     @property
     def trial(self) -> bool:
@@ -66,7 +75,7 @@ class Results:
     def free_axes(self, experiment: str) -> list[str]:
         """The axes that vary, less those that only follow others, as λ may follow a labelled axis."""
         cells = self.metrics.loc[self.metrics["experiment"] == experiment, self.coordinates].drop_duplicates()
-        kept = list(self.study["experiments"][experiment]["axes"])
+        kept = self._named(self.study["experiments"][experiment]["axes"])
         for axis in sorted(kept, key=self.coordinates.index):  # A study's own axes come last, and so they stay.
             others = [other for other in kept if other != axis]
             if others and len(cells[others].drop_duplicates()) == len(cells[kept].drop_duplicates()):
@@ -78,16 +87,30 @@ class Results:
         if (self.folder / name).exists():
             return self._table(name, required)
         axes = [columns.axis_column(axis, required) for axis in self.coordinates]
-        return pd.DataFrame(columns=["experiment", *axes, *required])
+        return pd.DataFrame(columns=list(dict.fromkeys(["experiment", *axes, *required])))
 
     def _table(self, name: str, required: tuple[str, ...]) -> pd.DataFrame:
         path = self.folder / name
         header = read_csv(path, required=required, rows=0).columns
         axes = [axis for axis, kind in self.study["coordinates"].items() if kind == "text"]
         labels = [f"{axis}_axis" if f"{axis}_axis" in header else axis for axis in axes]
-        return read_csv(path, (*columns.TEXT, *labels))
+        table = read_csv(path, (*columns.TEXT, *labels), required)
+        axes_within = {tag: f"grid.{tag}" for tag in columns.THREAT if name == "history.csv"}  # It has no tags.
+        table = table.rename(columns=axes_within)
+        return table.rename(columns=columns.as_written(table)) if self.as_written else table
+
+    def _named(self, axes: Iterable[str]) -> list[str]:
+        """In the `study.json` of the first release, an axis `grid.norm` is `norm`."""
+        within = [f"grid.{axis}" if axis in columns.THREAT else axis for axis in axes]
+        written = columns.as_written(within) if self.as_written else {}
+        return [written.get(axis, axis) for axis in within]
 
 
 def read_results(folder: Path | str) -> Results:
     """Open `results/<study>` or `results/reference/<study>`."""
+    return replace(read_within(folder), as_written=True)
+
+
+def read_within(folder: Path | str) -> Results:
+    """The same for lipbnn's own code, to which `norm` and `knows` are always the tags."""
     return Results(Path(folder), read_json(Path(folder) / "study.json"))

@@ -1,14 +1,28 @@
 """How images are attacked, and by which predictor the result is scored."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import JsonValue, field_validator
+from pydantic import BeforeValidator, JsonValue, field_validator
 
 from lipbnn.settings.base import Count, Many, Natural, NonNegative, Positive, Settings
 from lipbnn.settings.component import known_name
 
 Average = Literal["probabilities", "logits"]
 Gradient = Literal["expected_loss", "predictive", "mean_network"]
+Knows = Literal["samples", "posterior"]
+
+ONE_CHAIN = (
+    "gives the attacker other chains than those that score the result, and these draws come from one chain. "
+    "Run two or more, or set `knows: samples`."
+)
+
+
+def _as_norm(value: Any) -> Any:
+    """`2`, `L2`, `inf`, `Linf` and YAML's `.inf`."""
+    return {"2": 2, "2.0": 2, "inf": "inf"}.get(str(value).lower().removeprefix("l"), value)
+
+
+Norm = Annotated[Literal["inf", 2], BeforeValidator(_as_norm)]
 
 
 class PredictionSettings(Settings):
@@ -36,6 +50,17 @@ class Attack(Settings):
     masking: bool = False
     per_image: bool = False
     options: dict[str, JsonValue] = {}
+    norm: Norm = "inf"
+    knows: Knows | None = None
+    """None until the posterior is known. An attack function never sees that."""
+
+    def for_pool(self, draws: int | None) -> Self:
+        """With the default of `knows` filled in, for a posterior with so many draws, or with no limit to them."""
+        return self.model_copy(update={"knows": self.knows or ("samples" if draws else "posterior")})
+
+    def threat(self, epsilon: float) -> tuple[Any, ...]:
+        """Attacks compete only if this is the same."""
+        return epsilon, self.norm, self.clip, self.knows, self.prediction
 
 
 _RELEASED = {"clip": False, "gradient": "mean_network", "prediction": {"samples": 5, "average": "logits"}}
@@ -55,7 +80,12 @@ class AttackSettings(Settings):
     method: Many[str]
     """`pgd_sign`, `pgd_gradient`, `pgd_mean`, `fgsm`, `pgd_released`, `adaptive`, or `file.py:function`."""
     epsilon: Many[NonNegative] = (0.1,)
-    """Radii of the L∞ ball, on the scale of images in [0, 1]."""
+    """Radii of the ball, on the scale of images in [0, 1], such as `0.1` or `8/255`."""
+    norm: Norm = "inf"
+    """The ball's norm."""
+    knows: Many[Knows] = ()
+    """The attacker has the very `samples` that score the result, or only others from the same `posterior`.
+    By default `samples` if the posterior is a finite set of draws, and `posterior` otherwise."""
     steps: Count | None = None
     """Gradient steps."""
     step_size: Positive | None = None
@@ -94,10 +124,14 @@ class AttackSettings(Settings):
         return _distinct(tuple(sorted(radii)))
 
     def resolve(self, prediction: PredictionSettings | None = None) -> tuple[Attack, ...]:
-        """One `Attack` per method. `prediction` is the experiment's, if it sets one."""
+        """One `Attack` per method and kind of knowledge. `prediction` is the experiment's, if it sets one."""
         inherited = {"prediction": prediction} if prediction else {}
-        given = self.model_dump(exclude_none=True, exclude={"method"})
-        return tuple(Attack(method=name, **{**METHODS.get(name, {}), **inherited, **given}) for name in self.method)
+        given = self.model_dump(exclude_none=True, exclude={"method", "knows"})
+        return tuple(
+            Attack(method=name, knows=knows, **{**METHODS.get(name, {}), **inherited, **given})
+            for knows in dict.fromkeys(self.knows or [None])
+            for name in self.method
+        )
 
 
 def _distinct(values: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterable
 from difflib import get_close_matches
+from math import isclose
 from typing import Annotated, Any, TypeVar
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
@@ -31,6 +32,22 @@ def _refuse_booleans(value: Any) -> Any:
     return value
 
 
+def as_number(value: Any) -> Any:
+    """The value of a fraction such as `8/255`, which YAML reads as text. Anything else stays as it is."""
+    parts = re.fullmatch(r"(\d+\.?\d*) ?/ ?([1-9]\d*\.?\d*)", value) if isinstance(value, str) else None
+    return float(parts[1]) / float(parts[2]) if parts else value
+
+
+def spell_radius(value: float) -> str:
+    """`0.1`, or `8/255` for a number of grey levels that has no short decimal form."""
+    decimal, levels = f"{value:g}", round(255 * value, 2)
+    return f"{levels:g}/255" if float(decimal) != value and isclose(levels / 255, value, rel_tol=1e-12) else decimal
+
+
+def _real_number(value: Any) -> Any:
+    return as_number(_refuse_booleans(value))
+
+
 def _whole_number(value: Any) -> Any:
     """YAML reads `1e3` as text."""
     if isinstance(value, str) and re.fullmatch(r"[\d.]+[eE]\+?\d+", value):
@@ -48,8 +65,8 @@ def _within_limit(value: int, info: ValidationInfo) -> int:
 Many = Annotated[tuple[T, ...], BeforeValidator(as_list)]
 Count = Annotated[int, Field(ge=1), BeforeValidator(_whole_number), AfterValidator(_within_limit)]
 Natural = Annotated[int, Field(ge=0), BeforeValidator(_whole_number), AfterValidator(_within_limit)]
-Positive = Annotated[float, Field(gt=0), BeforeValidator(_refuse_booleans)]
-NonNegative = Annotated[float, Field(ge=0), BeforeValidator(_refuse_booleans)]
+Positive = Annotated[float, Field(gt=0), BeforeValidator(_real_number)]
+NonNegative = Annotated[float, Field(ge=0), BeforeValidator(_real_number)]
 Text = Annotated[str, Field(coerce_numbers_to_str=True)]
 
 

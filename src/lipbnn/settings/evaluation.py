@@ -6,7 +6,7 @@ That file may also have `check(network, model, evaluation)`, which refuses a use
 
 import json
 from functools import cached_property
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, TypeVar
 
 from pydantic import BeforeValidator, Field
 
@@ -14,6 +14,7 @@ from lipbnn.errors import LipbnnError
 from lipbnn.settings.attack import Attack, AttackSettings, PredictionSettings
 from lipbnn.settings.base import Count, Many, Settings, digest, suggest
 from lipbnn.settings.bounds import CertificateSettings, LipschitzSettings
+from lipbnn.settings.data import Source
 from lipbnn.settings.model import PenaltySettings
 
 T = TypeVar("T")
@@ -53,6 +54,8 @@ class Evaluation(Settings):
     kind: str
     """Also the name of its rule, its module, its study key, and the field that holds that key's settings."""
     test_size: int | None = None
+    other_data: tuple[Source, ...] = ()
+    """The data sets, besides the run's, whose test images it reads."""
 
     needs_device_alone: ClassVar[bool] = False
     needs_fixed_function: ClassVar[bool] = True
@@ -65,6 +68,10 @@ class Evaluation(Settings):
     def work(self, images: int, train_images: int, units: int) -> Work:
         """`units` is how many numbers the network's layers put out for one image."""
         return Work(attack_passes=2500 * images, passes=100 * images)
+
+    def for_pool(self, draws: int | None) -> Self:
+        """What it comes to for a posterior with so many draws, or with no limit to them."""
+        return self
 
     def components(self) -> list[str]:
         """The attacks and penalties that it runs, any of which may be a plug-in."""
@@ -88,12 +95,17 @@ class AttackEvaluation(Evaluation):
 
     needs_fixed_function = False
 
+    def for_pool(self, draws: int | None) -> Self:
+        attacks = tuple(_within(attack.for_pool(draws), draws) for attack in self.attacks)
+        return self.model_copy(update={"prediction": _at_most(self.prediction, draws), "attacks": attacks})
+
     def work(self, images: int, train_images: int, units: int) -> Work:
         def passes(attack: Attack) -> float:
-            per_step = 2 if attack.gradient == "mean_network" else 4 * attack.gradient_samples
+            samples = attack.prediction.samples if attack.knows == "samples" else attack.gradient_samples
+            per_step = 2 if attack.gradient == "mean_network" else 4 * samples
             each = attack.steps * per_step
             if attack.method == "adaptive":
-                each = 2 * attack.restarts * each + attack.queries * 2 * attack.gradient_samples
+                each = 2 * attack.restarts * each + attack.queries * 2 * samples
             checks = min(images, MASKING_IMAGES) * (5 * max(each, 20 * per_step) + 2000) if attack.masking else 0
             return len(attack.epsilon) * (images * (each + attack.prediction.samples) + checks)
 
@@ -107,6 +119,15 @@ class AttackEvaluation(Evaluation):
         if any(attack.masking for attack in self.attacks):
             return []
         return ["attacks.masking"] if "adaptive" in self.components() else ["attacks.masking", "attacks.adaptive"]
+
+
+def _at_most(prediction: PredictionSettings, draws: int | None) -> PredictionSettings:
+    return prediction.model_copy(update={"samples": min(prediction.samples, draws or prediction.samples)})
+
+
+def _within(attack: Attack, draws: int | None) -> Attack:
+    samples = min(attack.gradient_samples, draws or attack.gradient_samples)
+    return attack.model_copy(update={"prediction": _at_most(attack.prediction, draws), "gradient_samples": samples})
 
 
 class LipschitzEvaluation(Evaluation):

@@ -1,6 +1,7 @@
 """The one table of metrics. A new metric needs a row here and the code that measures it."""
 
-from typing import Literal, NamedTuple
+from collections.abc import Iterable, Mapping
+from typing import Any, Literal, NamedTuple
 
 
 class Metric(NamedTuple):
@@ -11,7 +12,7 @@ class Metric(NamedTuple):
     """Empty if neither is a virtue by itself."""
     decimals: int | None = None
     """None for quantities that span orders of magnitude, which get three significant digits."""
-    table: Literal["", "metrics", "calibration", "bracket", "radius", "sampler"] = ""
+    table: Literal["", "metrics", "calibration", "bracket", "radius", "sampler", "detection", "own"] = ""
     """The table that lists it, in the order of the rows here. Tables with a layout of their own name their metrics."""
 
     @property
@@ -71,6 +72,7 @@ METRICS = {
     "acceptance": Metric("Acceptance rate", decimals=2, table="sampler"),
     "r_hat": Metric("R-hat of the predictions", "", "lower", 3, "sampler"),
     "effective_samples": Metric("Effective sample size of the predictions", "", "higher", 0, "sampler"),
+    "temperature": Metric("Temperature", decimals=2, table="sampler"),
     "converged": Metric("Converged", "", "higher", 2, "sampler"),
     "seconds_per_step": Metric("Time per step", "s", "lower"),
     "seconds_per_epoch": Metric("Time per epoch", "s", "lower"),
@@ -87,6 +89,11 @@ PER_EPOCH = {
 }
 """The columns of `history.csv`. There, the last two are followed by a layer's number, as in `norm_1`."""
 ACCURACIES = tuple(name for name, metric in METRICS.items() if metric.unit == "%")
+
+
+def metric_table(experiments: Iterable[Mapping[str, Any]]) -> dict[str, Metric]:
+    """`METRICS`, and those that experiments with these settings define."""
+    return dict(METRICS)
 
 
 def listed_in(table: str) -> list[str]:

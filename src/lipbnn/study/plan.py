@@ -52,7 +52,8 @@ class Plan:
 
     @cached_property
     def sources(self) -> dict[str, Source]:
-        return {run.source.digest: run.source for run in self.runs.values()}
+        others = [source for job in self.evaluations.values() for source in job.other_data]
+        return {source.digest: source for source in (*others, *(run.source for run in self.runs.values()))}
 
     @cached_property
     def evaluations(self) -> dict[tuple[str, str], Evaluation]:

@@ -5,10 +5,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from lipbnn.columns import THREAT
+from lipbnn.settings.base import respell
+from lipbnn.settings.claims import Claim, Comparison
 from lipbnn.study.grid.cells import Resolver
 from lipbnn.study.grid.claim_lists import gather_claims
 from lipbnn.study.grid.expansion import check_size, expand
-from lipbnn.study.plan import Plan
+from lipbnn.study.plan import Experiment, Plan
 from lipbnn.study.reading.axes import read_overrides
 from lipbnn.study.reading.places import Place, is_file
 from lipbnn.study.reading.reader import Reader, StudyFile
@@ -37,7 +40,7 @@ def make_plan(study: str | Path, overrides: Mapping[str, Any] | None = None) -> 
         title=str(file.head.title or name),
         description=str(file.head.description),
         experiments=experiments,
-        claims=gather_claims(reader, file, experiments),
+        claims=tuple(_with_axes_first(claim, experiments) for claim in gather_claims(reader, file, experiments)),
         chapters=tuple(dict.fromkeys(path for part in reader.with_included(file) for path in _chapters(part))),
     )
 
@@ -48,6 +51,29 @@ def check_name(name: str, place: Place) -> None:
         raise place.error(f"a study cannot be called '{name}': the workflow uses results/{name}. Choose another name.")
     if re.search(r"^\.|[{}]|<\w+>", name):
         raise place.error("a study's name cannot start with a dot or contain braces or a <word>. Choose another name.")
+
+
+def _with_axes_first(claim: Claim, experiments: Mapping[str, Experiment]) -> Claim:
+    """In a claim, `norm` or `knows` means a user's axis of that name, as it did before they were tags.
+
+    The tag is then `attack_norm` or `attack_knows`.
+    """
+    axes = {axis for experiment in experiments.values() for axis in experiment.cells[0].coordinates}
+    meant: dict[str, str] = {}
+    for tag in THREAT:
+        if own := sorted(axis for axis in axes if axis.endswith(f".{tag}") and axis != f"attacks.{tag}"):
+            meant |= {tag: f"grid.{tag}" if f"grid.{tag}" in own else own[0], f"attack_{tag}": tag}
+
+    def column(name: str) -> str:
+        return meant.get(respell(name, meant) or "", name)
+
+    def renamed(test: Comparison) -> Comparison:
+        given = test.model_dump(exclude_unset=True)
+        for key in given.keys() & {"where", "treatment", "control"}:
+            given[key] = {column(name): values for name, values in given[key].items()}
+        return Comparison(**given | {"each": [*map(column, test.each)], "along": test.along and column(test.along)})
+
+    return claim.model_copy(update={"tests": tuple(map(renamed, claim.tests))}) if meant else claim
 
 
 def _chapters(study: StudyFile) -> list[Path]:

@@ -69,7 +69,7 @@ class Resolver:
             training=training_for(inference, settings.training),
             seed=settings.seed[0],
         )
-        return Variant(settings, run, _evaluations(settings, inference, where))
+        return Variant(settings, run, _evaluations(settings, inference, size, where))
 
     def _source(self, settings: ExperimentSettings, place: Place) -> tuple[Source, Extent]:
         reading = Reading(**{name: getattr(settings.data, name) for name in Reading.model_fields})
@@ -83,10 +83,12 @@ class Resolver:
         return self._sources[key]
 
 
-def _evaluations(settings: ExperimentSettings, inference: InferenceSettings, where: Where) -> tuple[Evaluation, ...]:
+def _evaluations(
+    settings: ExperimentSettings, inference: InferenceSettings, data: Extent, where: Where
+) -> tuple[Evaluation, ...]:
     size = settings.data.test_size
     attack = AttackEvaluation(
-        test_size=size, prediction=settings.prediction, attacks=_attacks(settings, inference, where)
+        test_size=size, prediction=settings.prediction, attacks=_attacks(settings, inference, data, where)
     )
     if timing := settings.timing:
         penalties = [with_checked_options(p, where, "timing", "penalties", i) for i, p in enumerate(timing.penalties)]
@@ -94,11 +96,13 @@ def _evaluations(settings: ExperimentSettings, inference: InferenceSettings, whe
     return attack, *settings.switched_on(size)
 
 
-def _attacks(settings: ExperimentSettings, inference: InferenceSettings, where: Where) -> tuple[Attack, ...]:
+def _attacks(
+    settings: ExperimentSettings, inference: InferenceSettings, data: Extent, where: Where
+) -> tuple[Attack, ...]:
     prediction = settings.prediction if settings.prediction.model_fields_set else None
     attacks: list[tuple[int, Attack]] = []
     for index, entry in enumerate(settings.attacks):
         possible = [new for new in entry.resolve(prediction) if applies(new, entry, inference, where, index)]
         attacks += [(index, new) for new in possible if all(new != old for _, old in attacks)]
-    check_attacks(attacks, where)
+    check_attacks(attacks, inference, data, where)
     return tuple(attack for _, attack in attacks)

@@ -1,13 +1,14 @@
 """Mistakes that lie between settings, or between settings and data, and would otherwise surface in a job."""
 
 from collections.abc import Callable, Iterable
+from math import prod, sqrt
 from pathlib import Path
 from typing import TypeVar
 
 from lipbnn.data.extent import Extent
 from lipbnn.settings import limits
 from lipbnn.settings.architectures import CONVOLUTIONS, layer_sizes, smallest_side
-from lipbnn.settings.attack import Attack
+from lipbnn.settings.attack import ONE_CHAIN, Attack
 from lipbnn.settings.base import suggest
 from lipbnn.settings.bounds import too_large_to_certify
 from lipbnn.settings.component import Component, plugin_parts
@@ -112,7 +113,9 @@ def with_checked_options(part: C, where: Where, *keys: str | int) -> C:
     return part.model_copy(update={"options": checked.model_dump(mode="json", exclude_defaults=True)})
 
 
-def check_attacks(attacks: Iterable[tuple[int, Attack]], where: Where) -> None:
+def check_attacks(
+    attacks: Iterable[tuple[int, Attack]], inference: InferenceSettings, extent: Extent, where: Where
+) -> None:
     """`attacks` come with the numbers of their entries. Their rows in `metrics.csv` must differ in some column."""
     first: dict[object, int] = {}
     for entry, attack in attacks:
@@ -121,16 +124,23 @@ def check_attacks(attacks: Iterable[tuple[int, Attack]], where: Where) -> None:
         name = short_name(attack.method)
         if name == "strongest":
             raise where("attacks", entry).error("'strongest' names the best of all attacks. Rename your function.")
+        if attack.knows == "posterior" and (inference.draws or 1) > 1 and getattr(inference, "chains", None) == 1:
+            raise where("attacks", entry, "knows").error(f"`posterior` {ONE_CHAIN}")
         for epsilon in attack.epsilon:
-            if epsilon > 1:
+            if attack.norm == 2 and epsilon > (most := sqrt(prod(extent.shape))):
                 raise where("attacks", entry, "epsilon").error(
-                    f"should be at most 1, as images lie in [0, 1]. For {epsilon:g}/255, write {epsilon / 255:.6g}."
+                    f"should be at most {most:.4g}, the L2 distance from a black image to a white one, as images lie "
+                    "in [0, 1]."
                 )
-            row = (name, epsilon, attack.clip, attack.gradient, attack.steps, attack.prediction)
+            if attack.norm == "inf" and epsilon > 1:
+                raise where("attacks", entry, "epsilon").error(
+                    f"should be at most 1, as images lie in [0, 1]. For grey levels, write {epsilon:g}/255."
+                )
+            row = (name, attack.gradient, attack.steps, attack.for_pool(inference.draws).threat(epsilon))
             if row in first:
                 raise where("attacks", entry).error(
                     f"{name} at epsilon {epsilon:g} is also in entry {first[row] + 1}, and metrics.csv could not tell "
-                    "the two apart. Let them differ in steps, clip, gradient or prediction, or make the setting "
-                    "that differs an axis, such as `attacks.step_size`."
+                    "the two apart. Let them differ in steps, norm, knows, clip, gradient or prediction, or make "
+                    "the setting that differs an axis, such as `attacks.step_size`."
                 )
             first[row] = entry

@@ -155,6 +155,7 @@ def _study(plan: Plan, data: dict[str, dict[str, Any]]) -> dict[str, Any]:
         "title": plan.title,
         "description": plan.description,
         "trial": plan.trial,
+        **plan.presentation,
         "chapters": [os.path.relpath(chapter) for chapter in plan.chapters],
         "coordinates": {axis: found.pop() if len(found) == 1 else "text" for axis, found in kinds.items()},
         "experiments": {

@@ -1,6 +1,6 @@
 """A checked study, spelled out as the runs and evaluations that it needs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -41,6 +41,8 @@ class Plan:
     chapters: tuple[Path, ...]
     """The user's notebooks."""
     trial: bool = False
+    presentation: dict[str, Any] = field(default_factory=dict)
+    """Its `tables`, the look of its `figures` and the docstrings of its `plugins`, as JSON."""
 
     @cached_property
     def cells(self) -> list[Cell]:

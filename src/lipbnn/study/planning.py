@@ -11,6 +11,7 @@ from lipbnn.settings.claims import Claim, Comparison
 from lipbnn.study.grid.cells import Resolver
 from lipbnn.study.grid.claim_lists import gather_claims
 from lipbnn.study.grid.expansion import check_size, expand
+from lipbnn.study.grid.presentation import gather_presentation
 from lipbnn.study.plan import Experiment, Plan
 from lipbnn.study.reading.axes import read_overrides
 from lipbnn.study.reading.places import Place, is_file
@@ -42,6 +43,7 @@ def make_plan(study: str | Path, overrides: Mapping[str, Any] | None = None) -> 
         experiments=experiments,
         claims=tuple(_with_axes_first(claim, experiments) for claim in gather_claims(reader, file, experiments)),
         chapters=tuple(dict.fromkeys(path for part in reader.with_included(file) for path in _chapters(part))),
+        presentation=gather_presentation(reader.with_included(file), experiments),
     )
 
 

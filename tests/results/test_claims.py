@@ -138,6 +138,22 @@ def test_a_run_that_two_experiments_share_counts_once():
     assert (found.verdict, found.seeds) == ("holds", 3)
 
 
+def test_a_claim_about_the_attacker_compares_two_on_the_same_runs():
+    table = rows(BASE, knows="samples") + rows(BASE + 0.1 + NOISE, knows="posterior")
+    found = decide(table, {"treatment": {"knows": "posterior"}, "control": {"knows": "samples"}, "above": 0})
+    assert (found.verdict, found.treated, found.controlled) == ("holds", "knows = posterior", "knows = samples")
+
+
+def test_a_radius_is_named_and_found_as_a_fraction():
+    found = decide(pair(0.1, epsilon=8 / 255) + pair(-0.1, epsilon=0.03), GAIN | {"where": {"epsilon": "8/255"}})
+    assert (found.verdict, found.conditions) == ("holds", "epsilon = 8/255")
+
+
+def test_a_claim_about_the_diagnostics_needs_no_convergence():
+    table = rows([0, 0, 0], metric="converged") + rows(2 + NOISE, metric="r_hat")
+    assert decide(table, {"metric": "r_hat", "above": 1.1}).verdict == "holds"
+
+
 def test_the_strongest_attack_may_differ_between_seeds():
     table = pair(0.1, attack="strongest", variant="fgsm", steps=1)
     table[0] |= {"variant": "pgd_sign", "steps": 20}
@@ -152,6 +168,17 @@ def test_the_strongest_attack_may_differ_between_seeds():
         (rows(BASE)[:1] + rows(BASE, dataset="toy")[1:], {"above": 0}, "dataset (mnist, toy)"),
         (rows(BASE) + rows(BASE + 0.1), {"above": 0}, "no column tells apart"),
         (rows(BASE, clip=True) + rows(BASE + 1, clip=False, sebr_lambda=0.02), GAIN, "Pin clip"),
+        (
+            rows(BASE, norm="2") + rows(BASE, norm="inf", sebr_lambda=0.02),
+            GAIN,
+            "norm = inf and the control has norm = 2",
+        ),
+        (
+            rows(BASE, knows="samples") + rows(BASE, knows="posterior", sebr_lambda=0.02),
+            GAIN | {"treatment": {"knows": "posterior"}, "control": {"knows": "samples"}},
+            "two threat models",
+        ),
+        (pair(0.1) + rows([1, 0, np.nan], metric="converged"), GAIN, "did not converge for seeds 1, 2"),
         (pair(0.1), GAIN | {"where": {"dataset": "cifar10"}}, "Pin dataset to one of: mnist"),
         (pair(0.1, clip=True), GAIN | {"where": {"clip": 1}}, "Pin clip to one of: true"),
         (pair(0.1), GAIN | {"each": "datset"}, "Did you mean 'dataset'?"),

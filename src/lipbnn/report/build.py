@@ -19,10 +19,11 @@ from papermill.exceptions import PapermillExecutionError
 
 from lipbnn import shipped
 from lipbnn.errors import LipbnnError
-from lipbnn.files import write_text
-from lipbnn.report.chapter import Chapter, sections
+from lipbnn.files import read_json, write_text
+from lipbnn.report import labels
+from lipbnn.report.chapter import sections
 from lipbnn.report.page.render import render_page
-from lipbnn.results.reading import Results, read_results
+from lipbnn.results.reading import Results, read_within
 
 _LONGEST_SOCKET_FOLDER = 60
 """The path of a socket may have about 100 bytes."""
@@ -31,7 +32,7 @@ _LONGEST_SOCKET_FOLDER = 60
 def write_report(folder: Path, threads: int = 1) -> None:
     """Write `report.html` from the result files, tables and figures in `folder`."""
     folder = folder.resolve()
-    results = read_results(folder)
+    results = read_within(folder)
     own = [(Path(path), _read(Path(path))) for path in results.study["chapters"]]
     # Starting a kernel costs more than running a chapter, so the shipped ones share one.
     parts = list(_shipped_chapters(results))
@@ -41,13 +42,13 @@ def write_report(folder: Path, threads: int = 1) -> None:
         common = pool.submit(execute, joined, str(shipped.ROOT / "notebooks"), folder)
         users = [pool.submit(execute, book, str(path), path.parent, {"results": str(folder)}) for path, book in own]
         cells = iter(common.result().cells)
-        findings, *questions, settings = ([next(cells) for _ in part] for part in parts)
+        findings, *questions, background, settings = ([next(cells) for _ in part] for part in parts)
         added = [(user.result().cells, path) for user, (path, _) in zip(users, own, strict=True)]
     finally:
         # After a failure or Ctrl-C, wait for no slow chapter: its kernel ends with this process.
         pool.shutdown(wait=False, cancel_futures=True)
-    chapters = [*((part, None) for part in [findings, *questions]), *added, (settings, None)]
-    write_text(folder / "report.html", render_page(results, chapters))
+    chapters = [*((part, None) for part in [findings, *questions]), *added]
+    write_text(folder / "report.html", render_page(results, chapters, [background, settings]))
 
 
 def _read(path: Path) -> NotebookNode:
@@ -62,23 +63,19 @@ def _read(path: Path) -> NotebookNode:
 
 
 def _shipped_chapters(results: Results) -> Iterator[list[NotebookNode]]:
-    """The cells of the findings, of one chapter per section, and of the settings.
+    """The cells of the findings, of one chapter per section, and of the two appendices.
 
-    A text with tags `needs:TOPIC` stays only if the chapter has one of those topics, and one tagged `once` only the
-    first time that it does.
+    A text with tags `needs:TOPIC` stays only if the study has one of those topics.
     """
-    explained: set[str] = set()
+    topics = _topics(results)
     questions = [("question", section) for section in sections(results.study)]
-    for name, section in [("findings", None), *questions, ("settings", None)]:
-        topics = _topics(results, Chapter(results.folder, section))
+    for name, section in [("findings", None), *questions, ("background", None), ("settings", None)]:
         cells = []
         for cell in _read(shipped.ROOT / "notebooks" / f"{name}.ipynb").cells:
             tags = cell.metadata.get("tags", ())
             needs = {tag.removeprefix("needs:") for tag in tags if tag.startswith("needs:")}
-            if (needs and not needs & topics) or cell.source in explained:
+            if needs and not needs & topics:
                 continue
-            if "once" in tags:
-                explained.add(cell.source)
             if "parameters" in tags:
                 cell.source = f"results = {str(results.folder)!r}\nsection = {section!r}"
                 cell.metadata["tags"] = ["injected-parameters"]
@@ -86,12 +83,13 @@ def _shipped_chapters(results: Results) -> Iterator[list[NotebookNode]]:
         yield cells
 
 
-def _topics(results: Results, chapter: Chapter) -> set[str]:
-    """A chapter's metrics, attacks, priors and kinds of tables and figures, and what its training adds to the ELBO."""
-    rows = results.metrics[results.metrics["experiment"].isin(list(chapter.experiments))]
-    topics = {*rows["metric"], *rows["attack"].dropna(), *chapter.kinds}
-    for run in (results.study["runs"][name] for name in rows["run"].unique()):
-        topics.add(run["prior"]["name"])
+def _topics(results: Results) -> set[str]:
+    """A study's metrics, attacks, threat models, methods, and kinds of tables and figures."""
+    topics = {value for column in ("metric", "attack", "knows", "norm") for value in results.metrics[column].dropna()}
+    for part in ("tables", "figures"):
+        topics |= {item["kind"] for item in read_json(results.folder / part / "index.json")["items"]}
+    for run in results.study["runs"].values():
+        topics |= {run["prior"]["name"], f"inference:{labels.inference(run).name}"}
         if run["sebr_lambda"]:
             topics.add(run["penalty"]["name"])
         if run["training"]["adversarial_epsilon"]:

@@ -89,9 +89,19 @@ class Chapter:
         return Html(self.tables(*tables, folded=True) + self.figures(*figures, folded=True))
 
     def findings(self) -> Html:
-        """The table of claims, or the first main table of a study that declares none."""
+        """The verdicts and the study's own tables, or the first main table of a study that has neither."""
         main = [item for item in self._index["tables"] if item["kind"] in ("metrics", "attacks")]
-        return self.tables("claims") or Html("".join(map(self._table, main[:1])))
+        own = self.tables("claims") + self.tables("own", most=len(self._index["tables"]))
+        return Html(own or "".join(map(self._table, main[:1])))
+
+    def plugins(self) -> Html:
+        """The docstring of each plug-in."""
+        entries = []
+        for name, text in self._study.get("plugins", {}).items():
+            file, _, attribute = name.rpartition(":")
+            described = paragraphs(text) or "<p>It has no docstring, from which it would be described here.</p>"
+            entries.append(f"<dt>{escape(attribute)} <small>{escape(Path(file).name)}</small></dt><dd>{described}</dd>")
+        return Html(f'<dl class="plugins">{"".join(entries)}</dl>' if entries else "")
 
     def agreement(self) -> Html:
         """Whether this run came out as the reference did."""
@@ -100,11 +110,11 @@ class Chapter:
         with (self.folder / "reference.csv").open(encoding="utf-8", newline="") as file:
             agrees = [row["agrees"].lower() == "true" for row in csv.DictReader(file)]
         if not agrees:
-            return Html('<p class="notice">No reference results share a run with this study, so none are compared.</p>')
+            return Html()
         mark, lead = ("holds", "This run agrees with") if all(agrees) else ("fails", "This run departs from")
         return Html(
             f'<p class="notice {mark}"><strong>{lead} the reference results.</strong> {sum(agrees):,} of the '
-            f"{len(agrees):,} means that both have lie within the tolerance. The last chapter has the details.</p>"
+            f"{len(agrees):,} means that both have lie within the tolerance. The appendix has the details.</p>"
         )
 
     def _take(self, part: str, kinds: Iterable[str]) -> list[Item]:

@@ -5,14 +5,19 @@ Everything here is plain text. A name that is not known is a user's, and is show
 
 import math
 import re
+from collections.abc import Iterable, Mapping
+from typing import Any
 
+from lipbnn.settings.base import spell_radius
+from lipbnn.settings.inference import METHODS, InferenceSettings
 from lipbnn.settings.metrics import METRICS, PER_EPOCH, Metric
 from lipbnn.settings.run import short_name
+from lipbnn.study.grid.filters import as_number, is_radius
 
 MISSING = "–"
 MINUS = "−"
 TRIAL = "Trial, not a result: a few images and training steps show only that every job runs."
-
+UNCONVERGED = "‡"
 
 AXES = {
     "experiment": "Experiment",
@@ -23,11 +28,15 @@ AXES = {
     "prior_variance": "Prior variance α²",
     "sebr_lambda": "Penalty weight λ",
     "seed": "Seed",
+    "inference": "Inference",
+    "norm": "Norm",
+    "knows": "Attacker",
+    "clip": "Images",
     "attack": "Attack",
     "epsilon": "Attack radius ε",
     "epoch": "Epoch",
 }
-SYMBOLS = {"prior_variance": "α²", "sebr_lambda": "λ", "epsilon": "ε"}
+SYMBOLS = {"prior_variance": "α²", "sebr_lambda": "λ", "epsilon": "ε", "samples": "T"}
 ATTACKS = {
     "pgd_sign": "Signed PGD",
     "pgd_gradient": "Gradient PGD",
@@ -35,6 +44,7 @@ ATTACKS = {
     "fgsm": "FGSM",
     "pgd_released": "Released PGD",
     "adaptive": "Adaptive",
+    "evasive": "Evasive",
     "strongest": "Strongest",
 }
 PENALTIES = {"none": "No penalty", "sebr": "SEBR", "sebr_literal": "Literal SEBR", "direct": "Direct E‖W‖₂"}
@@ -59,11 +69,17 @@ _VALUES = {
         "vgg16": "VGG16",
     },
     "prior": {"gaussian": "Gaussian", "laplace": "Laplace", "scale_mixture": "Scale mixture"},
+    "inference": {name: method.label for name, method in METHODS.items()},
+    "norm": {"inf": "L∞", "2": "L₂"},
+    "knows": {"samples": "draws known", "posterior": "draws unknown"},
+    "clip": {"true": "clipped", "false": "unclipped"},
 }
+_NO_NAMES = ("true", "false", "null", "none", "all", "default")
+"""Values that say nothing without their axis."""
 
 
-def metric(name: str) -> Metric:
-    return METRICS.get(name) or PER_EPOCH.get(name) or Metric(name)
+def metric(name: str, table: Mapping[str, Metric] = METRICS) -> Metric:
+    return table.get(name) or PER_EPOCH.get(name) or Metric(name)
 
 
 def number(of: Metric, value: float | None, like: float | None = None, signed: bool = False) -> str:
@@ -88,28 +104,38 @@ def _decimals(size: float) -> int:
 
 def axis_label(axis: str) -> str:
     """For the side of a plot or the head of a column: `Prior variance α²`."""
-    return AXES.get(axis, axis)
+    return AXES.get(_tag(axis), axis.removeprefix("grid."))
+
+
+def capitalised(heading: str) -> str:
+    """As a paper would have it: `Method` for the axis `method`."""
+    return heading.replace("_", " ").capitalize() if re.fullmatch("[a-z_]+", heading) else heading
+
+
+def _tag(axis: str) -> str:
+    """An axis over a setting of the attacks is shown as that setting's column is."""
+    return leaf if (leaf := axis.removeprefix("attacks.")) in AXES else axis
 
 
 def value_label(axis: str, value: object) -> str:
     """One value of a column of `metrics.csv`: `Fashion-MNIST`, `FGSM`, `0.01`."""
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return MISSING
-    if isinstance(value, float):
-        return f"{value:.10g}"
+    axis, text = _tag(axis), f"{value:.10g}" if isinstance(value, float) else str(value)
+    if is_radius(axis) and (radius := as_number(value)) is not None:
+        return spell_radius(radius)
     if axis in _VALUES:
-        return _VALUES[axis].get(str(value), short_name(str(value)))
-    return _PROPER_NAMES.get(str(value), str(value)) if axis else str(value)
+        return _VALUES[axis].get(text.lower() if axis == "clip" else text, short_name(text))
+    return _PROPER_NAMES.get(text, text) if axis else text
 
 
 def coordinate_label(axis: str, value: object) -> str:
-    """A value that is understood with no heading above it: `MNIST`, `α² = 0.1`, `recipe = adam`."""
-    text = value_label(axis, value)
+    """A value that is understood with no heading above it: `MNIST`, `α² = 0.1`, `Adam`, `augment = true`."""
+    axis, text = _tag(axis), value_label(axis, value)
     if axis == "prior":
         return f"{text} prior"
-    if axis in (*_VALUES, "experiment") or value in _PROPER_NAMES:
-        return text
-    return f"{SYMBOLS.get(axis, axis)} = {text}"
+    is_name = isinstance(value, str) and text[:1].isalpha() and text.lower() not in _NO_NAMES
+    return text if is_name or axis in (*_VALUES, "experiment") else f"{SYMBOLS.get(axis, axis)} = {text}"
 
 
 def cell_label(cell: str) -> str:
@@ -118,10 +144,18 @@ def cell_label(cell: str) -> str:
     return ", ".join(coordinate_label(axis, value) if value else axis for axis, _, value in parts)
 
 
-def clip_label(clip: object) -> str:
-    return "clipped" if clip else "unclipped"
+def attack_label(attack: str, *details: str) -> str:
+    """`FGSM`, or with details, `FGSM, unclipped, T = 5`."""
+    return ", ".join(filter(None, [value_label("attack", attack), *details]))
 
 
-def attack_label(attack: str, clip: object = None, detail: str = "") -> str:
-    """`FGSM`, or with `clip` and `detail` given, `FGSM, unclipped, T = 5`."""
-    return ", ".join(filter(None, [value_label("attack", attack), "" if clip is None else clip_label(clip), detail]))
+def protocols(claims: Iterable[Mapping[str, Any]]) -> dict[tuple[str, str], str]:
+    """By claim and protocol. `paper` is the default, which says nothing of a claim that is one's own."""
+    claims = list(claims)
+    named = {row["claim"] for row in claims if row["protocol"] != "paper" or isinstance(row["source"], str)}
+    return {(row["claim"], row["protocol"]): row["protocol"] * (row["claim"] in named) for row in claims}
+
+
+def inference(run: Mapping[str, Any]) -> InferenceSettings:
+    """Of a run in `study.json`, whose `training` has its defaults in the keys that this method does not read."""
+    return InferenceSettings(**run.get("inference", {}))

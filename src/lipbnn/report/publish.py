@@ -14,7 +14,7 @@ from lipbnn.files import read_json, write_json, write_text
 from lipbnn.report.chapter import Item, short_title
 from lipbnn.report.tables.formats import escape_markdown
 from lipbnn.results.csv_files import read_csv, write_csv
-from lipbnn.results.reading import Results, read_results
+from lipbnn.results.reading import Results, read_within
 from lipbnn.results.seals import check_whole
 from lipbnn.study.plan import Plan
 
@@ -24,7 +24,7 @@ MINOR = r"adversarial_(brier|ece|\w+_uncertainty)"
 """Half of the rows of `metrics.csv`. Tables show them only for an experiment that keeps scores per image."""
 COPYING_SECONDS = 2
 """A copy of a finished study has its time stamps in any order, but close together."""
-SHOWN = ("metrics", "attacks", "published", "timing", "masking", "bracket", "certificate")
+SHOWN = ("metrics", "attacks", "published", "timing", "masking", "bracket", "certificate", "sampler", "detection")
 """The kinds of table that the README shows open. The others are folded."""
 
 
@@ -35,7 +35,7 @@ def publish(folder: Path, target: Path, whole: Plan | None = None) -> list[str]:
     """
     _check_finished(folder)
     check_whole(folder)
-    results = read_results(folder)
+    results = read_within(folder)
     if results.trial:
         raise LipbnnError(f"{folder} holds a trial, whose numbers mean nothing. Run the study without --trial first.")
     lacks = list(_lacks(results, whole)) if whole else []
@@ -144,7 +144,7 @@ def _paragraphs(results: Results, tables: list[Item], figures: list[Item]) -> It
     def table(item: Item) -> str:
         text = (results.folder / "tables" / f"{item['name']}.md").read_text(encoding="utf-8").strip()
         title, body = escape_markdown(short_title(item)), text.split("\n\n", 1)[1]
-        if item["kind"] in (*SHOWN, "claims"):
+        if item["kind"] in (*SHOWN, "claims", "own"):
             return f"### {title}\n\n{body}"
         return f"<details><summary>\n\n{title}\n\n</summary>\n\n{body}\n\n</details>"
 
@@ -159,6 +159,9 @@ def _paragraphs(results: Results, tables: list[Item], figures: list[Item]) -> It
     if claims := [item for item in tables if item["kind"] in ("claims", "claim_cells")]:
         yield "## Claims"
         yield from map(table, claims)
+    if own := [item for item in tables if item["kind"] in ("own", "labels")]:
+        yield "## Tables"
+        yield from map(table, own)
     for section in dict.fromkeys(item["section"] for item in [*tables, *figures] if item["section"]):
         yield f"## {escape_markdown(section)}"
         yield from (table(item) for item in tables if item["section"] == section and item["kind"] in SHOWN)

@@ -1,7 +1,7 @@
 """Which rows of `metrics.csv` a claim's comparison sets against each other."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -58,6 +58,28 @@ def contrasts(test: Comparison, metrics: pd.DataFrame) -> list[Contrast]:
     if not found:
         raise Untestable("The treatment and the control are the same rows.")
     return found
+
+
+def describe(test: Comparison, contrast: Contrast) -> dict[str, str]:
+    """In the form of its `cell`: what sets each side apart, and the attack and the filters that both have."""
+    sides = [rows for rows in (contrast.treatment, contrast.control) if rows is not None]
+
+    def fixed(names: Iterable[str], *parts: pd.DataFrame) -> dict[str, Any]:
+        values = {name: pd.concat([rows[name] for rows in parts]).dropna().unique() for name in names}
+        return {name: found[0] for name, found in values.items() if len(found) == 1}
+
+    def named(*filters: Iterable[str]) -> list[str]:
+        return [_column(name, contrast.treatment) for names in filters for name in names]
+
+    apart = named(test.treatment, test.control) if test.control else []
+    said = {*apart, *named(test.each), "experiment", "metric"}
+    threat = ("attack", "epsilon", "norm", "knows", "clip")
+    shared = [*(name for name in named(test.where, test.treatment) if name not in threat), *threat]
+    return {
+        "treated": _describe(fixed(apart, sides[0])),
+        "controlled": _describe(fixed(apart, sides[-1])),
+        "conditions": _describe(fixed((name for name in shared if name not in said), *sides)),
+    }
 
 
 def one_per_seed(rows: pd.DataFrame) -> pd.DataFrame:
@@ -118,8 +140,10 @@ def _steps(cell: dict[str, Any], rows: pd.DataFrame, along: str) -> Iterator[Con
         yield Contrast(_describe(cell), rows, None, f"`along` needs two or more numbers, but {along} has: {values}.")
         return
     for (smaller, control), (larger, treatment) in pairwise(sorted(numbered, key=lambda level: level[0])):
-        yield Contrast(_describe({**cell, along: f"{spell(smaller)} → {spell(larger)}"}), treatment, control)
+        yield Contrast(
+            _describe({**cell, along: f"{spell(smaller, along)} → {spell(larger, along)}"}), treatment, control
+        )
 
 
 def _describe(cell: dict[str, Any]) -> str:
-    return ", ".join(f"{column} = {spell(value)}" for column, value in cell.items())
+    return ", ".join(f"{column} = {spell(value, column)}" for column, value in cell.items())

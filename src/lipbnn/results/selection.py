@@ -2,6 +2,7 @@
 
 A quantity has a mean only if every seed that was run has a finite value for it. The seeds that overflow or diverge
 are no random sample, so a mean of the others would flatter. Whoever shows no mean says why, in the words of `gap`.
+A mean that has a run whose sampler did not converge is shown with a mark, and supports no verdict.
 """
 
 import math
@@ -20,6 +21,11 @@ def gap(values: Iterable[tuple[int, float]]) -> str:
     """Why these seeds and their values have no mean. Empty if they have one."""
     seeds = [str(seed) for seed, value in values if not math.isfinite(value)]
     return f"no finite value for seed{'s' * (len(seeds) > 1)} {', '.join(seeds)}" if seeds else ""
+
+
+def unconverged(metrics: pd.DataFrame) -> pd.Series:
+    """Whether each row is of a run whose sampler did not converge."""
+    return metrics["run"].isin(metrics.loc[(metrics["metric"] == "converged") & (metrics["value"] != 1), "run"])
 
 
 def identity(metrics: pd.DataFrame) -> pd.DataFrame:
@@ -47,20 +53,21 @@ def with_every_seed(metrics: pd.DataFrame) -> pd.DataFrame:
 def select(metrics: pd.DataFrame) -> pd.DataFrame:
     """The rows to show, with their `~quantity`, its `~gap`, and the `~detail` that follows their attack's name.
 
-    `~winner` is the attack behind `strongest`.
+    `~winner` is the attack behind `strongest`, and `~unconverged` is true for the rows of such a run.
     """
     rows = with_every_seed(metrics)
     what, numbers = identity(rows), quantities(rows)
     broken = rows[~np.isfinite(rows["value"])].groupby(numbers)
     gaps = {number: gap(zip(part["seed"], part["value"], strict=True)) for number, part in broken}
     added = {"~quantity": numbers, "~gap": [gaps.get(number, "") for number in numbers], "~winner": rows["variant"]}
+    added["~unconverged"] = unconverged(rows)
     return what.join(rows[["seed", "run", "value"]]).assign(**added, **{"~detail": _details(what, _cell(metrics))})
 
 
 def _details(what: pd.DataFrame, cell: list[str]) -> list[str]:
     """An attack is named with each setting in which its uses differ anywhere in the experiment."""
     attacked = what[what["metric"] == "adversarial_accuracy"]
-    differs = attacked.groupby([*cell, "attack", "clip"], dropna=False)[list(_DETAILS)].nunique() > 1
+    differs = attacked.groupby([*cell, "attack", "clip", *columns.THREAT], dropna=False)[list(_DETAILS)].nunique() > 1
     telling = differs.groupby(["experiment", "attack"]).any().to_dict("index")
     details = []
     for row in what[["experiment", "attack", *_DETAILS]].to_dict("records"):

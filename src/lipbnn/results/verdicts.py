@@ -11,14 +11,18 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit  # The quantile of Student's t, without the second that scipy.stats takes to import.
 
-from lipbnn.results.contrasts import Contrast, Untestable, contrasts, one_per_seed
-from lipbnn.results.selection import gap, with_every_seed
+from lipbnn.columns import THREAT
+from lipbnn.results.contrasts import Contrast, Untestable, contrasts, describe, one_per_seed
+from lipbnn.results.selection import gap, unconverged, with_every_seed
 from lipbnn.settings.claims import Claim, Comparison
+from lipbnn.settings.metrics import listed_in
+from lipbnn.study.grid.filters import column_named
 
 _VERDICT = ["claim", "protocol", "effect", "low", "high", "verdict"]
 _TEST = ["note", "rule", "metric", "measure", "above", "below", "experiment", "cell", "treatment", "control", "seeds"]
-CLAIMS = [*_VERDICT, "words", "source", *_TEST, "cells", "problem"]
-CELLS = [*_VERDICT, *_TEST, "decides", "problem"]
+_WORDS = ["treated", "controlled", "conditions"]
+CLAIMS = [*_VERDICT, "words", "source", *_TEST, "cells", "problem", *_WORDS]
+CELLS = [*_VERDICT, *_TEST, "decides", "problem", *_WORDS]
 
 Row = dict[str, Any]
 CONFIDENCE = 0.95
@@ -55,6 +59,7 @@ def verdict(interval: Interval, above: float | None, below: float | None) -> str
 def judge_claims(claims: Iterable[Claim], metrics: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     """One row per claim and protocol, and one for every cell that was tested."""
     metrics = with_every_seed(metrics)
+    doubtful = set(metrics.loc[unconverged(metrics), "run"])
     decided, tested = [], []
     for claim in claims:
         for protocol in dict.fromkeys(test.protocol for test in claim.tests):
@@ -62,7 +67,7 @@ def judge_claims(claims: Iterable[Claim], metrics: pd.DataFrame) -> tuple[pd.Dat
                 {"claim": claim.id, "protocol": protocol, **cell}
                 for test in claim.tests
                 if test.protocol == protocol
-                for cell in _judge_comparison(test, metrics)
+                for cell in _judge_comparison(test, metrics, doubtful)
             ]
             worst = min(cells, key=_favour)
             problem = worst["problem"] or next((cell["problem"] for cell in cells if cell["problem"]), "")
@@ -73,7 +78,7 @@ def judge_claims(claims: Iterable[Claim], metrics: pd.DataFrame) -> tuple[pd.Dat
     return pd.DataFrame(decided, columns=CLAIMS), pd.DataFrame(tested, columns=CELLS)
 
 
-def _judge_comparison(test: Comparison, metrics: pd.DataFrame) -> list[Row]:
+def _judge_comparison(test: Comparison, metrics: pd.DataFrame, doubtful: set[str]) -> list[Row]:
     measure = test.effect if test.control or test.along else "value"
     declared = {
         "note": test.note,
@@ -90,12 +95,12 @@ def _judge_comparison(test: Comparison, metrics: pd.DataFrame) -> list[Row]:
         found = contrasts(test, metrics)
     except Untestable as error:
         return [declared | {"cell": "", "problem": str(error)}]
-    return [declared | {"cell": contrast.cell} | _judge_cell(test, contrast) for contrast in found]
+    return [declared | {"cell": one.cell} | describe(test, one) | _judge_cell(test, one, doubtful) for one in found]
 
 
-def _judge_cell(test: Comparison, contrast: Contrast) -> Row:
+def _judge_cell(test: Comparison, contrast: Contrast, doubtful: set[str]) -> Row:
     try:
-        sides = _paired_sides(contrast, positive=test.effect == "ratio")
+        sides = _paired_sides(test, contrast, doubtful)
     except Untestable as error:
         return {"problem": str(error)}
     treatment, *control = (side["value"].to_numpy(float) for side in sides)
@@ -115,7 +120,7 @@ def _judge_cell(test: Comparison, contrast: Contrast) -> Row:
     }
 
 
-def _paired_sides(contrast: Contrast, positive: bool) -> list[pd.DataFrame]:
+def _paired_sides(test: Comparison, contrast: Contrast, doubtful: set[str]) -> list[pd.DataFrame]:
     """The treatment's rows and, if there is one, the control's, with the same seeds in the same order."""
     if contrast.problem:
         raise Untestable(contrast.problem)
@@ -123,17 +128,36 @@ def _paired_sides(contrast: Contrast, positive: bool) -> list[pd.DataFrame]:
     if not sides[0].index.equals(sides[-1].index):
         first, second = (", ".join(map(str, side.index)) for side in sides)
         raise Untestable(f"The treatment has the seeds {first}, but the control has {second}. Pin seed with `where`.")
-    if len({clip for side in sides for clip in side["clip"].dropna()}) > 1:
-        raise Untestable("One side's attack is clipped to [0, 1] and the other's is not. Pin clip with `where`.")
+    _check_one_threat(test, sides)
     for side in sides:
         metric, values = side["metric"].iloc[0], side["value"]
+        if metric not in listed_in("sampler") and len(seeds := side.index[side["run"].isin(doubtful)]):
+            where = f"seed{'s' * (len(seeds) > 1)} {', '.join(map(str, seeds))}"
+            raise Untestable(f"The sampler did not converge for {where}, so its numbers support no verdict.")
         if missing := gap(values.items()):
             raise Untestable(f"A mean needs every seed, but {metric} has {missing}.")
-        if positive and values.min() <= 0:
+        if test.effect == "ratio" and values.min() <= 0:
             raise Untestable(
                 f"A ratio needs positive values, but {metric} is {values.min():g} for seed {values.idxmin()}."
             )
     return sides
+
+
+def _check_one_threat(test: Comparison, sides: list[pd.DataFrame]) -> None:
+    """Methods are compared under one threat model. A claim about the attacker itself names both, on the same runs."""
+    differing = [tag for tag in ("clip", *THREAT) if len({value for side in sides for value in side[tag].dropna()}) > 1]
+    if "clip" in differing:
+        raise Untestable("One side's attack is clipped to [0, 1] and the other's is not. Pin clip with `where`.")
+    for tag in differing:
+        asked = all(
+            any(column_named(key, [tag, f"attacks.{tag}"]) for key in f) for f in (test.treatment, test.control)
+        )
+        if not (asked and sides[0]["run"].equals(sides[-1]["run"])):
+            first, second = (side[tag].iloc[0] for side in sides)
+            raise Untestable(
+                f"The treatment has {tag} = {first} and the control has {tag} = {second}, which are two threat models. "
+                f"Attack both with the same `{tag}`, and pin it with `where`."
+            )
 
 
 def _favour(cell: Row) -> tuple[int, float, float]:

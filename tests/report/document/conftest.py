@@ -25,24 +25,41 @@ def accuracy(run, epsilon=0.0, clip=True):
     return (0.9 - run.seed / 100 + run.sebr_lambda) * np.exp(-epsilon * (5 if clip else 10) * run.prior_variance**0.2)
 
 
+def pooled(run):
+    """A user's own `fit` stands for a sampler that keeps ten draws."""
+    return run.inference.name.endswith(":fit")
+
+
+def diagnostics(run):
+    """It fails under the widest prior, for one seed."""
+    converged = run.prior_variance < 10 or run.seed != 2
+    return {"acceptance": 0.8, "r_hat": 1.01 if converged else 1.51, "converged": converged} if pooled(run) else {}
+
+
 def attacked(run, job):
     random = np.random.default_rng(run.seed)
-    rows = [{"metric": "clean_accuracy", "value": accuracy(run)}, {"metric": "logit_margin", "value": constant(run)}]
+    rows = [
+        {"metric": "clean_accuracy", "value": accuracy(run) + pooled(run) / 20},
+        {"metric": "logit_margin", "value": constant(run)},
+    ]
     per_image, examples, strongest = [], [], {}
 
     def images(**threat):
         spread = {"aleatoric_uncertainty": 0.2 + run.sebr_lambda, "epistemic_uncertainty": 0.05}
         per_image.append({**threat, "columns": {k: random.gamma(2, v, IMAGES).tolist() for k, v in spread.items()}})
 
-    for attack in job.attacks:
+    for attack in (attack.for_pool(10 * pooled(run)) for attack in job.attacks):
         for epsilon in attack.epsilon:
             threat = {"attack": attack.method, "epsilon": epsilon, "clip": attack.clip}
+            threat |= {"knows": attack.knows, "norm": str(attack.norm)}
             tags = {**threat, "steps": attack.steps, "gradient": attack.gradient, **attack.prediction.model_dump()}
             value = accuracy(run, epsilon, attack.clip) - attack.steps / 1000
+            tags["samples"] = min(tags["samples"], 10) if pooled(run) else tags["samples"]
+            value *= (tags["samples"] / 400 if attack.knows == "samples" else 1) * (1.1 if attack.norm == 2 else 1)
             scores = {"adversarial_accuracy": value, "adversarial_loss": 2 - value}
             own = [{"metric": metric, "value": score, **tags} for metric, score in scores.items()]
             rows += own
-            strongest.setdefault((epsilon, attack.clip, attack.prediction), []).append(own)
+            strongest.setdefault(attack.threat(epsilon), []).append(own)
             if attack.per_image:
                 images(**threat)
         pixels = base64.b64encode(random.integers(0, 256, (6, 1, 4, 4), np.uint8).tobytes()).decode()
@@ -81,6 +98,8 @@ def certified(run, job):
 
 
 def history(run):
+    if pooled(run):
+        return [{"epoch": epoch, "energy": 1.0} for epoch in (1, 2, 3)]
     epochs = []
     for epoch in range(1, run.training.epochs + 1):
         loss = (1 + run.seed / 10) / epoch / run.prior_variance**0.2
@@ -103,7 +122,7 @@ def make_folder(root, study):
     for source in plan.sources.values():
         write_dataset(layout.data_file(results, source), Dataset(x, y, x, y, ("_$^$", "cat")), source)
     for name, run in plan.runs.items():
-        write_json(layout.run_folder(results, name) / layout.SETTINGS, JOB)
+        write_json(layout.run_folder(results, name) / layout.SETTINGS, JOB | {"diagnostics": diagnostics(run)})
         write_json(layout.run_folder(results, name) / layout.HISTORY, {"epochs": history(run)})
     for (name, evaluation), job in plan.evaluations.items():
         measured = {"attack": attacked, "lipschitz": bounded, "certificate": certified}[job.kind](plan.runs[name], job)

@@ -91,8 +91,8 @@ def panel(drawing, title):
 def test_figures_exist_only_where_there_is_data_and_do_not_repeat(drawn):
     kinds = {name: {kind for owner, kind in drawn if owner == name} for name in (None, "sweep", "threats", "again")}
     assert kinds[None] == {"claims"}
-    assert kinds["sweep"] == set(KINDS) - {"epsilon", "histograms", "norms"}
-    assert kinds["threats"] == {"epsilon", "rivals", "histograms", "norms"}
+    assert kinds["sweep"] == set(KINDS) - {"strongest", "epsilon", "draws", "histograms", "norms"}
+    assert kinds["threats"] == {"strongest", "epsilon", "rivals", "histograms", "norms"}
     assert kinds["again"] == {"training"}
 
 
@@ -129,7 +129,10 @@ def test_a_figure_of_numbers_that_an_earlier_one_has_is_left_out(made_up, tmp_pa
 def test_clipped_and_unclipped_attacks_never_share_a_panel(drawn):
     for title, rate in {"FGSM, clipped": 5, "FGSM, unclipped": 10}.items():
         lines = sorted(tuple(line.get_ydata()) for line in panel(drawn["threats", "epsilon"], title).lines)
-        expected = [100 * ((0.885 + weight) * np.exp(-rate * np.array([0.1, 0.2])) - 0.001) for weight in (0.02, 0.05)]
+        expected = [
+            100 * ((0.885 + weight) * np.exp(-rate * np.array([0, 0.1, 0.2])) - [0, 0.001, 0.001])
+            for weight in (0.02, 0.05)
+        ]
         np.testing.assert_allclose(lines, expected)
     for title, attacks in {"ε = 0.1, clipped": 3, "ε = 0.1, unclipped": 1}.items():
         assert len(panel(drawn["threats", "rivals"], title).get_yticks()) == attacks
@@ -137,7 +140,17 @@ def test_clipped_and_unclipped_attacks_never_share_a_panel(drawn):
 
 def test_two_uses_of_one_attack_are_not_averaged(drawn):
     short, long = (panel(drawn["threats", "epsilon"], f"Signed PGD, {steps} steps, clipped") for steps in (20, 100))
-    np.testing.assert_allclose(short.lines[0].get_ydata() - long.lines[0].get_ydata(), 8)
+    np.testing.assert_allclose(short.lines[0].get_ydata() - long.lines[0].get_ydata(), [0, 8, 8])
+
+
+def test_the_strongest_attack_is_drawn_only_where_all_attacks_ran(made_up, tmp_path):
+    attacks = [
+        {"method": "pgd_sign", "epsilon": [0.1, 0.2], "steps": 100},
+        {"method": "pgd_mean", "epsilon": [0.1, 0.2, 0.3]},
+    ]
+    (sweep,) = read_sweeps(read_results(made_up(tmp_path, {"experiments": {"e": {"attacks": attacks}}})))
+    ((line,),) = (plot.lines for plot in KINDS["strongest"](sweep).figure.axes)
+    np.testing.assert_allclose(line.get_xydata(), [[0, 90], [0.1, 90 * np.exp(-0.5) - 10], [0.2, 90 * np.exp(-1) - 10]])
 
 
 def test_a_value_keeps_its_colour_in_every_experiment(drawn):

@@ -16,7 +16,7 @@ from PIL import Image
 
 from lipbnn import shipped
 from lipbnn.errors import LipbnnError
-from lipbnn.files import write_json
+from lipbnn.files import read_json, write_json
 from lipbnn.report.build import execute, write_report
 from lipbnn.report.chapter import Chapter
 from lipbnn.report.figures.write import KINDS
@@ -32,8 +32,14 @@ STUDY = {
     "experiments": {
         "first": {"description": ODD, "report": {"section": ODD}, "prior_variance": [0.1, 1], "seed": [1, 2]},
         "twin": {"extends": "first", "title": "Twin", "dataset": "mnist"},
-        "second": {"title": "Penalised", "sebr_lambda": [0, 0.02], "lipschitz": False, "attacks": [{"method": "fgsm"}]},
+        "second": {
+            "title": "Penalised",
+            "sebr_lambda": [0, 0.02],
+            "lipschitz": False,
+            "attacks": [{"method": "fgsm"}],
+        },
     },
+    "tables": {"mine": {"title": "My table", "experiment": "second", "columns": "clean_accuracy"}},
     "claims": [
         {
             "id": "a",
@@ -81,6 +87,7 @@ def folder(made_up, tmp_path_factory):
     (root / "dot.png").write_bytes(dot())
     (root / "beside.py").write_text("WORD = 'neighbour'")
     folder = made_up(root, STUDY)
+    write_json(folder / "study.json", read_json(folder / "study.json") | {"plugins": {"m.py:f": "Shakes <i> it."}})
     write_tables(folder)
     index_figures(folder, ("one", "constant", ODD), ("two", "constant", ODD), ("three", "novel", "Penalised"))
     return folder
@@ -103,10 +110,13 @@ def unfolded(html):
 
 
 def test_findings_come_first_and_provenance_last(page):
-    titles = [unescape(title) for title in re.findall(r"<h2><span>\d+</span> (.*?)</h2>", page)]
-    assert titles == ["Findings", ODD, "Penalised", "My chapter", "untitled", "Settings, assumptions and provenance"]
+    titles = [unescape(title) for title in re.findall(r"<h2><span>\w+</span> (.*?)</h2>", page)]
+    assert titles[:-2] == ["Findings", ODD, "Penalised", "My chapter", "untitled"]
+    assert re.findall(r"<h2><span>(\w)</span> Appendix: (\w+)", page) == [("A", "background"), ("B", "settings")]
     assert "Nobody is perfect." in unfolded(chapters(page)[0])
-    assert page.index("Nobody is perfect.") < page.index("<nav>")
+    places = [page.index(words) for words in ("Nobody is perfect.", "My table", "<p>Shakes &lt;i&gt;", "<nav>")]
+    assert places == sorted(places)
+    assert not re.search(r">paper<|Protocol", chapters(page)[0])
     assert "Abacus" in chapters(page)[-1]
 
 
@@ -116,9 +126,9 @@ def test_users_text_stays_text(page):
     assert unescape(page).count(ODD) >= 9
 
 
-def test_methods_are_explained_once_where_they_first_matter(page):
-    for words, home in {"<strong>The model.": 1, "<strong>The penalty.": 2, "(<em>FGSM</em>)": 2}.items():
-        assert [number for number, chapter in enumerate(chapters(page)) if words in chapter] == [home]
+def test_the_theory_that_the_study_needs_is_in_the_appendix(page):
+    for words in ("<strong>The model.", "<strong>The penalty.", "(<em>FGSM</em>)"):
+        assert [words in chapter for chapter in chapters(page)] == [False] * 5 + [True, False]
     assert "Linear bound" not in page
     assert "Certificates</h3>" not in page
 
@@ -175,7 +185,7 @@ def test_without_claims_the_main_table_is_the_finding(made_up, tmp_path):
 
 @pytest.mark.parametrize(
     ("rows", "words"),
-    [("", "none are compared"), ("True\nTrue\n", "agrees with.*2 of the 2"), ("True\nFalse\n", "departs.*1 of the 2")],
+    [("", "^$"), ("True\nTrue\n", "agrees with.*2 of the 2"), ("True\nFalse\n", "departs.*1 of the 2")],
 )
 def test_agreement_with_the_reference(folder, tmp_path, rows, words):
     copy = shutil.copytree(folder, tmp_path / "copy")

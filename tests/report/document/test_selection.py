@@ -62,7 +62,7 @@ def test_tables_and_figures_give_an_attack_the_same_name(made_up, tmp_path):
     experiment = {"seed": [1, 2], "attacks": attacks, "report": {"layout": "attacks"}}
     results = read_results(made_up(tmp_path, {"experiments": {"e": experiment}}))
     table = {row[0].text: float(row[2].text) for row in make_tables(results)["e-attacks"].rows if row[1].text == "0.1"}
-    lines = {plot.get_title(): plot.lines[0].get_ydata()[0] for plot in drawn(results, "epsilon")[0].axes}
+    lines = {plot.get_title(): plot.lines[0].get_ydata()[1] for plot in drawn(results, "epsilon")[0].axes}
     for steps, clip, rate in [(10, "clipped", 0.5), (50, "clipped", 0.5), (30, "unclipped", 1)]:
         expected = pytest.approx(88.5 * np.exp(-rate) - steps / 10, abs=0.05)
         assert table[f"Signed PGD, {clip}, {steps} steps"] == expected

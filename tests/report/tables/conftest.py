@@ -177,9 +177,10 @@ def everything(study):
 def pdflatex(tmp_path):
     """Compiles tables into `tables.pdf` under `tmp_path`, and returns the log."""
 
-    def compile_tables(tables, packages="booktabs,graphicx"):
+    def compile_tables(tables, packages="booktabs,graphicx", layout="onecolumn"):
         body = "\\clearpage\n".join(tables)
-        source = f"\\documentclass{{article}}\\usepackage{{{packages}}}\\begin{{document}}\n{body}\\end{{document}}"
+        preamble = f"\\documentclass[{layout}]{{article}}\\usepackage{{{packages}}}"
+        source = f"{preamble}\\begin{{document}}\n{body}\\end{{document}}"
         (tmp_path / "tables.tex").write_text(source, encoding="utf-8")
         command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "-no-shell-escape", "tables.tex"]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, errors="replace")

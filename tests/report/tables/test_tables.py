@@ -108,7 +108,9 @@ def test_claims_show_effects_and_thresholds_in_points(everything):
     paper, audit = everything.rows("claims")
     assert (paper["Claim"], paper["Effect"], paper["Verdict"]) == ("SEBR helps. (Zhang et al.)", "10.0", "holds")
     assert (audit["Test"], audit["Verdict"]) == ("A large gain: difference > 20", "fails")
-    assert re.fullmatch(r"ε = 0\.(04|16)", audit["Deciding cell"]) and audit["Deciding cell (note)"] == "(0 of 2 hold)"
+    assert paper["Test"] == "Adversarial accuracy (%), λ = 0.02 against λ = 0: difference > 5"
+    assert re.fullmatch(r"ε = 0\.(04|16), FGSM, L∞, draws unknown, unclipped", audit["Deciding cell"])
+    assert audit["Deciding cell (note)"] == "(0 of 2 hold)"
     assert len(everything.rows("claim-cells")) == 4
 
 
@@ -163,7 +165,7 @@ def test_two_uses_of_one_attack_are_not_averaged(study):
 def test_two_labels_that_set_two_settings_are_two_columns(study):
     defence = {"sebr": {"sebr_lambda": 0.02}, "tight": {"prior_variance": 0.01}}
     made = study({"e": BARE | {"grid": {"defence": defence}}})
-    assert list(made.rows("e-metrics")[0])[1::2] == ["SEBR", "defence = tight"]
+    assert list(made.rows("e-metrics")[0])[1::2] == ["SEBR", "tight"]
 
 
 def test_tables_of_numbers_that_earlier_ones_have_are_left_out(study):

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
+import matplotlib
 import numpy as np
 import seaborn as sns
 from matplotlib.axes import Axes
@@ -24,7 +25,7 @@ BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY = (
     "#555555",
 )
 MOST_LABELS = 12
-_NOMINAL = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY)
+NOMINAL = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY)
 _DATA_SETS = (RED, SKY, GREY, GREEN, PURPLE, ORANGE, BLUE)
 """Another order, so that a data set does not look like the recipe or the prior of the next figure."""
 
@@ -42,6 +43,10 @@ class Axis:
     @property
     def numbers(self) -> np.ndarray | None:
         return _numbers(self.names)
+
+    def rank(self, value: str) -> int:
+        """Its place among the values of the whole study, by which it keeps its marker and dashes in every figure."""
+        return list(self.colours or self.names).index(value)
 
     @property
     def logarithmic(self) -> bool:
@@ -112,7 +117,7 @@ def wrap(text: str, width: int) -> str:
 
 def level(value: object) -> str:
     """One spelling for a value, whether it was read as an integer, a float or text."""
-    return f"{value:.10g}" if isinstance(value, float) else str(value)
+    return f"{value:.14g}" if isinstance(value, float) else str(value)
 
 
 def setting_axis(setting: str, values: Iterable[str], in_study: Iterable[str] = ()) -> Axis:
@@ -120,14 +125,15 @@ def setting_axis(setting: str, values: Iterable[str], in_study: Iterable[str] = 
     values = _ordered(values)
     everywhere = _ordered([*in_study, *values])
     if _numbers(everywhere) is None:
-        nominal = _DATA_SETS if setting == "dataset" else _NOMINAL
+        nominal = tuple(matplotlib.rcParams["axes.prop_cycle"].by_key().get("color", NOMINAL))
+        nominal = _DATA_SETS if setting == "dataset" and nominal == NOMINAL else nominal
         palette = nominal if len(everywhere) <= len(nominal) else sns.color_palette("cividis", len(everywhere))
     else:
         ramp = sns.color_palette("viridis" if setting == "prior_variance" else "plasma", as_cmap=True)
         palette = ramp(np.linspace(0.05, 0.8, len(everywhere)))
     colours = {value: to_hex(colour) for value, colour in zip(everywhere, palette, strict=False)}
     names = {value: labels.value_label(setting, value) for value in values}
-    return Axis(f"~axis {setting}", labels.axis_label(setting), names, colours, setting)
+    return Axis(f"~axis {setting}", labels.capitalised(labels.axis_label(setting)), names, colours, setting)
 
 
 def _ordered(values: Iterable[str]) -> list[str]:

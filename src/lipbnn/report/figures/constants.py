@@ -2,12 +2,11 @@
 
 import numpy as np
 import pandas as pd
-import seaborn as sns
 from matplotlib.axes import Axes
 
 from lipbnn.report import labels
-from lipbnn.report.figures.axis import BLUE, GREY, MOST_LABELS, ORANGE, RED, SKY, Axis, level, setting_axis
-from lipbnn.report.figures.panels import Drawing, Panel, curves, encoding, grid, legend, log_scale
+from lipbnn.report.figures.axis import BLUE, GREY, ORANGE, RED, SKY, Axis, level, setting_axis
+from lipbnn.report.figures.panels import Drawing, Panel, curves, grid, legend, log_scale, ring, series
 from lipbnn.report.figures.sweep import Sweep
 
 _NORM = Axis("~norm", "", {"l2": "L₂", "linf": "L∞"})
@@ -57,10 +56,10 @@ def tradeoff(sweep: Sweep) -> Drawing | None:
     ]
 
     def draw(plot: Axes, panel: Panel) -> None:
-        options = encoding(panel.rows, sweep.main, sweep.second)
-        options.pop("dashes", None)
-        options |= {"linewidth": 0} if len(sweep.main.names) > MOST_LABELS else {}  # White edges would hide a crowd.
-        sns.scatterplot(panel.rows, x="~other", y="value", s=20, ax=plot, **options)
+        for points, look in series(panel.rows, sweep.main, sweep.second, lines=False):
+            plot.plot(points["~other"], points["value"], **look)
+        doubtful = panel.rows[panel.rows["~unconverged"]]
+        ring(plot, doubtful["~other"], doubtful["value"])
         log_scale(plot, "x", constants["value"])
         plot.update_datalim([(constants["value"].min(), 0), (constants["value"].max(), 0)], updatey=False)
         plot.autoscale(axis="x")

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 from lipbnn.report import labels
 from lipbnn.report.figures.axis import BLUE, GREY, RED, wrap
 from lipbnn.report.figures.panels import WIDTH, Drawing
+from lipbnn.results.reading import Results
 from lipbnn.settings.metrics import Metric
 
 _VERDICTS = {"holds": (BLUE, "o"), "fails": (RED, "X"), "inconclusive": (GREY, "s")}
@@ -16,14 +17,15 @@ _LINE = 0.125
 """Inches per line of text."""
 
 
-def claims(judged: pd.DataFrame) -> Drawing | None:
+def claims(results: Results) -> Drawing | None:
     """One interval per claim and protocol. The effects have different units, so each is scaled to the same width."""
+    judged = results.claims
     if judged.empty or judged["effect"].isna().all():
         return None
     figure = Figure()
     plot = figure.add_subplot()
     beside: dict[str, Any] = {"transform": plot.get_yaxis_transform(), "va": "center", "size": 6.5}
-    top = 0.0
+    top, protocols = 0.0, labels.protocols(row.to_dict() for _, row in judged.iterrows())
     for number, (_, rows) in enumerate(judged.groupby("claim", sort=False)):
         words = wrap(rows["words"].iloc[0], 48)
         height = max(words.count("\n") + 1, 1.25 * len(rows)) + 0.9
@@ -39,9 +41,9 @@ def claims(judged: pd.DataFrame) -> Drawing | None:
             colour, marker = _VERDICTS[row["verdict"]]
             plot.plot([low, high], [y, y], color=colour, linewidth=1.3)
             plot.plot(effect, y, marker, color=colour, markersize=4.5)
-            plot.text(-0.02, y, row["protocol"][:12], ha="right", style="italic", **beside)
+            plot.text(-0.02, y, protocols[row["claim"], row["protocol"]][:12], ha="right", style="italic", **beside)
             plot.text(1.03, y, row["verdict"], color=colour, **beside)
-            plot.text(1.38, y, _numbers(row), **beside)
+            plot.text(1.38, y, _numbers(row, labels.metric(row["metric"], results.metric_table)), **beside)
         top += height
     plot.axvline(0, color="black", linewidth=0.7)
     plot.set(xlim=(-1.1, 1.1), ylim=(top, 0), yticks=[], frame_on=False, xlabel="Effect, from the claim's threshold")
@@ -69,11 +71,11 @@ def lead(row: pd.Series) -> np.ndarray:
     return sign * (values - threshold)
 
 
-def _numbers(row: pd.Series) -> str:
+def _numbers(row: pd.Series, metric: Metric) -> str:
     if pd.isna(row["effect"]):
         return "not testable"
     ratio = row["measure"] == "ratio"
-    metric = Metric("") if ratio else labels.metric(row["metric"])
+    metric = Metric("") if ratio else metric
     effect, low, high = (labels.number(metric, row[column], like=row["effect"]) for column in ("effect", "low", "high"))
     unit = " points" if metric.unit == "%" and row["measure"] == "difference" else "%" * (metric.unit == "%")
     return "×" * ratio + effect + unit + (f" [{low}, {high}]" if pd.notna(row["low"]) else "")

@@ -14,23 +14,29 @@ _ESTIMATES = Axis("~estimate", "", {"norm": "E‖W‖₂ by Monte Carlo", "bound
 
 def training(sweep: Sweep) -> Drawing | None:
     """Loss, likelihood and accuracy per epoch."""
-    if sweep.history.empty or sweep.history["epoch"].max() < 2:
+    # A user's own `fit` records what it likes.
+    terms = [term for term in _TERMS if term in sweep.history and sweep.history[term].notna().any()]
+    if not terms or sweep.history["epoch"].max() < 2:
         return None
     panels = [
         Panel(
             name,
             labels.metric(term).heading,
-            group.assign(value=group[term] * labels.metric(term).scale),
+            rows.assign(value=rows[term] * labels.metric(term).scale),
             logarithmic=term != "accuracy",
         )
         for name, group in sweep.groups(sweep.history[sweep.history["epoch"] > 0], after=2)
-        for term in _TERMS
+        for term in terms
+        if len(rows := group.dropna(subset=term))
     ]
+    if not panels:
+        return None
     return Drawing(
-        curves(panels, len(_TERMS), _EPOCH, sweep.main, sweep.second),
+        curves(panels, len(terms), _EPOCH, sweep.main, sweep.second),
         "Training curves",
         "The loss per image, the part of it that measures the fit, and accuracy on the training batches. A loss "
         "that still falls at the right edge has not converged.",
+        "Once a sampler has started, an epoch is one of its draws." * (len(sweep.rows("acceptance", "r_hat")) > 0),
         sweep.spread,
     )
 

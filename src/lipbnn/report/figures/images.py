@@ -2,6 +2,8 @@
 
 import base64
 import textwrap
+from itertools import product
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -10,45 +12,68 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from lipbnn.report import labels
+from lipbnn.report import labels, threats
 from lipbnn.report.figures.axis import RED, level, wrap
-from lipbnn.report.figures.panels import WIDTH, Drawing, Panel, grid, heading, legend
-from lipbnn.report.figures.sweep import Sweep, spaced, threat_label
+from lipbnn.report.figures.panels import Drawing, Panel, grid, heading, legend, width
+from lipbnn.report.figures.sweep import Sweep, spaced
 
 Example = dict[str, Any]
-_MOST_ATTACKS = 6
+_MOST_ATTACKS, _MOST_SHEETS, _MOST_ROWS = 6, 16, 20
+_SHEET = 3.5
+"""Inches for the images of one run."""
 _LETTERS = 8
 """How many fit under an image."""
 _PARTS = ("aleatoric_uncertainty", "epistemic_uncertainty")
 
 
-def examples(sweep: Sweep) -> Drawing | None:
-    """The runs at both ends of the main axis, with the other axes at their first values."""
+def _chosen(sweep: Sweep) -> dict[str, list[Example]]:
+    """By title: every method, at both ends of the main axis if that is a number, and the first of everything else."""
     cells: dict[tuple[str, ...], list[Example]] = {}
     for example in sweep.examples:
         cells.setdefault(tuple(level(example["coordinates"][axis.setting]) for axis in sweep.axes), []).append(example)
-    if not cells:
+    first, values = next(iter(cells)), list(sweep.main.names)
+
+    def runs(ends: list[str]) -> dict[str, list[Example]]:
+        wanted = [
+            a.names if a in sweep.methods else ends if a is sweep.main else [v]
+            for a, v in zip(sweep.axes, first, strict=True)
+        ]
+        found: dict[str, tuple[str, list[Example]]] = {}
+        for cell in filter(cells.__contains__, product(*wanted)):  # Penalties share their run at λ = 0.
+            title = ", ".join(map(labels.coordinate_label, [axis.setting for axis in sweep.axes], cell))
+            found.setdefault(cells[cell][0]["run"], (title, cells[cell]))
+        return dict(found.values())
+
+    both = runs([values[0], values[-1]])
+    return both if len(both) <= 6 else runs(values[-1:]) or both
+
+
+def examples(sweep: Sweep) -> Drawing | None:
+    if not sweep.examples or not (chosen := _chosen(sweep)):
         return None
-    others = next(iter(cells))[1:]
-    line = [cell for value in sweep.main.names if (cell := (value, *others)) in cells]
-    ends = list(dict.fromkeys([line[0], line[-1]]))
-    count = 1 + min(max(len(cells[cell]) for cell in ends), _MOST_ATTACKS)
-    shown = [example for cell in ends for example in cells[cell][:_MOST_ATTACKS]]
+    sheets = list(chosen.items())[:_MOST_SHEETS]
+    columns = min(len(sheets), max(round(width() / _SHEET), 1))
+    lines = ceil(len(sheets) / columns)
+    attacks = min(max(len(own) for _, own in sheets), _MOST_ATTACKS, max(_MOST_ROWS // lines - 1, 1))
+    shown = [example for _, own in sheets for example in own[:attacks]]
     predicted = {(k, e["classes"][k]) for e in shown for k in (*e["clean_prediction"], *e["prediction"])}
     key = "; ".join(f"#{k} is {name}" for k, name in sorted(predicted) if _class_label(k, name) == f"#{k}")
     pitch = 1.5 if any("\n" in _class_label(*one) for one in predicted) else 1.3
-    figure = Figure((WIDTH if len(ends) > 1 else WIDTH / 2, 0.4 + 0.54 * count * (pitch / 1.3)))
-    for part, cell in zip(figure.subfigures(1, len(ends), squeeze=False).flat, ends, strict=True):
-        names = [labels.coordinate_label(axis.setting, value) for axis, value in zip(sweep.axes, cell, strict=True)]
-        plot = part.add_axes((0.28, 0, 0.71, 1 - 0.4 / figure.get_figheight()))
-        plot.set_title(wrap(", ".join(names), 42))
-        _sheet(plot, cells[cell][:_MOST_ATTACKS], pitch)
+    inches = width(columns)
+    height = 0.4 + 0.54 * (attacks + 1) * (pitch / 1.3) * inches / columns / _SHEET
+    figure = Figure((inches, lines * height))
+    for part, (title, own) in zip(figure.subfigures(lines, columns, squeeze=False).flat, sheets, strict=False):
+        plot = part.add_axes((0.28, 0, 0.71, 1 - 0.4 / height))
+        plot.set_title(wrap(title, 42))
+        _sheet(plot, own[:attacks], pitch, sweep)
     return Drawing(
         figure,
         "Adversarial examples",
         "The first seed, at each attack's largest radius. Under each image stands the predicted class, in bold "
         "with a cross where it is wrong. See whether a person would still read the image correctly. Pixels that "
         "an unclipped attack moves out of range are shown clipped.",
+        f"The first {len(sheets)} of {len(chosen)} methods are shown." * (len(sheets) < len(chosen)),
+        f"Only the first {attacks} attacks are shown." * any(len(own) > attacks for _, own in sheets),
         key and f"Long names of classes are given by number: {key}.",
     )
 
@@ -59,14 +84,12 @@ def _class_label(index: int, name: str) -> str:
     return "\n".join(lines) if len(lines) <= 2 else f"#{index}"
 
 
-def _sheet(plot: Axes, attacked: list[Example], pitch: float) -> None:
+def _sheet(plot: Axes, attacked: list[Example], pitch: float, sweep: Sweep) -> None:
     """One row of images for the clean ones, and one per attack. Rows are `pitch` times an image's height apart."""
     first = attacked[0]
     rows = [("Clean", _decode(first, "clean"), first["clean_prediction"], first["label"])]
     for example in attacked:
-        name = (
-            f"{wrap(labels.attack_label(example['attack']), 20)}\n{threat_label(example['epsilon'], example['clip'])}"
-        )
+        name = wrap(f"{labels.attack_label(example['attack'])}\n{sweep.threat(example)}", 20)
         rows.append((name, _decode(example, "adversarial"), example["prediction"], example["label"]))
     for y, (_, images, predictions, truths) in enumerate(rows):
         for x, (image, predicted, truth) in enumerate(zip(images, predictions, truths, strict=True)):
@@ -99,7 +122,7 @@ def histograms(sweep: Sweep) -> Drawing | None:
         # Rounding can leave a difference of entropies just below zero.
         Panel(heading(name, condition), "", own.assign(value=own[part].clip(lower=0), **{"~part": part}))
         for name, group in sweep.groups(rows, after=1)
-        for condition, own in _conditions(group)
+        for condition, own in _conditions(sweep, group)
         for part in _PARTS
     ]
 
@@ -121,7 +144,7 @@ def histograms(sweep: Sweep) -> Drawing | None:
         plot.set(xlabel=labels.metric(part).heading, ylabel="Share of images (%)")
 
     figure = grid(panels, len(_PARTS), draw, height=1.8)
-    legend(figure, sweep.main)
+    legend(figure, sweep.main, lines=False, markers=False)
     return Drawing(
         figure,
         "Uncertainty of the predictions",
@@ -130,11 +153,10 @@ def histograms(sweep: Sweep) -> Drawing | None:
     )
 
 
-def _conditions(rows: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
+def _conditions(sweep: Sweep, rows: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
     """The clean images, then each attack at its middle radius."""
     conditions = [("Clean images", rows[rows["attack"].isna()])]
-    for (attack, clip), own in rows.groupby(["attack", "clip"], sort=False):
-        (radius,) = spaced(own["epsilon"], 1)
-        name = f"{labels.attack_label(attack)}, {threat_label(radius, clip)}"
-        conditions.append((name, own[own["epsilon"] == radius]))
+    for (attack, *_), own in rows.groupby(["attack", *threats.TAGS], sort=False):
+        own = own[own["epsilon"] == spaced(own["epsilon"], 1)[0]]
+        conditions.append((labels.attack_label(str(attack), sweep.threat(own.iloc[0].to_dict())), own))
     return [(name, own) for name, own in conditions if len(own)]

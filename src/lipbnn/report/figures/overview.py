@@ -69,10 +69,15 @@ def heatmap(sweep: Sweep) -> Drawing | None:
     def draw(plot: Axes, panel: Panel) -> None:
         name = panel.rows["metric"].iloc[0]
         metric = labels.metric(name)
-        cells = panel.rows.groupby([y.column, x.column])["value"].agg(["mean", "std"])
+        seeds = panel.rows.groupby([y.column, x.column])
+        cells = seeds["value"].agg(["mean", "std"])
         cells["text"] = [
-            labels.number(metric, mean) + (f"\n±{labels.number(metric, std, like=mean)}" if several else "")
-            for mean, std in (cells / metric.scale).to_numpy()
+            labels.number(metric, mean)
+            + labels.UNCONVERGED * doubtful
+            + (f"\n±{labels.number(metric, std, like=mean)}" if several else "")
+            for (mean, std), doubtful in zip(
+                (cells / metric.scale).to_numpy(), seeds["~unconverged"].any(), strict=True
+            )
         ]
         means, texts = (
             cells.reset_index()

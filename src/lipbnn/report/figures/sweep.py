@@ -1,12 +1,12 @@
 """One experiment's results, with the part that each of its axes plays in a figure."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pandas as pd
 
-from lipbnn.report import labels
+from lipbnn.report import labels, threats
 from lipbnn.report.figures.axis import Axis, level, setting_axis
 from lipbnn.results.reading import Results
 from lipbnn.results.selection import select
@@ -27,8 +27,12 @@ class Sweep:
     history: pd.DataFrame
     per_image: pd.DataFrame
     examples: list[dict[str, Any]]
-    left_out: list[str] = field(default_factory=list, init=False)
-    """The points that were asked for and have no mean. Each figure draws from a copy, and its caption lists them."""
+    named: tuple[str, ...]
+    """The parts of a threat model that a panel's title names. The caption says the others."""
+    left_out: list[str] = field(default_factory=list)
+    """The points that were asked for and are not drawn. Each figure has its own list, for its caption."""
+    attackers: list[Mapping[Any, Any]] = field(default_factory=list)
+    """Likewise, the threat models that are drawn."""
 
     @property
     def main(self) -> Axis:
@@ -44,6 +48,27 @@ class Sweep:
         return len(self.main.names) > 1 and self.main.setting != "dataset"
 
     @property
+    def methods(self) -> list[Axis]:
+        """The axes whose values are names, other than the data set. The model counts only if there is no other."""
+        named = [axis for axis in self.axes if axis.numbers is None and not axis.setting.startswith("attacks.")]
+        own = [axis for axis in named if axis.setting not in _CONTEXT]
+        return own or [axis for axis in named if axis is self.main and axis.setting == "model"]
+
+    def by_method(self) -> "Sweep":
+        """With an axis of methods as the main one, so that they meet in one panel."""
+        return replace(self, axes=tuple(sorted(self.axes, key=lambda axis: axis not in self.methods[:1])))
+
+    def places(self, rows: pd.DataFrame) -> list[str]:
+        """The cells of the grid that these rows are in."""
+        cells = rows[[axis.column for axis in self.axes]].drop_duplicates().itertuples(index=False)
+        return [", ".join(map(labels.coordinate_label, [axis.setting for axis in self.axes], cell)) for cell in cells]
+
+    def threat(self, row: Mapping[Any, Any]) -> str:
+        """`ε = 0.1, L₂, clipped`."""
+        self.attackers.append(row)
+        return f"{labels.coordinate_label('epsilon', row['epsilon'])}, {threats.label(row, self.named)}"
+
+    @property
     def runs(self) -> set[str]:
         return set(self.metrics["run"].unique())
 
@@ -54,12 +79,11 @@ class Sweep:
     def _shown(self, rows: pd.DataFrame) -> pd.DataFrame:
         for row in rows[rows["~gap"] != ""].drop_duplicates("~quantity").to_dict("records"):
             place = [labels.coordinate_label(axis.setting, row[axis.column]) for axis in self.axes]
-            place += (
-                [labels.attack_label(row["attack"], row["clip"], row["~detail"])] if pd.notna(row["attack"]) else []
-            )
+            place += [labels.attack_label(row["attack"], row["~threat"], row["~detail"])] * pd.notna(row["attack"])
             place += [labels.coordinate_label("epsilon", row["epsilon"])] if pd.notna(row["epsilon"]) else []
             self.left_out.append(f"{labels.metric(row['metric']).label} at {', '.join(place)} ({row['~gap']})")
         rows = rows[rows["~gap"] == ""]
+        self.attackers.extend(rows[list(threats.TAGS)].drop_duplicates().to_dict("records"))
         return rows.assign(value=rows["value"] * [labels.metric(name).scale for name in rows["metric"]])
 
     def facts(self, *metrics: str) -> set[tuple[Any, ...]]:
@@ -80,14 +104,21 @@ class Sweep:
         return rows.merge(self.once(others)[[*self._keys, "value"]].rename(columns={"value": "~other"}))
 
     def strongest(self, metric: str) -> tuple[pd.DataFrame, str]:
-        """A metric under the strongest attack of one threat model, and its name: clipped if possible, the middle ε."""
+        """A metric under the strongest attack of one threat model, at its middle ε, and that threat's name.
+
+        It is a clipped one if possible, then that which most cells have, then one in L∞.
+        """
         rows = self.metrics[(self.metrics["metric"] == metric) & (self.metrics["attack"] == "strongest")]
         if rows.empty:
             return rows, ""
-        clip = bool(rows["clip"].any())
-        rows = rows[rows["clip"] == clip]
-        (epsilon,) = spaced(rows["epsilon"], 1)
-        return self._shown(self.once(rows[rows["epsilon"] == epsilon])), threat_label(epsilon, clip)
+        kept = max(
+            (part for _, part in rows.groupby("~threat")),
+            key=lambda part: (bool(part["clip"].any()), len(self.places(part)), part["norm"].eq("inf").any()),
+        )
+        kept = kept[kept["epsilon"] == spaced(kept["epsilon"], 1)[0]]
+        name, drawn = self.threat(kept.iloc[0].to_dict()), self.places(kept)
+        self.left_out.extend(f"{place} (not attacked at {name})" for place in self.places(rows) if place not in drawn)
+        return self._shown(self.once(kept)), name
 
     def groups(self, rows: pd.DataFrame, after: int) -> list[tuple[str, pd.DataFrame]]:
         """Split by the axes that are left when the first `after` are drawn, so that no two cells are averaged."""
@@ -128,6 +159,10 @@ def _sweep(results: Results, everything: pd.DataFrame, name: str, experiment: di
     ]
     axes.sort(key=lambda axis: (axis.setting in _CONTEXT, axis.setting != "prior_variance", axis.numbers is None))
 
+    attacked = everything[(everything["experiment"] == name) & everything["attack"].notna()]
+    mixed = threats.mixed(attacked[list(threats.TAGS)].drop_duplicates().to_dict("records"))
+    named = tuple(tag for tag in threats.TAGS if tag in (*mixed, "clip"))
+
     def own(frame: pd.DataFrame) -> pd.DataFrame:
         frame = frame[frame["experiment"] == name]
         stored = {axis.column: frame.get(f"{axis.setting}_axis", frame[axis.setting]) for axis in axes}
@@ -135,7 +170,7 @@ def _sweep(results: Results, everything: pd.DataFrame, name: str, experiment: di
 
     without_pixels = {part["digest"] for part in results.provenance["data"] if part.get("features")}
     pictured = {run for run in cells["run"] if results.study["runs"][run]["source"]["digest"] not in without_pixels}
-    settings = experiment["settings"]
+    settings, metrics = experiment["settings"], own(everything)
     title = settings["title"] or name
     return Sweep(
         name=name,
@@ -143,7 +178,10 @@ def _sweep(results: Results, everything: pd.DataFrame, name: str, experiment: di
         section=settings["report"]["section"] or title,
         scale=_scale(experiment, results.study["runs"], cells["run"]),
         axes=tuple(axes),
-        metrics=own(everything),
+        named=named,
+        metrics=metrics.assign(
+            **{"~threat": [threats.label(row, named) for row in metrics[list(named)].to_dict("records")]}
+        ),
         history=own(results.history),
         per_image=own(results.per_image),
         examples=[
@@ -157,20 +195,17 @@ def _scale(experiment: dict[str, Any], runs: dict[str, Any], names: pd.Series) -
         ordered = sorted(counts)
         return " to ".join(f"{count:,}" for count in dict.fromkeys([ordered[0], ordered[-1]]))
 
-    data = experiment["data"]
+    data, trained = experiment["data"], (runs[name] for name in names.unique())
+    epochs = [run["training"]["epochs"] for run in trained if "epochs" in labels.inference(run).method.training]
     return (
         f"Training images: {span(part['train'] for part in data)}; "
-        f"{'validation' if data[0]['validation'] else 'test'} images: {span(part['test'] for part in data)}; "
-        f"epochs: {span(runs[name]['training']['epochs'] for name in names.unique())}."
+        f"{'validation' if data[0]['validation'] else 'test'} images: {span(part['test'] for part in data)}"
+        + (f"; epochs: {span(epochs)}." if epochs else ".")
     )
 
 
 def _levels(column: pd.Series) -> pd.Series:
     return column.astype(object).map(level)
-
-
-def threat_label(epsilon: float, clip: object) -> str:
-    return f"ε = {epsilon:g}, {labels.clip_label(clip)}"
 
 
 def spaced(radii: Iterable[float], count: int) -> Sequence[float]:

@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,13 +13,14 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from lipbnn.files import write_bytes, write_json
+from lipbnn.report import threats
 from lipbnn.report.figures import attacks, constants, history, images, overview
 from lipbnn.report.figures.axis import RED
 from lipbnn.report.figures.effects import claims
-from lipbnn.report.figures.panels import STYLE, Drawing
+from lipbnn.report.figures.panels import FIXED, STYLE, Drawing
 from lipbnn.report.figures.sweep import Sweep, read_sweeps
 from lipbnn.report.labels import TRIAL
-from lipbnn.results.reading import Results, read_results
+from lipbnn.results.reading import Results, read_within
 from lipbnn.settings.run import slug
 
 DPI = 170
@@ -28,7 +30,9 @@ KINDS: dict[str, Callable[[Sweep], Drawing | None]] = {
     "constant": constants.constant,
     "tradeoff": constants.tradeoff,
     "heatmap": overview.heatmap,
+    "strongest": attacks.strongest,
     "epsilon": attacks.epsilon,
+    "draws": attacks.draws,
     "rivals": attacks.rivals,
     "prior-samples": constants.prior_samples,
     "bracket": constants.bracket,
@@ -54,9 +58,9 @@ def write_figures(folder: Path) -> None:
     """Write `figures/NAME.pdf`, `figures/NAME.png` and their index, from the result files in `folder`."""
     target = folder / "figures"
     items: dict[str, dict[str, Any]] = {}
-    # The default style comes first, so that a user's matplotlibrc changes nothing.
-    with matplotlib.style.context(["default", STYLE]):
-        for kind, sweep, drawing in drawings(read_results(folder)):
+    results = read_within(folder)
+    with styled(results.study.get("figures", {})):
+        for kind, sweep, drawing in drawings(results):
             name = f"{slug(sweep.name).lower()}-{kind}" if sweep else kind
             while name in items:
                 name += "-2"
@@ -76,14 +80,26 @@ def write_figures(folder: Path) -> None:
     write_json(target / "index.json", {"items": list(items.values())})
 
 
+@contextmanager
+def styled(settings: dict[str, Any]) -> Iterator[None]:
+    """The default style comes first, so that a user's matplotlibrc changes nothing."""
+    size = {"figure.figsize": (settings["width"], 1)} if settings.get("width") else {}
+    with matplotlib.style.context(["default", STYLE, *settings.get("style", []), FIXED | size]):
+        # A paper's font may lack ε or ₂. These then come from the font that matplotlib brings.
+        matplotlib.rcParams["font.family"] = [*matplotlib.rcParams["font.family"], "DejaVu Sans"]
+        yield
+
+
 def drawings(results: Results) -> Iterator[tuple[str, Sweep | None, Drawing]]:
     """Every figure that has data, with its kind and its experiment."""
-    if not results.trial and (drawing := claims(results.claims)):
+    if not results.trial and (drawing := claims(results)):
         yield "claims", None, drawing
     drawn: dict[str, list[Sweep]] = {kind: [] for kind in KINDS}
     for sweep in read_sweeps(results):
         for kind, draw in KINDS.items():
-            if not _repeats(kind, sweep, drawn[kind]) and (drawing := draw(own := replace(sweep))):
+            if not _repeats(kind, sweep, drawn[kind]) and (
+                drawing := draw(own := replace(sweep, left_out=[], attackers=[]))
+            ):
                 drawn[kind].append(sweep)
                 yield kind, own, _stamped(drawing) if results.trial else drawing
 
@@ -108,10 +124,21 @@ def caption(drawing: Drawing, sweep: Sweep | None) -> str:
     sentences = list(drawing.sentences)
     if any("symlog" in (plot.get_xscale(), plot.get_yscale()) for plot in drawing.figure.axes):
         sentences.append("A logarithmic scale of measured values is linear next to 0.")
-    if sweep and (points := list(dict.fromkeys(sweep.left_out))):
-        more = f"; and {len(points) - _MOST_NAMED} more, which the tables show" * (len(points) > _MOST_NAMED)
-        sentences.append(f"Left out, because a mean needs every seed: {'; '.join(points[:_MOST_NAMED])}{more}.")
-    return " ".join(filter(None, [*sentences, sweep.scale if sweep else ""]))
+    if sweep:
+        doubtful = sweep.places(sweep.metrics[sweep.metrics["~unconverged"]])
+        sentences += [
+            threats.sentences(sweep.attackers),
+            _some("The sampler did not converge for at least one seed, so these support no verdict", doubtful),
+            _some("Left out, because a mean needs every seed and the same attack", sweep.left_out),
+            sweep.scale,
+        ]
+    return " ".join(filter(None, sentences))
+
+
+def _some(lead: str, points: list[str]) -> str:
+    points = list(dict.fromkeys(points))
+    more = f"; and {len(points) - _MOST_NAMED} more, which the tables show" * (len(points) > _MOST_NAMED)
+    return f"{lead}: {'; '.join(points[:_MOST_NAMED])}{more}." if points else ""
 
 
 def _save(figure: Figure, target: Path, name: str) -> None:

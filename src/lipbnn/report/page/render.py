@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
 from pathlib import Path
+from string import ascii_uppercase
 from urllib.parse import unquote
 
 import jinja2
@@ -29,6 +30,8 @@ Attachments = Mapping[str, Mapping[str, str]]
 
 @dataclass(frozen=True)
 class _Chapter:
+    number: str
+    """A letter for an appendix."""
     title: str
     parts: list[str]
     """The titles of its subsections."""
@@ -36,21 +39,23 @@ class _Chapter:
     code: str
 
 
-def render_page(results: Results, chapters: Sequence[tuple[Cells, Path | None]]) -> str:
+def render_page(results: Results, chapters: Sequence[tuple[Cells, Path | None]], appendices: Sequence[Cells]) -> str:
     """Each chapter comes as its executed cells and, if it is a user's, its file."""
     counts: Counter[str] = Counter()
+    numbered = [(cells, file, str(number)) for number, (cells, file) in enumerate(chapters, start=1)]
+    numbered += [(cells, None, letter) for cells, letter in zip(appendices, ascii_uppercase, strict=False)]
     templates = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
     return templates.get_template("report.html.j2").render(
         title=results.study["title"],
         description=paragraphs(results.study["description"]),
         trial=TRIAL * results.trial,
         notes=results.provenance.get("notes", []),
-        chapters=[_chapter(cells, file, number, counts) for number, (cells, file) in enumerate(chapters, start=1)],
+        chapters=[_chapter(*chapter, counts) for chapter in numbered],
         code_style=HtmlFormatter().get_style_defs(".highlight"),
     )
 
 
-def _chapter(cells: Cells, file: Path | None, number: int, counts: Counter[str]) -> _Chapter:
+def _chapter(cells: Cells, file: Path | None, number: str, counts: Counter[str]) -> _Chapter:
     body = "\n".join(_cell(cell, file.parent if file else Path()) for cell in cells)
     title = escape(file.stem if file else "")
     if heading := re.search(r"<h2>(.*?)</h2>", body, re.DOTALL):
@@ -76,7 +81,9 @@ def _chapter(cells: Cells, file: Path | None, number: int, counts: Counter[str])
     code = [
         c.source for c in cells if c.cell_type == "code" and "injected-parameters" not in c.metadata.get("tags", ())
     ]
-    return _Chapter(title, parts, body, highlight("\n\n".join(code), PythonLexer(), HtmlFormatter()) if code else "")
+    return _Chapter(
+        number, title, parts, body, highlight("\n\n".join(code), PythonLexer(), HtmlFormatter()) if code else ""
+    )
 
 
 def _cell(cell: NotebookNode, folder: Path) -> str:

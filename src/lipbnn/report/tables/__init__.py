@@ -13,5 +13,10 @@ def write_tables(folder: Path) -> None:
 
 
 def main_table(folder: Path) -> str:
-    """The first experiment's main table, as `write_tables` set it for a terminal."""
+    """The study's own first table, or else its first experiment's, as `write_tables` set it for a terminal."""
     return str(read_json(folder / "tables" / "index.json")["main"])
+
+
+def verdict_lines(folder: Path) -> str:
+    """Each claim's verdict, for a terminal. Empty without claims, and in a trial."""
+    return str(read_json(folder / "tables" / "index.json").get("verdicts", ""))

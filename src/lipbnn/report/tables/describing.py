@@ -2,16 +2,18 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
-from lipbnn.report import labels
+from lipbnn.report import labels, threats
 from lipbnn.report.tables.measurements import Experiment, Measurement, grouped
 from lipbnn.report.tables.table import Column, Entry, Stub, Table, pivot
+from lipbnn.study.grid.filters import as_number
 
 Measurements = Sequence[Measurement]
 Labels = Callable[[Measurement], Stub]
 
-_MAIN = ("model", "dataset", "prior_variance", "sebr_lambda")
+_MAIN = ("inference", "model", "dataset", "prior_variance", "sebr_lambda")
 _SPREADS = {"std": "standard deviation", "max_deviation": "maximum deviation"}
 
 
@@ -28,6 +30,15 @@ def titled(subject: str, topic: str) -> str:
 
 def heading(axis: str) -> str:
     return labels.SYMBOLS.get(axis) or labels.axis_label(axis)
+
+
+def plain_label(one: Measurement, key: str, alone: bool = False) -> str:
+    """Its value of an axis or a tag. With no heading above it, a number says what it is."""
+    value = one.get(key)
+    if key == "experiment" or (key == "attack" and value is None):
+        return one.experiment.title if value else "None"
+    is_label = key in one.experiment.settings.get("labelled", {}) and as_number(value) is None
+    return labels.coordinate_label(key, value) if alone and not is_label else labels.value_label(key, value)
 
 
 def condition_labels(found: Measurements, without: Iterable[str | None] = ()) -> Labels:
@@ -50,13 +61,13 @@ def condition_labels(found: Measurements, without: Iterable[str | None] = ()) ->
 
 
 def attack_names(found: Measurements) -> Callable[[Measurement], str]:
-    """Names that say whether an attack is clipped if the table has both kinds. Otherwise the caption says it."""
-    mixed = len({one.tags["clip"] for one in found} - {None}) > 1
+    """Names with the parts of the threat model that differ within the table. The caption says the others."""
+    mixed = threats.mixed(one.tags for one in found)
 
     def of(one: Measurement) -> str:
         if one.tags["attack"] is None:
             return "None"
-        return labels.attack_label(one.tags["attack"], one.tags["clip"] if mixed else None, one.detail)
+        return labels.attack_label(one.tags["attack"], threats.label(one.tags, mixed), one.detail)
 
     return of
 
@@ -91,12 +102,12 @@ def tabulate(
     """
     if not found:
         return []
-    conditions = [_clipping(found), _predictor(found), scale(found, spread)]
+    conditions = conditions_of(found, spread)
 
     def caption(table: Table) -> str:
         missed = [cell.mark == "miss" for row in table.rows for cell in row if cell.compared]
         count = f"{rule} Misses: {sum(missed)} of {len(missed)}." if missed else ""
-        return " ".join(filter(None, [*sentences, count, *conditions]))
+        return " ".join(filter(None, [*sentences, count, conditions]))
 
     experiments = tuple(dict.fromkeys(one.experiment.name for one in found))
     section = found[0].experiment.report["section"]
@@ -108,15 +119,15 @@ def tabulate(
 def by_condition(kind: str, title: str, found: Measurements, *sentences: str) -> list[Table]:
     """A row per point of the grid, and a column per metric."""
     row = condition_labels(found)
-    entries = ((row(one), Column(labels.metric(one.metric).heading), one.cell()) for one in found)
+    entries = ((row(one), Column(one.definition.heading), one.cell()) for one in found)
     return tabulate(kind, title, found, entries, *sentences)
 
 
-def _clipping(found: Measurements) -> str:
-    kinds = {one.tags["clip"] for one in found} - {None}
-    if len(kinds) > 1:
-        return "A clipped attack keeps images in [0, 1] and an unclipped one does not, so the two are not comparable."
-    return f"Attacks are {'' if kinds.pop() else 'not '}clipped to [0, 1]." if kinds else ""
+def conditions_of(found: Measurements, spread: bool) -> str:
+    """The end of every caption."""
+    doubt = f"{labels.UNCONVERGED} The sampler did not converge for at least one seed, so this supports no verdict."
+    parts = [threats.sentences(one.tags for one in found), _predictor(found), scale(found, spread)]
+    return " ".join(filter(None, [doubt * any(one.unconverged for one in found), *parts]))
 
 
 def predictor(one: Measurement) -> str:
@@ -128,21 +139,32 @@ def _predictor(found: Measurements) -> str:
     if len(users) < 2:
         return "".join(f"Predictor: {name}." for name in users)
 
-    mixed = len({one.tags["clip"] for one in found} - {None}) > 1
+    mixed = threats.mixed(one.tags for one in found)
 
-    def user(one: Measurement) -> str:
+    def by_attack(one: Measurement) -> str:
         if one.tags["attack"] is None:
             return "clean images"
-        return f"{labels.clip_label(one.tags['clip'])} " * mixed + labels.attack_label(one.tags["attack"])
+        return f"{threats.label(one.tags, mixed)} {labels.attack_label(one.tags['attack'])}".strip()
 
-    parts = (f"{name} for {listed(map(user, using), 'and')}" for name, using in users.items())
-    return f"Predictor: {'; '.join(parts)}."
+    # A finite pool has fewer draws than were asked for, so the predictor may follow the method, or both.
+    by_axis: list[Callable[[Measurement], str]] = [
+        partial(plain_label, key=axis, alone=True) for axis in found[0].experiment.axes
+    ]
+    for user in [by_attack, *by_axis]:
+        names = {name: set(map(user, using)) for name, using in users.items()}
+        if sum(map(len, names.values())) == len(set().union(*names.values())):
+            parts = (f"{name} for {listed(map(user, using), 'and')}" for name, using in users.items())
+            return f"Predictor: {'; '.join(parts)}."
+    tags = [using[0].tags for using in users.values()]
+    sizes = counted((tag["samples"] for tag in tags), "sample")
+    return f"Predictor: mean {listed(tag['average'] for tag in tags)} of {sizes}; metrics.csv has each one's."
 
 
 def scale(found: Measurements, spread: bool, coordinates: bool = True) -> str:
     conditions = list({one.condition: one for one in found}.values())
     experiments = list(dict.fromkeys(one.experiment for one in conditions))
-    shared = {axis: {one.at[axis] for one in conditions} for axis in _MAIN if coordinates}
+    shared = {axis: {one.get(axis) for one in conditions} for axis in _MAIN if coordinates}
+    shared = {axis: values for axis, values in shared.items() if axis != "inference" or values - {"vi", None}}
     fixed = [labels.coordinate_label(axis, *values) for axis, values in shared.items() if len(values) == 1]
 
     sizes = [size for one in conditions for size in _sizes(one)]
@@ -152,16 +174,19 @@ def scale(found: Measurements, spread: bool, coordinates: bool = True) -> str:
         counted((size["train"] for size in sizes), "training image"),
         counted(tested or (size["test"] for size in sizes), f"{held_out} image"),
         _training(conditions, "epochs", "epoch"),
-        _training(conditions, "samples", "sample") + " per step",
+        (samples := _training(conditions, "samples", "sample")) and f"{samples} per step",
         counted((len(experiment.seeds) for experiment in experiments), "seed"),
     ]
     spreads = [_SPREADS[experiment.report["spread"]] for experiment in experiments if len(experiment.seeds) > 1]
     averaged = f" (mean ± {listed(spreads)})" if spread and spreads else ""
-    return f"Scale: {'; '.join(filter(None, [', '.join(fixed), ', '.join(parts)]))}{averaged}."
+    return f"Scale: {'; '.join(filter(None, [', '.join(fixed), ', '.join(filter(None, parts))]))}{averaged}."
 
 
 def _training(conditions: Measurements, setting: str, noun: str) -> str:
     """A training setting, with the model or other axis that each value belongs to if there are several."""
+    conditions = [one for one in conditions if setting in labels.inference(one.run).method.training]
+    if not conditions:
+        return ""
     users = grouped(conditions, lambda one: one.run["training"][setting])
     for axis in ["model", "dataset", *conditions[0].experiment.axes] if len(users) > 1 else []:
         names = {value: dict.fromkeys(one.at[axis] for one in using) for value, using in users.items()}

@@ -1,8 +1,9 @@
 """What the main tables leave out: every attack, masking checks, calibration, uncertainty, bounds and certificates."""
 
 from collections.abc import Iterator
+from pathlib import Path
 
-from lipbnn.report import labels
+from lipbnn.report import labels, threats
 from lipbnn.report.tables.describing import (
     Measurements,
     attack_names,
@@ -43,7 +44,13 @@ _BOUNDS = {
     "prior_product_bound": Column("Product bound", "Prior"),
     "prior_frobenius_bound": Column("Frobenius bound", "Prior"),
 }
-_ACCURACIES = {"certified_accuracy": "Certified", "attacked_accuracy": "Attacked"}
+_ACCURACIES = {
+    "crown_accuracy": "Certified without branching",
+    "certified_accuracy": "Certified",
+    "attacked_accuracy": "Attacked",
+    "undecided_share": "Undecided",
+    "missed_share": "Left by the attack, but broken",
+}
 
 
 def methods_tables(experiments: list[Experiment], section: str) -> list[Table]:
@@ -51,11 +58,11 @@ def methods_tables(experiments: list[Experiment], section: str) -> list[Table]:
     contests = grouped(select(experiments, "adversarial_accuracy"), lambda one: one.contest).values()
     found = [one for contest in contests if len(contest) > 2 for one in contest]
     condition = condition_labels(found)
-    mixed, rescored = len({one.tags["clip"] for one in found}) > 1, len(set(map(predictor, found))) > 1
+    mixed, rescored = threats.mixed(one.tags for one in found), len(set(map(predictor, found))) > 1
 
     def entry(one: Measurement) -> Entry:
         row = condition(one)
-        row |= {"Images": labels.clip_label(one.tags["clip"])} if mixed else {}
+        row |= {labels.axis_label(tag): threats.label(one.tags, [tag]) for tag in mixed}
         row |= {"Predictor": predictor(one)} if rescored else {}
         row |= {"ε": radius(one)}
         name = "Strongest" if one.tags["attack"] == "strongest" else attack_names([one])(one)
@@ -66,8 +73,8 @@ def methods_tables(experiments: list[Experiment], section: str) -> list[Table]:
         titled(section, "every attack"),
         found,
         sorted(map(entry, found), key=lambda entry: entry[1].title == "Strongest"),
-        "Accuracy (%) under each attack. The strongest is chosen run by run, among attacks with the same ε, clipping "
-        "and predictor, so its mean can lie below all the others.",
+        "Accuracy (%) under each attack. The strongest is chosen run by run, among attacks with the same ε, "
+        "threat model and predictor, so its mean can lie below all the others.",
     )
 
 
@@ -80,7 +87,11 @@ def masking_tables(experiments: list[Experiment], section: str) -> list[Table]:
         flags, seeds = sum(one.values.values()), len(one.values)
         cell = Cell(f"flagged {flags:g}/{seeds}", mark="flagged") if flags else Cell(f"passed {seeds}/{seeds}")
         row = condition(one) | {"Attack": attack(one), "ε": radius(one)}
-        return row, Column(checks[one.tags["variant"]][0], kind="word"), one.cell() if one.gap else cell
+        return (
+            row,
+            Column(checks[one.tags["variant"]][0], kind="word"),
+            one.cell() if one.gap else cell.doubted(one.unconverged),
+        )
 
     return tabulate(
         "masking",
@@ -91,6 +102,72 @@ def masking_tables(experiments: list[Experiment], section: str) -> list[Table]:
         "accuracy overstates robustness; a pass proves nothing.",
         *(f"{name} is flagged if {meaning}." for name, meaning in checks.values() if meaning),
         spread=False,
+    )
+
+
+def sampler_tables(experiments: list[Experiment], section: str) -> list[Table]:
+    found = select(experiments, *listed_in("sampler"))
+    row = condition_labels(found)
+
+    def cell(one: Measurement) -> Cell:
+        if one.metric != "converged":
+            return one.cell()
+        passed = sum(value == 1 for value in one.values.values())
+        return Cell(f"{passed} of {len(one.values)}", mark="flagged" if one.unconverged else "").doubted(
+            one.unconverged
+        )
+
+    return tabulate(
+        "sampler",
+        titled(section, "diagnostics of the samplers"),
+        found,
+        ((row(one), Column(one.definition.heading), cell(one)) for one in found),
+        "R-hat compares the chains' predictions, and nears 1 as they agree. The effective sample size is the number of "
+        "independent draws that would say as much. Converged counts the seeds whose sampler converged.",
+    )
+
+
+def detection_tables(experiments: list[Experiment], section: str) -> list[Table]:
+    found = select(experiments, *listed_in("detection"))
+    condition, attack = condition_labels(found), attack_names(found)
+
+    def entry(one: Measurement) -> Entry:
+        attacked = one.tags["attack"] is not None
+        row = condition(one) | {"Attack": attack(one), "ε": radius(one) if attacked else labels.MISSING}
+        return row | {"Uncertainty": one.tags["variant"] or ""}, Column(one.definition.heading), one.cell()
+
+    outliers = [(experiment.settings.get("detection") or {}).get("outliers") for experiment in experiments]
+    names = [labels.value_label("dataset", Path(name).name) for name in outliers if name]
+    return tabulate(
+        "detection",
+        titled(section, "detection by uncertainty"),
+        found,
+        map(entry, found),
+        "An AUROC of 1 parts all suspect images from the clean ones, 0.5 is chance, and below that they look more "
+        "certain than clean ones. The evasive attack also aims at the detector, so its rows are those to trust.",
+        f"The outliers are {listed(names)}." if names else "",
+    )
+
+
+def plugin_tables(experiments: list[Experiment], section: str) -> list[Table]:
+    """The metrics that a study brings, on clean images and under the strongest attack."""
+    found = [one for e in experiments for one in e.measurements if one.definition.table == "own"]
+    found = [one for one in found if one.tags["attack"] in (None, "strongest")]
+    row, mixed = condition_labels(found), threats.mixed(one.tags for one in found)
+
+    def column(one: Measurement) -> Column:
+        if one.tags["attack"] is None:
+            return Column(one.definition.heading, axis=one.metric)
+        group = ", ".join(filter(None, [one.definition.heading, threats.label(one.tags, mixed), one.detail]))
+        return Column(f"ε = {radius(one)}", group, axis=one.metric)
+
+    groups = grouped(found, lambda one: column(one).group).values()
+    return tabulate(
+        "own_metrics",
+        titled(section, "the study's own metrics"),
+        found,
+        ((row(one), column(one), one.cell()) for group in groups for one in group),
+        "Under attack, each run's strongest counts." * any(one.tags["attack"] for one in found),
     )
 
 
@@ -116,6 +193,8 @@ def uncertainty_tables(experiments: list[Experiment], section: str) -> list[Tabl
             attack["per_image"]
             and one.tags["attack"] in (attack["method"], short_name(attack["method"]))
             and one.tags["clip"] == attack["clip"]
+            and one.tags["norm"] == str(attack.get("norm", "inf"))
+            and attack.get("knows") in (None, one.tags["knows"])
             and one.tags["epsilon"] in attack["epsilon"]
             for attack in one.experiment.settings["attacks"]
         )
@@ -189,6 +268,8 @@ def certificate_tables(experiments: list[Experiment], section: str) -> Iterator[
             map(entry, sorted(found, key=lambda one: one.tags["epsilon"])),
             "The true accuracy under any L∞ perturbation up to ε lies between the certificate, by linear bound "
             "propagation, and what the adaptive attack leaves.",
+            "Branching then settles the images between the two, but for the undecided ones."
+            * any(one.metric == "undecided_share" for one in found),
             _certified(found),
         )
     found = select(experiments, *listed_in("radius"))

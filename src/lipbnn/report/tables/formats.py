@@ -75,12 +75,17 @@ def to_html(table: Table) -> str:
 
 
 def to_text(table: Table) -> str:
-    head = [[column.group for column in table.columns], [column.title for column in table.columns]]
-    head = [titles for titles in head if any(titles)]
-    body = [[str(cell) for cell in row] for _, row in table.printed_rows()]
-    rows = [[one_line(text) for text in row] for row in head + body]
+    body = [[one_line(str(cell)) for cell in row] for _, row in table.printed_rows()]
+    rows = [[one_line(column.title) for column in table.columns], *body]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    rows.insert(len(head), ["-" * width for width in widths])
+    groups, end = [], 0
+    for group, span in table.groups:
+        end += span
+        room = sum(widths[end - span : end]) + 2 * (span - 1)
+        widths[end - span] += max(len(one_line(group)) - room, 0)
+        groups.append(one_line(group).center(room))
+    rows.insert(1, ["-" * width for width in widths])
     pads = [str.rjust if column.kind == "number" else str.ljust for column in table.columns]
     lines = ["  ".join(pad(text, w) for pad, text, w in zip(pads, row, widths, strict=True)).rstrip() for row in rows]
-    return "\n".join([one_line(table.title), *[TRIAL] * table.trial, "", *lines])
+    above = filter(None, ["  ".join(groups).rstrip()])
+    return "\n".join([one_line(table.title), *[TRIAL] * table.trial, "", *above, *lines])

@@ -10,10 +10,21 @@ from lipbnn.report.tables.formats import one_line
 from lipbnn.report.tables.table import PROSE_WIDTH, Cell, Column, Table
 
 LINES_PER_PAGE = 42
+COLUMN_WIDTH = 62
+"""Characters in a row, beyond which a table spans both columns of a two-column paper."""
 
 _MATH = {
     **{"±": r"\pm", "×": r"\times", "−": "-", "∞": r"\infty", "‖": r"\|", "≤": r"\leq", "≥": r"\geq", "≠": r"\neq"},
-    **{"≈": r"\approx", "→": r"\to", "·": r"\cdot", "√": r"\surd", "†": r"\dagger", "°": r"^\circ", "µ": r"\mu"},
+    **{
+        "≈": r"\approx",
+        "→": r"\to",
+        "·": r"\cdot",
+        "√": r"\surd",
+        "†": r"\dagger",
+        "‡": r"\ddagger",
+        "°": r"^\circ",
+        "µ": r"\mu",
+    },
     **{"<": "<", ">": ">", "|": "|", "\\": r"\backslash", "{": r"\{", "}": r"\}", "~": r"\sim", "ℓ": r"\ell"},
     **{"ε": r"\varepsilon", "λ": r"\lambda", "Λ": r"\Lambda", "«": r"\ll", "»": r"\gg"},
     **{letter: "\\" + unicodedata.name(letter).split()[-1].lower() for letter in "αβγδζηθικμνξπρστυφχψω"},
@@ -54,23 +65,32 @@ def _character(character: str) -> str:
     return letter
 
 
-def to_latex(table: Table) -> str:
-    """One float per page. With graphicx loaded, a table that is wider than the text shrinks to fit."""
+def to_tabular(table: Table) -> str:
+    """Only the `tabular`, for a float and a caption of one's own. A trial says so in a row."""
+    lines = list(_tabular(table))
+    if table.trial:
+        lines.insert(-1, rf"\multicolumn{{{len(table.columns)}}}{{c}}{{\textbf{{Trial, not a result}}}} \\")
+    return "\n".join([r"% Needs \usepackage{booktabs}.", *lines]) + "\n"
+
+
+def to_latex(table: Table, name: str = "") -> str:
+    """One float per page, labelled `tab:NAME`. With graphicx loaded, one that is wider than the text shrinks to fit."""
     lines = [r"% Needs \usepackage{booktabs,graphicx}."]
+    kind = "table*" if sum(width + 2 for width in table.widths) > COLUMN_WIDTH else "table"
     pages = list(_pages(table))
     for number, page in enumerate(pages, 1):
         title = escape_latex(table.title) + (" (continued)" if number > 1 else "")
         lines += [
-            r"\begin{table}[htbp]",
+            rf"\begin{{{kind}}}[htbp]",
             *([r"\addtocounter{table}{-1}"] if number > 1 else []),
-            rf"\caption{{{title}}}",
+            rf"\caption{{{title}}}" + (rf"\label{{tab:{name}}}" if name and number == 1 else ""),
             r"\centering\small\smallskip",
             r"\providecommand{\resizebox}[3]{#3}",
             r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
             *_tabular(page),
             r"}\par\smallskip",
             *([rf"\parbox{{\linewidth}}{{\footnotesize\sloppy {escape_latex(table.caption)}}}"] if number == 1 else []),
-            r"\end{table}",
+            rf"\end{{{kind}}}",
         ]
     return "\n".join(lines) + "\n"
 
@@ -123,4 +143,6 @@ def _cell(cell: Cell, column: Column) -> str:
     text = escape_latex(str(cell))
     if column.kind == "prose" and len(str(cell)) > PROSE_WIDTH:
         return rf"\parbox[t]{{{PROSE_WIDTH * 0.48:g}em}}{{\raggedright {text}\strut}}"
+    if cell.mark == "best":  # Only the mean, as is usual.
+        return rf"\textbf{{{escape_latex(cell.text)}}}{text.removeprefix(escape_latex(cell.text))}"
     return rf"\textbf{{{text}}}" if cell.mark else text

@@ -11,6 +11,7 @@ from lipbnn.report.tables.describing import (
     condition_labels,
     heading,
     listed,
+    plain_label,
     radius,
     tabulate,
     titled,
@@ -18,7 +19,7 @@ from lipbnn.report.tables.describing import (
 from lipbnn.report.tables.measurements import Experiment, Measurement, grouped
 from lipbnn.report.tables.papers import RULE, counterparts, marked, sources
 from lipbnn.report.tables.table import Cell, Column, Entry, Stub, Table
-from lipbnn.settings.metrics import METRICS, listed_in
+from lipbnn.settings.metrics import listed_in
 
 MAX_COLUMNS = 6
 """A second axis groups the columns as long as there are no more than this. Otherwise it gives more tables."""
@@ -54,7 +55,7 @@ def _parts(experiment: Experiment, found: Measurements) -> Iterator[tuple[str, M
     apart = [axis for axis in experiment.axes if axis not in across]
 
     def column(one: Measurement) -> Column:
-        title, *group = [labels.coordinate_label(axis, one.at[axis]) for axis in across] or ["Value"]
+        title, *group = [plain_label(one, axis, alone=True) for axis in across] or ["Value"]
         return Column(title, "".join(group))
 
     for values, part in grouped(found, lambda one: tuple(one.at[axis] for axis in apart)).items():
@@ -69,7 +70,7 @@ def _metric_labels(found: Measurements) -> Labels:
     several = len({(attack(one), radius(one)) for one in found if one.tags["attack"]}) > 1
 
     def of(one: Measurement) -> Stub:
-        name = labels.metric(one.metric).heading
+        name = one.definition.heading
         if several and one.tags["attack"]:
             return {"Metric": f"{name}{attack(one).removeprefix('Strongest')}, ε = {radius(one)}"}
         return {"Metric": name}
@@ -100,7 +101,8 @@ def attacks_tables(experiments: list[Experiment], section: str) -> Iterator[Tabl
 def _changes(found: Measurements, row: Labels) -> Iterator[Entry]:
     for first, *second in grouped(found, lambda one: tuple(row(one).values())).values():
         change = second[0].mean - first.mean if second else math.nan
-        yield row(first), Column("Δ"), Cell(labels.number(labels.metric(first.metric), change, signed=True))
+        cell = Cell(labels.number(first.definition, change, signed=True))
+        yield row(first), Column("Δ"), cell.doubted(any(one.unconverged for one in [first, *second]))
 
 
 def _accuracies(experiment: Experiment) -> list[Measurement]:
@@ -162,7 +164,7 @@ def published_tables(experiment: Experiment) -> Iterator[Table]:
         parts = [(experiment.title, found, _attack_columns(experiment), _attack_labels(found, _across(experiment)))]
         unit = "Accuracy (%). "
     else:
-        found.sort(key=lambda one: list(METRICS).index(one.metric))
+        found.sort(key=lambda one: list(experiment.metric_table).index(one.metric))
         parts = [(title, part, column, _metric_labels(part)) for title, part, column in _parts(experiment, found)]
         unit = ""
     for title, part, column, row in parts:
@@ -171,10 +173,8 @@ def published_tables(experiment: Experiment) -> Iterator[Table]:
         for one in part:
             theirs = published[one]
             value = float(theirs.value)
-            difference = labels.number(
-                labels.metric(one.metric), one.mean - value, max(abs(one.mean), abs(value)), signed=True
-            )
-            judged = marked(one, Cell(difference), theirs.missed_by(one.mean))
+            difference = labels.number(one.definition, one.mean - value, max(abs(one.mean), abs(value)), signed=True)
+            judged = marked(one, Cell(difference).doubted(one.unconverged), theirs.missed_by(one.mean))
             cells = {"Paper": theirs.cell(), "Ours": one.cell(), "Difference": judged}
             for whose, cell in cells.items():
                 if side_by_side:

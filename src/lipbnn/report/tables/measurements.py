@@ -1,14 +1,14 @@
 """The rows of `metrics.csv`, gathered over seeds: what every table is made from."""
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import pandas as pd
 
 from lipbnn import columns
-from lipbnn.report import labels
+from lipbnn.report import labels, threats
 from lipbnn.report.tables.table import Cell
 from lipbnn.results.reading import Results
 from lipbnn.results.selection import gap, select
@@ -30,6 +30,7 @@ class Experiment:
     runs: list[tuple[Row, dict[str, Any]]]
     """The coordinates and the settings of each run."""
     trial: bool
+    metric_table: Mapping[str, Metric]
     measurements: list["Measurement"] = field(default_factory=list)
 
     @property
@@ -59,6 +60,21 @@ class Measurement:
     run: dict[str, Any]
     """The settings of the first seed's run."""
     values: dict[int, float]
+    unconverged: bool
+    """Whether the sampler of any seed did not converge."""
+
+    def get(self, column: str) -> Any:
+        """Its value in a column of `metrics.csv`."""
+        return self.experiment.name if column == "experiment" else self.at.get(column, self.tags.get(column))
+
+    @property
+    def definition(self) -> Metric:
+        return labels.metric(self.metric, self.experiment.metric_table)
+
+    @property
+    def recipe(self) -> str:
+        """Equal for the runs that differ only in their seed."""
+        return str(self.run | {"seed": None})
 
     @property
     def condition(self) -> tuple[Any, ...]:
@@ -67,12 +83,12 @@ class Measurement:
     @property
     def contest(self) -> tuple[Any, ...]:
         """Equal for attacks that compete: on the same runs, with the same threat model and predictor."""
-        return (*self.condition, *(self.tags[tag] for tag in ("epsilon", "clip", "average", "samples")))
+        return (*self.condition, *(self.tags[tag] for tag in ("epsilon", *threats.TAGS, "average", "samples")))
 
     @property
     def facts(self) -> set[Hashable]:
         """Each seed's number, in a form that is the same in every experiment that shares its run."""
-        run = str(self.run | {"seed": None})
+        run = self.recipe
         return {(run, self.metric, *self.tags.values(), *seeded) for seeded in self.values.items()}
 
     @property
@@ -95,9 +111,9 @@ class Measurement:
         return math.hypot(*deviations) / math.sqrt(len(deviations) - 1)
 
     def cell(self, metric: Metric | None = None) -> Cell:
-        metric = metric or labels.metric(self.metric)
+        metric = metric or self.definition
         spread = "" if math.isnan(self.spread) else labels.number(metric, self.spread, max(abs(self.mean), self.spread))
-        return Cell(labels.number(metric, self.mean), spread, self.gap and f"({self.gap})")
+        return Cell(labels.number(metric, self.mean), spread, self.gap and f"({self.gap})").doubted(self.unconverged)
 
 
 def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
@@ -123,16 +139,17 @@ def read_experiments(results: Results) -> list[Experiment]:
         places = {(row["run"], *(row[axis] for axis in coordinates)): row for row in rows[name]}.values()
         runs = [({axis: row[axis] for axis in coordinates}, stored_runs[row["run"]]) for row in places]
         axes = results.free_axes(name)
-        experiment = Experiment(name, stored["settings"], stored["seeds"], stored["data"], axes, runs, results.trial)
+        experiment = Experiment(
+            name, stored["settings"], stored["seeds"], stored["data"], axes, runs, results.trial, results.metric_table
+        )
         for seeds in grouped(rows[name], lambda row: row["~quantity"]).values():
             first = seeds[0]
             at, tags = (
                 {key: first[key] for key in keys} for keys in (coordinates, ("attack", "epsilon", *columns.TAGS))
             )
             values = {row["seed"]: math.nan if row["value"] is None else row["value"] for row in seeds}
-            one = Measurement(
-                experiment, first["metric"], at, tags, first["~detail"], stored_runs[first["run"]], values
-            )
+            run, doubtful = stored_runs[first["run"]], any(row["~unconverged"] for row in seeds)
+            one = Measurement(experiment, first["metric"], at, tags, first["~detail"], run, values, doubtful)
             experiment.measurements.append(one)
         experiments.append(experiment)
     return experiments

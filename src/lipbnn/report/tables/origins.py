@@ -9,8 +9,10 @@ from lipbnn.report.tables.measurements import Experiment, grouped
 from lipbnn.report.tables.table import Cell, Column, Table
 from lipbnn.settings.data import Reading
 from lipbnn.settings.evaluation import SWITCHES
+from lipbnn.settings.run import short_name
+from lipbnn.study.grid.filters import is_radius
 
-_PER_RUN = ("model", "prior", "prior_variance", "penalty", "sebr_lambda", "training")
+_PER_RUN = ("model", "prior", "prior_variance", "penalty", "sebr_lambda", "inference", "training")
 _PER_EXPERIMENT = ("data", "prediction", *SWITCHES)
 _ORIGINS = (
     "Origins: stated in the paper; read from the authors' code; assumed by us, where neither says; or reduced from "
@@ -46,6 +48,33 @@ def settings_tables(experiments: list[Experiment], section: str) -> list[Table]:
     ]
 
 
+def label_tables(experiments: list[Experiment]) -> list[Table]:
+    """What the labels of a study's own axes stand for: the settings in which they differ."""
+    uses = []
+    for experiment in experiments:
+        for axis, groups in experiment.settings.get("labelled", {}).items():
+            runs = {at.get(axis): _of_run(run) for at, run in reversed(experiment.runs)}
+            flat = {label: dict(_flatten(group)) for label, group in groups.items()}
+            differing = [
+                key for one in flat.values() for key in one if any(o.get(key) != one[key] for o in flat.values())
+            ]
+            for label, own in flat.items():
+                # A penalty whose weight is 0, or a number of epochs that a sampler does not read, describes nothing.
+                used = [
+                    k for k in own if k in differing and (k.split(".")[0] not in _PER_RUN or k in runs.get(label, own))
+                ]
+                text = ", ".join(f"{key.removesuffix('.name')}: {short_name(own[key])}" for key in used)
+                uses.append((axis, labels.value_label(axis, label), text or "defaults", experiment.name))
+    rows = [
+        (*use, ", ".join(one[3] for one in alike))[: 3 + (len(experiments) > 1)]
+        for use, alike in grouped(uses, lambda use: use[:3]).items()
+    ]
+    head = (*(Column(t, kind="word") for t in ("Axis", "Label")), *(Column(t, kind="prose") for t in ("Sets", "In")))
+    caption = "The settings in which the labels of an axis differ."
+    cells = tuple(tuple(map(Cell, row)) for row in rows)
+    return [Table("labels", "What the labels stand for", caption, head[: len(rows[0])], cells, 2)] if rows else []
+
+
 def origin(origins: dict[str, str], key: str) -> str:
     """That of the setting itself, or else of the nearest section that holds it."""
     while key and key not in origins:
@@ -59,10 +88,7 @@ def _settings(experiment: Experiment) -> dict[str, str]:
     found = {axis: _spell(grid[axis]) for axis in ("dataset", "seed")}
 
     # The runs know what a labelled axis sets, which the experiment's own settings do not show.
-    runs = [
-        (at, dict(_flatten({name: run[name] for name in _PER_RUN if name != "penalty" or run["sebr_lambda"]})))
-        for at, run in experiment.runs
-    ]
+    runs = [(at, _of_run(run)) for at, run in experiment.runs]
     for key in dict.fromkeys(key for _, run in runs for key in run):
         found[key] = _by_axis(experiment.axes, [(at, run[key]) for at, run in runs if key in run])
 
@@ -90,8 +116,17 @@ def _settings(experiment: Experiment) -> dict[str, str]:
         if axis in labelled:  # Its labels are the values of no setting, whatever it is called.
             found[f"grid.{axis}" if axis in found else axis] = _spell(values)
         elif axis not in labels.AXES and len(keys) < 2:
-            found[keys[0] if keys else axis] = _spell(values)
+            found[keys[0] if keys else axis] = _spell(values, is_radius(axis))
     return found
+
+
+def _of_run(run: dict[str, Any]) -> dict[str, str]:
+    """The settings that it used."""
+    inference = labels.inference(run)
+    used = {name: run[name] for name in _PER_RUN if name in run and (name != "penalty" or run["sebr_lambda"])}
+    used["inference"] = {"name": inference.name, "options": inference.arguments}
+    used["training"] = {key: value for key, value in run["training"].items() if key in inference.method.training}
+    return dict(_flatten(used))
 
 
 def _shared(settings: dict[str, Any]) -> dict[str, str]:
@@ -119,12 +154,12 @@ def _flatten(settings: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, 
         if isinstance(value, dict):
             yield from _flatten(value, f"{prefix}{name}.")
         elif value is not None and value != []:
-            yield f"{prefix}{name}", _spell(value)
+            yield f"{prefix}{name}", _spell(value, is_radius(name))
 
 
-def _spell(value: Any) -> str:
+def _spell(value: Any, radius: bool = False) -> str:
     if isinstance(value, list):
-        return ", ".join(map(_spell, value))
+        return ", ".join(_spell(item, radius) for item in value)
     if isinstance(value, dict):
         return " ".join(text if key == "name" else f"{key}={text}" for key, text in _flatten(value))
-    return str(value).lower() if isinstance(value, bool) else labels.value_label("", value)
+    return str(value).lower() if isinstance(value, bool) else labels.value_label("epsilon" * radius, value)

@@ -7,12 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from lipbnn import shipped
+from lipbnn.columns import THREAT
 from lipbnn.report import labels
 from lipbnn.report.tables.describing import condition_labels, counted, listed, select, tabulate, titled
 from lipbnn.report.tables.measurements import Experiment, Measurement, grouped
 from lipbnn.report.tables.table import Cell, Column, Entry, Stub, Table
 from lipbnn.settings.base import respell
 from lipbnn.settings.metrics import Metric
+from lipbnn.study.grid.filters import as_number
 from lipbnn.study.reading.published import Number, read_numbers
 
 POINTS = 3
@@ -73,15 +75,14 @@ def counterparts(experiment: Experiment) -> dict[Measurement, Published]:
 
     def agrees(column: str, text: str, one: Measurement) -> bool:
         column = column if column in one.at else respell(column, one.at) or column
+        column = f"grid.{column}" if column in THREAT and f"grid.{column}" in one.at else column
         if column == "sebr_lambda" and text == WITH_PENALTY:
             return penalised == {one.at[column]}
-        ours = one.at.get(column, one.tags.get(column, experiment.name if column == "experiment" else None))
+        ours = one.get(column)
         if isinstance(ours, str | bool):
             return respell(text, [str(ours)]) is not None
-        try:
-            return ours is not None and math.isclose(float(text.replace(",", ".")), ours)
-        except ValueError:
-            return False
+        theirs = as_number(text.replace(",", "."))
+        return ours is not None and theirs is not None and math.isclose(theirs, ours)
 
     found = {
         one: row

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Literal
 
-from lipbnn.report.labels import MISSING
+from lipbnn.report.labels import MISSING, UNCONVERGED
 
 MAX_WIDTH = 125
 """Characters in a row, beyond which a table no longer reads well on a page."""
@@ -17,12 +17,15 @@ class Cell:
     text: str = MISSING
     spread: str = ""
     note: str = ""
-    mark: Literal["", "miss", "flagged", "holds", "fails", "inconclusive"] = ""
+    mark: Literal["", "best", "miss", "flagged", "holds", "fails", "inconclusive"] = ""
     compared: bool = False
     """Whether it was held against a published number."""
 
     def __str__(self) -> str:
         return " ".join(filter(None, [self.text, self.spread and f"± {self.spread}", self.note]))
+
+    def doubted(self, unconverged: bool) -> "Cell":
+        return replace(self, note=f"{self.note} {UNCONVERGED}".strip()) if unconverged else self
 
 
 @dataclass(frozen=True)
@@ -85,13 +88,13 @@ class Table:
 
 
 def pivot(kind: str, title: str, caption: str, entries: Iterable[Entry]) -> list[Table]:
-    """Arrange entries in the order in which they first appear, keeping rows with like labels together.
-
-    Gives no table without entries, and several if one would be too wide.
-    """
+    """No table without entries, and several if one would be too wide."""
     entries = list(entries)
-    if not entries:
-        return []
+    return _split(arrange(kind, title, caption, entries)) if entries else []
+
+
+def arrange(kind: str, title: str, caption: str, entries: list[Entry]) -> Table:
+    """Entries in the order in which they first appear, keeping rows with like labels together."""
     headings = list(dict.fromkeys(heading for labels, _, _ in entries for heading in labels))
     columns = list(dict.fromkeys(column for _, column, _ in entries))
     body: dict[tuple[str, ...], dict[Column, Cell]] = {}
@@ -101,7 +104,7 @@ def pivot(kind: str, title: str, caption: str, entries: Iterable[Entry]) -> list
     first: dict[tuple[str, ...], int] = {}
     order = sorted(body, key=lambda row: [first.setdefault(row[: i + 1], len(first)) for i in range(len(row))])
     rows = [(*map(Cell, row), *(body[row].get(column, Cell()) for column in columns)) for row in order]
-    return _split(Table(kind, title, caption, (*stub, *columns), tuple(rows), len(stub)))
+    return Table(kind, title, caption, (*stub, *columns), tuple(rows), len(stub))
 
 
 def _split(table: Table) -> list[Table]:

@@ -9,58 +9,75 @@ from lipbnn.files import write_json, write_text
 from lipbnn.report.labels import TRIAL
 from lipbnn.report.tables import details, findings, layouts, origins, papers
 from lipbnn.report.tables.formats import to_frame, to_html, to_markdown, to_text
-from lipbnn.report.tables.latex import to_latex
+from lipbnn.report.tables.latex import to_latex, to_tabular
 from lipbnn.report.tables.measurements import Experiment, grouped, read_experiments
+from lipbnn.report.tables.own import own_tables
 from lipbnn.report.tables.table import Table
 from lipbnn.results.csv_files import write_csv
-from lipbnn.results.reading import Results, read_results
+from lipbnn.results.reading import Results, read_within
 from lipbnn.settings.run import slug
 
 _OF_A_SECTION = (
+    details.sampler_tables,
     details.methods_tables,
     details.masking_tables,
     details.lipschitz_tables,
     details.certificate_tables,
     details.calibration_tables,
     details.uncertainty_tables,
+    details.detection_tables,
+    details.plugin_tables,
 )
 _BESIDE_A_PAPER = ("published", "timing", "norms")
 """The same numbers are news when other published ones stand beside them."""
 
 
 def write_tables(folder: Path) -> None:
-    tables = make_tables(read_results(folder))
+    results = read_within(folder)
+    tables = make_tables(results)
     target = folder / "tables"
     for name, table in tables.items():
         write_text(target / f"{name}.md", to_markdown(table))
         write_csv(target / f"{name}.csv", to_frame(table))
-        write_text(target / f"{name}.tex", to_latex(table))
+        write_text(target / f"{name}.tex", to_latex(table, name))
+        write_text(target / f"{name}.tabular.tex", to_tabular(table))
         write_text(target / f"{name}.html", to_html(table))
     fields = ("kind", "section", "experiments", "title", "caption")
     items = [{"name": name, **{field: getattr(table, field) for field in fields}} for name, table in tables.items()]
-    main = next(table for table in tables.values() if table.section)
-    write_json(target / "index.json", {"items": items, "main": to_text(main)})
+    main = next(table for table in tables.values() if table.section or table.kind == "own")
+    write_json(
+        target / "index.json", {"items": items, "main": to_text(main), "verdicts": findings.verdict_text(results)}
+    )
 
 
 def make_tables(results: Results) -> dict[str, Table]:
     """In reading order, by names that are safe in a path and distinct even where case is ignored."""
     experiments = read_experiments(results)
     sections = grouped(experiments, lambda experiment: experiment.report["section"])
+    own = dict(own_tables(results, experiments))
     tables = [
         *findings.claims_tables(results, experiments),
+        *origins.label_tables(experiments),
         *_without_repeats(list(_section_tables(members, section)) for section, members in sections.items()),
         *findings.reference_tables(results, experiments),
         *(table for section, members in sections.items() for table in origins.settings_tables(members, section)),
     ]
-    if results.trial:
-        tables = [replace(t, title=f"{t.title} (trial)", caption=f"{TRIAL} {t.caption}", trial=True) for t in tables]
     stems = [slug("-".join(table.experiments[:1])).lower() * bool(table.experiments) for table in tables]
     stems = [f"{stem}-{table.kind}".lstrip("-").replace("_", "-") for stem, table in zip(stems, tables, strict=True)]
     total, seen = Counter(stems), Counter[str]()
-    named = {}
+    named, taken = dict(own), {name.lower() for name in own}
     for stem, table in zip(stems, tables, strict=True):
         seen[stem] += 1
-        named[f"{stem}-{seen[stem]}" if total[stem] > 1 else stem] = table
+        name = f"{stem}-{seen[stem]}" if total[stem] > 1 else stem
+        while name in taken:  # A paper inputs the study's own tables by name, so those keep theirs.
+            name += "-2"
+        taken.add(name)
+        named[name] = table
+    if results.trial:
+        return {
+            n: replace(t, title=f"{t.title} (trial)", caption=f"{TRIAL} {t.caption}", trial=True)
+            for n, t in named.items()
+        }
     return named
 
 

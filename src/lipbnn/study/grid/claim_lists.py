@@ -29,7 +29,7 @@ def gather_claims(reader: Reader, study: StudyFile, experiments: Mapping[str, Ex
                 raise place.error(f"another claim has the id '{claim.id}' ({first_place}). Rename one.")
             kept = tests.setdefault(claim.id, [])
             for index, test in enumerate(claim.tests):
-                _check_metrics(test, content, index, place)
+                _check_metrics(test, experiments, content, index, place)
                 if inline and file is study:
                     _check(test, experiments, content, index, place)
                 if all(name in experiments for _, name in _named_experiments(test)):
@@ -56,10 +56,12 @@ def _named_experiments(test: Comparison) -> list[tuple[str, str]]:
     return [(key, f"{name:g}" if isinstance(name, float) else str(name)) for key, name in named]
 
 
-def _check_metrics(test: Comparison, content: Any, index: int, place: Place) -> None:
+def _check_metrics(
+    test: Comparison, experiments: Mapping[str, Experiment], content: Any, index: int, place: Place
+) -> None:
     filtered = [(key, str(name)) for key in _FILTERS for name in getattr(test, key).get("metric", ())]
     for key, name in [("metric", test.metric), *filtered]:
-        checked_metric(name, locate(content, ["tests", index, key], place))
+        checked_metric(name, experiments.values(), locate(content, ["tests", index, key], place))
 
 
 def _check(test: Comparison, experiments: Mapping[str, Experiment], content: Any, index: int, place: Place) -> None:

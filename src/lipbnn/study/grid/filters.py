@@ -2,12 +2,12 @@
 
 import math
 from collections.abc import Collection, Iterable
-from fractions import Fraction
 from typing import Any
 
 from lipbnn import columns
-from lipbnn.settings.base import respell, suggest
-from lipbnn.settings.metrics import METRICS
+from lipbnn.settings.base import as_number as as_fraction
+from lipbnn.settings.base import respell, spell_radius, suggest
+from lipbnn.settings.metrics import metric_table
 from lipbnn.settings.run import short_name
 from lipbnn.study.plan import Experiment
 from lipbnn.study.reading.axes import COORDINATES, MEASUREMENT_COLUMNS
@@ -36,19 +36,25 @@ def _matches(wanted: bool | float | str, present: Collection[Any]) -> list[Any]:
 
 
 def as_number(value: Any) -> float | None:
-    text = str(value)  # So that True is not 1.
     try:
-        return float(Fraction(text.replace(" ", ""))) if "/" in text else float(text)
-    except (ValueError, ArithmeticError):
+        return float(as_fraction(str(value)))  # Through text, so that True is not 1.
+    except ValueError:
         return None
 
 
-def spell(value: Any) -> str:
+def is_radius(column: str) -> bool:
+    """Whether its values may have been written as `8/255`."""
+    return column.endswith(("epsilon", "step_size"))
+
+
+def spell(value: Any, column: str = "") -> str:
     """A value as a study file would have it."""
     if isinstance(value, str):
         return value
     number = math.nan if value is None else as_number(value)
-    return str(value).lower() if number is None else "null" if math.isnan(number) else f"{number:.12g}"
+    if number is None or math.isnan(number):
+        return str(value).lower() if number is None else "null"
+    return spell_radius(number) if is_radius(column) else f"{number:.12g}"
 
 
 def checked_experiment(name: str, experiments: Collection[str], place: Place) -> str:
@@ -57,9 +63,10 @@ def checked_experiment(name: str, experiments: Collection[str], place: Place) ->
     return name
 
 
-def checked_metric(name: str, place: Place) -> str:
-    if not (found := respell(name, METRICS)):
-        raise place.error(f"there is no metric '{name}'. {suggest(name, METRICS)}")
+def checked_metric(name: str, experiments: Iterable[Experiment], place: Place) -> str:
+    known = metric_table(experiment.settings for experiment in experiments)
+    if not (found := respell(name, known)):
+        raise place.error(f"there is no metric '{name}'. {suggest(name, known)}")
     return found
 
 

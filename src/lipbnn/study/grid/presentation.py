@@ -41,9 +41,14 @@ def gather_presentation(files: list[StudyFile], experiments: Experiments) -> dic
 def _checked_table(table: TableSettings, shown: Experiments, content: Any, place: Place) -> dict[str, Any]:
     """With every metric and column as `metrics.csv` spells it."""
 
+    def column_of(name: str, where: Place) -> str:
+        """An axis of labels comes before a column of the same name, such as `variant`."""
+        is_own = any(f"grid.{name}" in experiment.cells[0].coordinates for experiment in shown.values())
+        return f"grid.{name}" if is_own else checked_column(name, shown.values(), where)
+
     def axes(key: str) -> list[str]:
         where = locate(content, [key], place)
-        found = list(dict.fromkeys(checked_column(name, shown.values(), where) for name in getattr(table, key)))
+        found = list(dict.fromkeys(column_of(name, where) for name in getattr(table, key)))
         if wrong := set(found) & set(_NO_LABELS):
             raise where.error(f"a table shows metrics as means over seeds, so '{wrong.pop()}' cannot label it.")
         return found
@@ -52,14 +57,14 @@ def _checked_table(table: TableSettings, shown: Experiments, content: Any, place
         checked = {}
         for name, wanted in given.items():
             where = locate(content, [*keys, "where", name], place)
-            column = checked_column(name, shown.values(), where)
+            column = column_of(name, where)
             if column in _NO_LABELS:
                 raise where.error(f"a table shows metrics as means over all seeds, so it cannot be cut by '{column}'.")
             present = dict.fromkeys(value for one in shown.values() for value in _values(one, column))
             for value in wanted if present else ():
                 if value is not None and not matches([value], present):
-                    options = suggest(spell(value), map(spell, present))
-                    raise where.error(f"no result of this table will have {column} = {spell(value)}. {options}")
+                    options = suggest(spell(value, column), (spell(one, column) for one in present))
+                    raise where.error(f"no result of this table will have {column} = {spell(value, column)}. {options}")
             checked[column] = wanted
         return checked
 
@@ -69,7 +74,7 @@ def _checked_table(table: TableSettings, shown: Experiments, content: Any, place
     common = filters(table.where)
     columns = [
         {
-            "metric": checked_metric(column.metric, locate(content, ["columns", index], place)),
+            "metric": checked_metric(column.metric, shown.values(), locate(content, ["columns", index], place)),
             "heading": column.heading,
             "where": common | filters(column.where, "columns", index),
         }

@@ -1,4 +1,4 @@
-# Later jobs wait for the marker and not for the data file, because Snakemake reruns every job whose input is missing
+# Finished jobs have the marker as their input, not the data file, because Snakemake reruns every job whose input is missing
 # and must be made again, `ancient` or not. No parameter is tracked: the file's name has the hash of its content.
 rule data:
     """Find, download or read one data set."""

@@ -8,7 +8,8 @@ from pathlib import Path
 _PACKAGE = Path(__file__).resolve().parent
 
 ROOT = _PACKAGE / "_shipped" if (_PACKAGE / "_shipped").is_dir() else _PACKAGE.parents[1]
-"""Holds the Snakefile, rules/, scripts/, notebooks/, studies/, profiles/, envs/ and results/reference/."""
+"""Holds the `PARTS` and results/reference/."""
+PARTS = ("Snakefile", "config.yaml", "envs", "notebooks", "profiles", "rules", "scripts", "studies")
 
 
 def reference_metrics(study: str, experiments: Collection[str]) -> Path:

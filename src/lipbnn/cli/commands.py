@@ -3,10 +3,15 @@
 import argparse
 import shlex
 import sys
+from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from lipbnn.errors import LipbnnError
+
+if TYPE_CHECKING:
+    from lipbnn.cli.options import Invocation
 
 INTERRUPTED = 130
 
@@ -29,11 +34,13 @@ def main(argv: list[str] | None = None) -> int:
         if words[:1] == ["run"] and not {"-h", "--help"} & set(words):
             from lipbnn.cli.run import run
 
-            return run(words[1:])
-        arguments = _parser().parse_args(words)
-        arguments.command(arguments)
+            run(words[1:])
+        else:
+            arguments = _parser().parse_args(words)
+            arguments.command(arguments)
     except (LipbnnError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        if str(error):
+            print(f"Error: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt as stop:
         print("\nInterrupted. The same command carries on from here.", file=sys.stderr)
@@ -58,6 +65,31 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("--trial", action="store_true", help="run every job in small, under results/trial/")
     run.add_argument("--retrain", action="store_true", help="train again the stored runs that earlier code trained")
 
+    status = commands.add_parser("status", help="say what is done, running, failed and left, and what that will cost")
+    status.add_argument("study", metavar="STUDY", nargs="?", help="the study's name or file (default: demo)")
+    status.add_argument("--trial", action="store_true", help="of the study's trial")
+    status.add_argument("-c", "--cores", metavar="N", help="estimate for so many cores (default: all)")
+    _takes_config(status, _status)
+
+    clean = commands.add_parser("clean", help="list or delete the runs that none of some studies uses")
+    clean.add_argument("--keep", metavar="STUDY", nargs="+", action="extend", help="the studies whose runs stay")
+    clean.add_argument("--yes", action="store_true", help="delete the other runs, and not only list them")
+    _takes_config(clean, _clean)
+
+    bundle = commands.add_parser("bundle", help="write a folder in which others can rerun and check a finished study")
+    bundle.add_argument("study", metavar="STUDY", help="the study's name or file")
+    bundle.add_argument("folder", metavar="DIR", type=Path, help="a new or empty folder")
+    bundle.add_argument("--without-data", action="store_true", help="of your own data, include only the checksums")
+    bundle.add_argument(
+        "--also", metavar="PATH", type=Path, nargs="+", action="extend", default=[], help="more files that it needs"
+    )
+    _takes_config(bundle, _bundle)
+
+    verify = commands.add_parser("verify", help="rerun a bundle, and compare the results with the original")
+    verify.add_argument("folder", metavar="DIR", type=Path, help="the bundle")
+    verify.add_argument("options", nargs=argparse.REMAINDER, help="options as for run, such as --cores 4")
+    verify.set_defaults(command=_verify)
+
     commands.add_parser("list", help="list the shipped studies, with their size and cost").set_defaults(command=_list)
 
     new = commands.add_parser("new", help="write a starter study to edit")
@@ -70,6 +102,56 @@ def _parser() -> argparse.ArgumentParser:
     publish.add_argument("--part-of", metavar="WHOLE", help="publish STUDY as a partial reference of the study WHOLE")
     publish.set_defaults(command=_publish)
     return parser
+
+
+def _takes_config(parser: argparse.ArgumentParser, command: Callable[[argparse.Namespace, "Invocation"], None]) -> None:
+    """The options by which `run` finds a study and its results mean the same to `command`."""
+    parser.add_argument("-C", "--config", metavar="KEY=VALUE", nargs="+", help="as for run")
+    parser.add_argument("--configfile", metavar="FILE", help="as for run")
+    parser.add_argument("-d", "--directory", metavar="DIR", help="as for run")
+
+    def with_config(arguments: argparse.Namespace) -> None:
+        from lipbnn.cli.options import read_options
+
+        given = vars(arguments)
+        words = [*filter(None, [given.get("study")]), *["--trial"] * given.get("trial", False)]
+        words += [f"--{key}={given[key]}" for key in ("cores", "configfile", "directory") if given.get(key)]
+        command(arguments, read_options(words + (["--config", *arguments.config] if arguments.config else [])))
+
+    parser.set_defaults(command=with_config)
+
+
+def _status(arguments: argparse.Namespace, invocation: "Invocation") -> None:
+    from lipbnn.cli.status import describe_status
+
+    with invocation.in_directory() as config:
+        print(describe_status(config, invocation.cores))
+
+
+def _clean(arguments: argparse.Namespace, invocation: "Invocation") -> None:
+    from lipbnn.cli.clean import clean
+    from lipbnn.cli.options import from_anywhere
+
+    keep = list(map(from_anywhere, arguments.keep or ()))
+    with invocation.in_directory() as config:
+        clean(config, keep, arguments.yes)
+
+
+def _bundle(arguments: argparse.Namespace, invocation: "Invocation") -> None:
+    from lipbnn.workflow.bundle.writing import write_bundle
+
+    target, also = arguments.folder.absolute(), [path.absolute() for path in arguments.also]
+    with invocation.in_directory() as config:
+        manifest = write_bundle(config, target, also, with_data=not arguments.without_data)
+    for place in manifest["data_left_out"]:
+        print(f"Left out {place}, which whoever checks the results must put there.")
+    print(f"Wrote {arguments.folder}. In it, this runs the study again and compares the results:\n  bash reproduce")
+
+
+def _verify(arguments: argparse.Namespace) -> None:
+    from lipbnn.cli.verify import verify
+
+    verify(arguments.folder, arguments.options)
 
 
 def _list(_: argparse.Namespace) -> None:

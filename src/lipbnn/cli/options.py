@@ -3,7 +3,8 @@
 import io
 import json
 from argparse import ArgumentParser, Namespace
-from contextlib import redirect_stderr
+from collections.abc import Iterator
+from contextlib import chdir, contextmanager, redirect_stderr
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from snakemake.utils import available_cpu_count
 
 from lipbnn.errors import LipbnnError
 from lipbnn.shipped import ROOT
+from lipbnn.workflow.config import Config, read_config
 
 # With any of these, Snakemake answers a question or tidies up, and runs no job.
 _QUERIES = (
@@ -39,6 +41,16 @@ class Invocation:
         return not any(getattr(self.arguments, query, None) for query in _QUERIES)
 
     @property
+    def cores(self) -> int:
+        asked = self.arguments.cores
+        return asked if isinstance(asked, int) else available_cpu_count()
+
+    @contextmanager
+    def in_directory(self) -> Iterator[Config]:
+        with chdir(self.arguments.directory or "."):
+            yield read_config(self.config)
+
+    @property
     def is_local(self) -> bool:
         return self.arguments.executor in (None, "local")
 
@@ -57,9 +69,8 @@ def read_options(words: list[str]) -> Invocation:
     parser, arguments = _parse(_with_shipped_profiles(words[1:] if leading else words))
     study = words[0] if leading else _take_study(arguments)
     if study is not None:
-        if arguments.directory and Path(study).exists():
-            study = str(Path(study).absolute())
-        arguments.config = [*(arguments.config or []), _study_entry(study)]
+        entry = _study_entry(from_anywhere(study) if arguments.directory else study)
+        arguments.config = [*(arguments.config or []), entry]
     if trial:
         arguments.config = [*(arguments.config or []), "trial=True"]
     arguments.report_after_run = bool(arguments.report) and not arguments.dryrun
@@ -70,6 +81,12 @@ def read_options(words: list[str]) -> Invocation:
         # The limit protects a cluster's queue. It leaves a timer behind for every job, which in time take a core.
         arguments.max_jobs_per_timespan = None
     return invocation
+
+
+def from_anywhere(study: str) -> str:
+    """A study's path, such that --directory does not change what it names."""
+    is_shipped = (ROOT / f"studies/{study}.yaml").exists()
+    return str(Path(study).absolute()) if Path(study).exists() and not is_shipped else study
 
 
 def _with_shipped_profiles(words: list[str]) -> list[str]:

@@ -24,7 +24,8 @@ from lipbnn.workflow.review import review
 from lipbnn.workflow.warm import warm_starts
 
 
-def run(words: list[str]) -> int:
+def run(words: list[str]) -> Path | None:
+    """Returns the study's folder, unless only a part of the study was asked for, or a question."""
     invocation = read_options(words)
     folder = Path(invocation.arguments.directory or ".").absolute()
     if invocation.arguments.directory and (data_dir := os.environ.get("LIPBNN_DATA")):
@@ -44,20 +45,23 @@ def run(words: list[str]) -> int:
         with exclusive(folder):
             SnakemakeLock(folder, invocation.is_local).clear()
         print(f"Unlocked {folder}", file=sys.stderr)
-        return 0
+        return None
     if invocation.arguments.touch:
         with exclusive(folder):
             SnakemakeLock(folder, local=True).clear_if_stale()
     if not invocation.runs_jobs:
         # A query needs no lock, and still gets its answer while the study runs.
         snakemake_logger.addFilter(lambda record: not str(record.msg).startswith("Error: Directory cannot be locked"))
-        return 0 if _snakemake(invocation) else 1
+        if not _snakemake(invocation):
+            raise LipbnnError  # Snakemake has said why.
+        return None
 
     with exclusive(folder):
         _run_jobs(invocation, plan, folder)
-        if not invocation.is_partial:
-            _show_result(folder / config.results / plan.name)
-    return 0
+        if invocation.is_partial:
+            return None
+        _show_result(study := folder / config.results / plan.name)
+    return study
 
 
 def _run_jobs(invocation: Invocation, plan: Plan, folder: Path) -> None:

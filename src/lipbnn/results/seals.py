@@ -15,7 +15,7 @@ _READS = {"collect": (), "tables": ("collect",), "figures": ("collect",), "repor
 def seal(folder: Path, stage: str, fingerprint: str) -> None:
     """Record the files that `stage` has just written, and which earlier ones they were made from."""
     paths = (path for name in STAGES[stage] for path in [folder / name, *sorted((folder / name).glob("[!.]*"))])
-    files = {path.relative_to(folder).as_posix(): _checksum(path) for path in paths if path.is_file()}
+    files = {path.relative_to(folder).as_posix(): checksum(path) for path in paths if path.is_file()}
     write_json(_seal(folder, stage), {"fingerprint": fingerprint, "after": _after(folder, stage), "files": files})
 
 
@@ -25,8 +25,8 @@ def fault(folder: Path, stage: str, fingerprint: str | None = None) -> str | Non
         sealed = read_json(_seal(folder, stage))
     except LipbnnError:
         return f"{STAGES[stage][0]} has not been finished"
-    for name, checksum in sealed["files"].items():
-        if (found := _checksum(folder / name)) != checksum:
+    for name, expected in sealed["files"].items():
+        if (found := checksum(folder / name)) != expected:
             return f"{name} is missing" if found is None else f"{name} was cut off or changed after it was written"
     if sealed["after"] != _after(folder, stage):
         return f"{STAGES[stage][0]} comes from earlier results"
@@ -51,10 +51,10 @@ def _seal(folder: Path, stage: str) -> Path:
 
 
 def _after(folder: Path, stage: str) -> list[str | None]:
-    return [_checksum(_seal(folder, earlier)) for earlier in _READS[stage]]
+    return [checksum(_seal(folder, earlier)) for earlier in _READS[stage]]
 
 
-def _checksum(path: Path) -> str | None:
+def checksum(path: Path) -> str | None:
     if not path.is_file():
         return None
     with path.open("rb") as file:

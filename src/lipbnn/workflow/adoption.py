@@ -50,8 +50,8 @@ def follow_plugins(plan: Plan, results: Path, recorded: Recorded) -> int:
         if not triggers.training_plugins(run):
             continue
         if not folder.exists():
-            alike = folder.parent.glob(f"{name.rpartition('_')[0]}_*")
-            if old := next((old for old in alike if old.name not in plan.runs and _was(run, old, recorded)), None):
+            alike = (old for old in former_folders(run, results) if old.name not in plan.runs)
+            if old := next((old for old in alike if _has_same_plugins(run, old, recorded)), None):
                 old.rename(folder)
                 _update(folder / layout.SETTINGS, run=run.model_dump(mode="json"))
                 moved += 1
@@ -61,19 +61,22 @@ def follow_plugins(plan: Plan, results: Path, recorded: Recorded) -> int:
     return moved
 
 
-def _was(run: RunSettings, folder: Path, recorded: Recorded) -> bool:
-    """Whether `folder` has this very run, from the same plug-in code at a place where it is no longer."""
-    try:
-        record = read_json(folder / layout.SETTINGS)
-        old = RunSettings(**record["run"])
-    except (LipbnnError, KeyError, ValueError):
-        return False
-    if "made_from" in record:
-        same_code = record["made_from"].get("plugins") == read_fingerprint(triggers.training(run))["plugins"]
-    else:
-        same_code = recorded(folder / layout.POSTERIOR).get("plugins") == triggers.plugins_in_first_release(run)
-    is_gone = not all(file.exists() for file in triggers.training_plugins(old))
-    return same_code and is_gone and _without_places(old) == _without_places(run)
+def former_folders(run: RunSettings, results: Path) -> Iterator[Path]:
+    """Those that have a run with these very settings, from plug-ins at a place where they are no longer."""
+    for folder in layout.run_folder(results, run.name).parent.glob(f"{run.name.rpartition('_')[0]}_*"):
+        try:
+            old = RunSettings(**read_json(folder / layout.SETTINGS)["run"])
+        except (LipbnnError, KeyError, ValueError):
+            continue
+        is_gone = not all(file.exists() for file in triggers.training_plugins(old))
+        if is_gone and _without_places(old) == _without_places(run):
+            yield folder
+
+
+def _has_same_plugins(run: RunSettings, folder: Path, recorded: Recorded) -> bool:
+    if made_from := read_json(folder / layout.SETTINGS).get("made_from"):
+        return bool(made_from.get("plugins") == read_fingerprint(triggers.training(run))["plugins"])
+    return recorded(folder / layout.POSTERIOR).get("plugins") == triggers.plugins_in_first_release(run)
 
 
 def _without_places(run: RunSettings) -> dict[str, Any]:

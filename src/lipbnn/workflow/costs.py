@@ -10,11 +10,13 @@ from math import ceil, prod
 from lipbnn.data.sources import extent
 from lipbnn.settings.architectures import CONVOLUTIONS, Shape, layer_sizes
 from lipbnn.settings.component import plugin_parts
+from lipbnn.settings.data import Source
 from lipbnn.settings.evaluation import Evaluation
 from lipbnn.settings.model import MODELS
 from lipbnn.settings.run import RunSettings
+from lipbnn.study.plan import Plan
 
-START_SECONDS = 4.0
+START_SECONDS = 0.3
 SECONDS_PER_STEP = 4e-3
 SECONDS_PER_GRADIENT = 1e-3
 SECONDS_PER_PRODUCT = 5e-11
@@ -26,6 +28,8 @@ SMALL_WEIGHTS = 300_000
 SMALL_SPEEDUP = 3.5
 SECONDS_PER_REPLAY = 4.5e-4
 SECONDS_PER_REPLAYED_PENALTY = 1.5e-3
+
+STAGE_SECONDS = {"collect": (2, 0.1), "tables": (2, 0.5), "figures": (4, 4), "report": (5, 0.5)}
 
 START_BYTES = 600e6
 WORKSPACE_BYTES = 500e6
@@ -77,12 +81,29 @@ def training_cost(run: RunSettings) -> Cost:
 def evaluation_cost(run: RunSettings, job: Evaluation) -> Cost:
     size, data = _size(run), _extent(run.source)
     images = job.test_size or run.data.validation_size or data.test
-    work = job.work(images, _train_images(run), size.activations)
+    work = job.for_pool(run.inference.draws).work(images, _train_images(run), size.activations)
     seconds = size.passes(work.passes + work.attack_passes / (SMALL_SPEEDUP if size.is_small() else 1))
     seconds += size.norms(work.norms) + 1e-9 * work.pairs * prod(data.shape)
     seconds += sum(count * _step_seconds(run, penalty) for penalty, count in work.steps)
     workspace = _step_bytes(run) + 32 * size.parameters * len(work.steps) if work.steps else WORKSPACE_BYTES
     return Cost(START_SECONDS + seconds, _resting_bytes(run) + workspace)
+
+
+def data_cost(source: Source) -> Cost:
+    data = _extent(source)
+    values = (data.train + data.test) * prod(data.shape)
+    return Cost(1.5 + 2e-8 * values, 3e8 + 8 * values)
+
+
+def fitness_cost(run: RunSettings) -> Cost:
+    """On the CPU, for a few images."""
+    return Cost(1, training_cost(run).memory_bytes)
+
+
+def stage_cost(stage: str, plan: Plan) -> Cost:
+    """Of a job that writes the study's folder."""
+    fixed, per_experiment = STAGE_SECONDS[stage]
+    return Cost(fixed + per_experiment * len(plan.experiments), 1e9 + 2e6 * len(plan.evaluations))
 
 
 @cache

@@ -29,8 +29,13 @@ def describe_failure(job: str, error: BaseException, log: Path | None) -> str:
 def recent_failures(logs: Path, since: float) -> list[str]:
     """The messages at the ends of the logs that were written after the time `since`."""
     recent = (log for log in sorted(logs.rglob("*.log")) if log.stat().st_mtime >= since)
-    endings = (log.read_text(errors="replace").rpartition(f"\n\n{PREFIX}") for log in recent)
-    return [PREFIX + message.rstrip() for _, found, message in endings if found]
+    return list(filter(None, map(failure_in, recent)))
+
+
+def failure_in(log: Path) -> str:
+    """Empty if its job has not failed, or has said nothing."""
+    _, found, message = log.read_text(errors="replace").rpartition(f"\n\n{PREFIX}") if log.is_file() else ("", "", "")
+    return found and PREFIX + message.rstrip()
 
 
 def summarize_failures(logs: Path, since: float) -> str:

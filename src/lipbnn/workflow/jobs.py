@@ -71,9 +71,6 @@ class Jobs:
     def data_file(self, wildcards: Wildcards) -> str:
         return str(layout.data_file(self.config.results, self.run(wildcards).source))
 
-    def data_marker(self, wildcards: Wildcards) -> str:
-        return str(self.marker(self.run(wildcards).source))
-
     def marker(self, source: Source) -> Path:
         return self.config.results / ".prepared" / layout.data_name(source)
 
@@ -111,7 +108,8 @@ class Jobs:
 
     @cached_property
     def _sources(self) -> dict[str, Source]:
-        return {layout.data_name(run.source): run.source for run in self.plan.runs.values()}
+        others = [source for job in self.plan.evaluations.values() for source in job.other_data]
+        return {layout.data_name(source): source for source in [*others, *(r.source for r in self.plan.runs.values())]}
 
     def _planned(self, jobs: Mapping[Any, T], key: Any) -> T:
         if key not in jobs:

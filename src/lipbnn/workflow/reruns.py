@@ -14,7 +14,8 @@ from lipbnn.errors import LipbnnError
 from lipbnn.origin import read_fingerprint
 from lipbnn.results import seals
 from lipbnn.results.provenance import counted
-from lipbnn.workflow import adoption, triggers
+from lipbnn.settings.data import Source
+from lipbnn.workflow import activity, adoption, triggers
 from lipbnn.workflow.jobs import Jobs, Wildcards
 from lipbnn.workflow.review import Review, review
 
@@ -54,24 +55,29 @@ class Reruns:
             return []
         return self._jobs.fitness_of_runs.get(wildcards.run, [])
 
-    def data_of_training(self, wildcards: Wildcards) -> Any:
-        return self._data(wildcards, "train", layout.run_folder(self._results, wildcards.run) / layout.POSTERIOR)
+    def data_of_training(self, wildcards: Wildcards) -> list[Any]:
+        output = layout.run_folder(self._results, wildcards.run) / layout.POSTERIOR
+        return self._data("train", output, [self._jobs.run(wildcards).source])
 
-    def data_of_evaluation(self, wildcards: Wildcards) -> Any:
+    def data_of_evaluation(self, wildcards: Wildcards) -> list[Any]:
+        job = self._jobs.evaluation(wildcards)
         output = layout.evaluation_file(self._results, wildcards.run, wildcards.evaluation)
-        return self._data(wildcards, self._jobs.evaluation(wildcards).kind, output)
+        return self._data(job.kind, output, [self._jobs.run(wildcards).source, *job.other_data])
 
-    def _data(self, wildcards: Wildcards, rule: str, output: Path) -> Any:
-        """Ancient, so that preparing the data again reruns nothing, except for a job that must run anyway.
+    def _data(self, rule: str, output: Path, sources: list[Source]) -> list[Any]:
+        """The files, for a job that must run. For any other ancient markers, so that preparing data reruns nothing.
 
-        Below a job that runs, Snakemake looks for no other reasons, and so would pass over a forced one.
+        Below a job that runs, Snakemake looks for no other reasons, so it would pass over a forced job with a marker.
         """
         self._decide()
-        dag, marker = self._workflow.dag, self._jobs.data_marker(wildcards)
+        dag = self._workflow.dag
         is_forced = str(output) in dag.forcefiles or any(forced.name == rule for forced in dag.forcerules)
-        return marker if is_forced or not output.exists() else ancient(marker)
+        if is_forced or not output.exists():
+            return [str(layout.data_file(self._results, source)) for source in sources]
+        return [ancient(str(self._jobs.marker(source))) for source in sources]
 
     def on_start(self) -> None:
+        self._running = activity.announce(self._results)
         adoption.record_origins(self._found, self._results)
 
     def on_success(self) -> None:
@@ -84,7 +90,12 @@ class Reruns:
             self._say(f"Kept {counted(moved, 'run')} whose plug-ins have moved, under new names.")
         found = self._found = review(plan, results, self._recorded)
         # Without its marker, preparing a data set again would train all of its runs again.
-        for marker in {self._jobs.marker(plan.runs[name].source) for name in [*found.kept, *found.runs]}:
+        stored = {*found.kept, *found.runs}
+        sources = [plan.runs[name].source for name in stored]
+        sources += [
+            source for (name, _), job in plan.evaluations.items() if name in stored for source in job.other_data
+        ]
+        for marker in set(map(self._jobs.marker, sources)):
             if not marker.exists():
                 marker.parent.mkdir(exist_ok=True)
                 marker.touch()

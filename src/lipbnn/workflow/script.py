@@ -12,6 +12,7 @@ from pathlib import Path
 from threading import get_ident
 from typing import NoReturn, TextIO
 
+from lipbnn.workflow.activity import hold
 from lipbnn.workflow.failures import describe_failure
 from lipbnn.workflow.warm import THREAD_VARIABLES
 
@@ -91,6 +92,7 @@ def _start_log(log: Path | None, terminal: TextIO) -> None:
     log.parent.mkdir(parents=True, exist_ok=True)
     # The descriptors are replaced, so that what C libraries and child processes print is caught too.
     with log.open("w") as file:
+        hold(file)
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)
     warnings = logging.StreamHandler(terminal)

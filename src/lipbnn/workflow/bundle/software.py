@@ -1,0 +1,64 @@
+"""This very lipbnn as a folder that pip installs, and the versions that it runs on. lipbnn is not on PyPI."""
+
+import json
+import shutil
+import sys
+from collections.abc import Iterable
+from importlib import metadata
+from pathlib import Path
+
+import yaml
+
+from lipbnn.shipped import PARTS, ROOT
+from lipbnn.workflow.fingerprints import PACKAGE, parse_source
+
+_THIS_MACHINES = {"results_dir": "results", "data_dir": None, "mirrors": None, "device": "auto", "gpus": 0}
+"""A checkout's config.yaml may have been edited, and a mirror's address may hold a password."""
+_PROJECT = """\
+[build-system]
+requires = ["hatchling>=1.27"]
+build-backend = "hatchling.build"
+
+[project]
+name = "lipbnn"
+version = "{version}"
+license = "MIT"
+dependencies = {dependencies}
+scripts = {{lipbnn = "lipbnn.cli:main"}}
+
+[tool.hatch.build]
+ignore-vcs = true
+"""
+
+
+def write_software(target: Path, modules: Iterable[Path]) -> None:
+    """`modules` are the plug-ins', whose imports become dependencies too."""
+    litter = shutil.ignore_patterns("__pycache__", ".*", "_shipped")
+    shutil.copytree(PACKAGE, target / "lipbnn", ignore=litter)
+    shipped = target / "lipbnn" / "_shipped"
+    shipped.mkdir()
+    for part in PARTS:
+        if (ROOT / part).is_dir():
+            shutil.copytree(ROOT / part, shipped / part, ignore=litter)
+        else:
+            shutil.copyfile(ROOT / part, shipped / part)
+    config = yaml.safe_load((ROOT / "config.yaml").read_bytes()) | _THIS_MACHINES
+    (shipped / "config.yaml").write_text(yaml.safe_dump(config), encoding="utf-8")
+
+    needed = [line for line in metadata.requires("lipbnn") or () if "extra ==" not in line] + _imported_by(modules)
+    project = _PROJECT.format(version=metadata.version("lipbnn"), dependencies=json.dumps(needed, indent=4))
+    (target / "pyproject.toml").write_text(project, encoding="utf-8")
+
+
+def pins() -> str:
+    """Constraints for pip. Without a build's local part, such as `+cpu`, which only one index has."""
+    versions = {package.name: package.version.partition("+")[0] for package in metadata.distributions() if package.name}
+    return "".join(f"{name}=={versions[name]}\n" for name in sorted(versions.keys() - {"lipbnn"}, key=str.lower))
+
+
+def _imported_by(modules: Iterable[Path]) -> list[str]:
+    names = {name.partition(".")[0] for module in modules for name in parse_source(module.read_bytes())[1]}
+    providers = metadata.packages_distributions() if names else {}
+    return sorted(
+        {package for name in names - sys.stdlib_module_names for package in providers.get(name, ())} - {"lipbnn"}
+    )

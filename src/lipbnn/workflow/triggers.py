@@ -62,10 +62,11 @@ def collection(plan: Plan) -> str:
         for name, experiment in plan.experiments.items()
     ]
     claims = [claim.model_dump(mode="json") for claim in plan.claims]
+    shown = [plan.title, plan.description, plan.presentation, [str(path) for path in plan.chapters]]
     jobs = [list(plan.evaluations), [training(run) for run in plan.runs.values()]]
     return spell_fingerprint(
         code=_code(["results.collect", "workflow.review"], ["study", "data"]),
-        study=digest([plan.title, plan.description, experiments, claims, [str(path) for path in plan.chapters], jobs]),
+        study=digest([shown, experiments, claims, jobs]),
         reference=content_hash(reference_metrics(plan.name, plan.experiments)),
     )
 

@@ -59,11 +59,12 @@ def fit(problem: Problem) -> Storable:
         found = method(problem, **problem.run.inference.arguments)
     problem.network.eval()
     size = problem.network.size
-    if isinstance(found, Tensor) and found.dim() in (1, 2) and found.numel() and found.shape[-1] == size:
-        found = Samples(problem.network, found.detach().to(problem.images).reshape(-1, size))
+    if isinstance(found, Tensor) and found.dim() in (1, 2, 3) and found.numel() and found.shape[-1] == size:
+        chains = len(found) if found.dim() == 3 else 1
+        found = Samples(problem.network, found.detach().to(problem.images).reshape(-1, size), chains)
     if not isinstance(found, Storable):
         what = f"a tensor {list(found.shape)}" if isinstance(found, Tensor) else type(found).__name__
-        raise LipbnnError(f"{name} should return weights [draws, {size}] or a posterior, not {what}.")
+        raise LipbnnError(f"{name} should return weights [draws, {size}] or [chains, draws, {size}], not {what}.")
     if not all(tensor.isfinite().all() for tensor in found.tensors().values()):
         raise LipbnnError(f"The run {problem.run.name} diverged: {name} returned weights that are not finite.")
     return found

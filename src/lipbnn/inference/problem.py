@@ -1,5 +1,7 @@
 """What every inference method is given. A method is a function `fit(problem, **options)` that returns a posterior."""
 
+from functools import cached_property
+
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
@@ -36,6 +38,17 @@ class Problem:
         generator = seeding.generator(self.run.seed, "start", *purpose)
         return initial_mean(self.network, self.run.training, generator).to(self.device)
 
+    def member(self, index: int) -> "Problem":
+        """The same problem with a network and draws of its own: one of an ensemble, or a chain's start."""
+        if not index:
+            return self
+        run = self.run.model_copy(update={"seed": seeding.derive(self.run.seed, "member", index)})
+        member = Problem(run, self.images, self.labels, self.network.classes, self.progress)
+        learned = {id(self.network.body.get_parameter(slot.name)) for slot in self.network.slots}
+        shared = {name: t for name, t in self.network.state_dict(keep_vars=True).items() if id(t) not in learned}
+        member.network.load_state_dict(shared, strict=False)
+        return member
+
     def log_likelihood(self, weights: Tensor, indices: Tensor | None = None) -> Tensor:
         """log p(labels | images, w) over all training images, for weights [P] or [S, P].
 
@@ -47,7 +60,7 @@ class Problem:
         losses = cross_entropy(by_class, labels.expand(logits.shape[:-1]), reduction="none")
         return losses.sum(-1) * (-len(self.labels) / len(labels))
 
-    def log_prior(self, weights: Tensor) -> Tensor:
+    def log_prior(self, weights: Tensor, dtype: torch.dtype | None = None) -> Tensor:
         name = self.run.prior.name
         if not hasattr(self.prior, "log_density"):
             raise LipbnnError(
@@ -57,7 +70,15 @@ class Problem:
         density = self.prior.log_density(weights)
         if not isinstance(density, Tensor) or density.shape not in (weights.shape, weights.shape[:-1]):
             raise LipbnnError(f"`log_density` of the prior {name} should return a tensor in the shape of its weights.")
-        return density.sum(-1) if density.shape == weights.shape else density
+        return density.sum(-1, dtype=dtype) if density.shape == weights.shape else density
+
+    def prior_loss(self, weights: Tensor) -> Tensor:
+        """−log prior per training image, counted from its value at zero weights, if that is finite."""
+        return (self._log_prior_of_zero - self.log_prior(weights)) / len(self.labels)
+
+    @cached_property
+    def _log_prior_of_zero(self) -> Tensor:
+        return self.log_prior(self.images.new_zeros(self.network.size)).nan_to_num(0, 0, 0)
 
     def log_posterior(self, weights: Tensor, indices: Tensor | None = None) -> Tensor:
         """Up to a constant."""

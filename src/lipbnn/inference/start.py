@@ -3,12 +3,11 @@
 from math import sqrt
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
+from lipbnn.model.members import BATCH_NORMS
 from lipbnn.model.network import Network
 from lipbnn.settings.training import TrainingSettings
-
-BATCH_NORMS = (nn.BatchNorm1d, nn.BatchNorm2d, nn.BatchNorm3d)
 
 
 def initial_mean(network: Network, settings: TrainingSettings, generator: torch.Generator) -> Tensor:

@@ -51,8 +51,8 @@ def learned_slots(body: nn.Module, frozen: Collection[str]) -> list[Slot]:
 
 
 def is_plain(layer: nn.Module, *kinds: type[nn.Module]) -> bool:
-    """Whether the layer does just what one of `kinds` does. A subclass or a hook may do anything."""
-    return type(layer) in kinds and not layer._forward_hooks and not layer._forward_pre_hooks
+    """Whether the layer does just what one of `kinds` does. A subclass, a hook or a patch may do anything."""
+    return type(layer) in kinds and not (layer._forward_hooks or layer._forward_pre_hooks or "forward" in vars(layer))
 
 
 def only_flattens(layers: Sequence[nn.Module] | nn.Sequential) -> bool:
@@ -85,6 +85,10 @@ def evaluated_layers(module: nn.Module) -> Iterator[nn.Module]:
 @torch.no_grad()
 def probe(body: nn.Module, shape: Shape, classes: int) -> Probe:
     """Run two blank images, then one."""
+    if any(isinstance(layer, torch.jit.ScriptModule) for layer in body.modules()):
+        raise LipbnnError("The model holds TorchScript, whose weights cannot be replaced. Return it unscripted.")
+    if other := {p.dtype for p in body.parameters() if p.is_floating_point()} - {torch.float32}:
+        raise LipbnnError(f"The model has parameters in {other.pop()}, and images are float32. Call `.float()` on it.")
     sizes: list[int] = []
     flat_layers: set[nn.Module] = set()
 

@@ -1,6 +1,6 @@
 """From a model's settings to its network."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 import torch
@@ -22,6 +22,7 @@ def build_network(
     seed: int = 0,
     folder: Path = Path(),
     frozen: Collection[str] | None = None,
+    wrap: Callable[[nn.Module], nn.Module] = lambda body: body,
 ) -> Network:
     """A plug-in's path is relative to `folder`."""
     plugin = None if settings.name in MODELS else load_plugin(settings.name, folder)
@@ -32,7 +33,7 @@ def build_network(
             body = plugin(shape, classes, **settings.options)
         if not isinstance(body, nn.Module):
             raise LipbnnError(f"The model {settings.name} should return a torch.nn.Module, not {type(body).__name__}.")
-        network = Network(body, shape, classes, frozen)
+        network = Network(wrap(body), shape, classes, frozen)
     if settings.input_mean:
         given = (torch.tensor(values).expand(shape[0]) for values in (settings.input_mean, settings.input_std))
         network.set_normalization(*given)

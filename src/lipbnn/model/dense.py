@@ -24,7 +24,7 @@ class DenseLayer(NamedTuple):
 def apply_one(layers: Sequence[DenseLayer], inputs: Tensor) -> Tensor:
     """One set of weights: [N, in] → [N, out]."""
     for weight, bias, activation in layers:
-        inputs = _activate(linear(inputs, weight, bias), activation)
+        inputs = activate(linear(inputs, weight, bias), activation)
     return inputs
 
 
@@ -38,7 +38,7 @@ def apply_many(layers: Sequence[DenseLayer], inputs: Tensor) -> Tensor:
             columns = torch.addmm(bias.reshape(-1, 1), weight.flatten(0, 1), columns)
         else:
             columns = torch.baddbmm(bias.unsqueeze(-1), weight, columns)
-        columns = _activate(columns, activation).view(*weight.shape[:2], inputs.shape[-2])
+        columns = activate(columns, activation).view(*weight.shape[:2], inputs.shape[-2])
     return columns.mT
 
 
@@ -56,7 +56,7 @@ def apply_local(
     for mean, variance in zip(means, variances, strict=True):
         center, spread = _moments(mean, variance, inputs)
         noise = normal_like(center, generator, samples) if center.dim() == 2 else normal_like(center, generator)
-        inputs = _activate(torch.addcmul(center, spread, noise), mean.activation)
+        inputs = activate(torch.addcmul(center, spread, noise), mean.activation)
     return inputs
 
 
@@ -67,7 +67,7 @@ def apply_local_once(
     center, spread = _moments(mean, variance, inputs)
     noise = normal_like(center, generator, samples)
     center, spread, noise = (values.mT.contiguous() for values in (center, spread, noise))
-    return _activate(torch.addcmul(center, spread, noise), mean.activation).mT
+    return activate(torch.addcmul(center, spread, noise), mean.activation).mT
 
 
 def _moments(mean: DenseLayer, variance: DenseLayer, inputs: Tensor) -> tuple[Tensor, Tensor]:
@@ -97,7 +97,7 @@ class _Square(torch.autograd.Function):
         return torch.addcmul(values.new_zeros(()), gradient, values, value=2)
 
 
-def _activate(values: Tensor, activation: nn.Module | None) -> Tensor:
+def activate(values: Tensor, activation: nn.Module | None) -> Tensor:
     """`values` are a layer's own result, which nothing else needs."""
     if type(activation) is nn.ReLU:
         return values.relu_()

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from lipbnn.model.anatomy import Head, evaluated_layers, is_plain, learned_slots, only_flattens, probe, split_head
+from lipbnn.model.anatomy import Head, Slot, evaluated_layers, is_plain, learned_slots, only_flattens, probe, split_head
 from lipbnn.model.dense import DenseLayer, apply_local, apply_local_once, apply_many, apply_one, squared
 from lipbnn.model.seeding import normal_like
 from lipbnn.settings.architectures import Shape
@@ -30,6 +30,8 @@ class Network(nn.Module):
         self.register_buffer("input_mean", torch.zeros(shape[0], 1, 1))
         self.register_buffer("input_std", torch.ones(shape[0], 1, 1))
         self.normalizes = False
+        self.has_weights = getattr(body, "has_weights", True)
+        """False if the flat vector only seeds a module's own noise, so that no prior applies to it."""
         self.frozen: tuple[str, ...] = ()
         self.eval()
         self.activations, flat_layers, self.takes_one_image = probe(body, shape, classes)
@@ -86,7 +88,14 @@ class Network(nn.Module):
 
     def under(self, parts: Sequence[Tensor], images: Tensor) -> Tensor:
         """Logits [N, K] under one tensor for each slot."""
-        return apply_one(self._dense(parts), self._features(self._normalize(images), parts))
+        return apply_one(self._dense(parts), self._features(self.normalized(images), parts))
+
+    def plainly(self, images: Tensor, weights: Tensor) -> Tensor:
+        """Logits [N, K] under weights [P] by the module's own `forward`, so that hooks on its layers are called."""
+        parts = {slot.name: part for slot, part in zip(self.slots, self.unflatten(weights), strict=True)}
+        if len(images) == 1 and not self.takes_one_image:
+            return self.plainly(torch.cat([images, images]), weights)[:1]
+        return functional_call(self.body, parts, (self.normalized(images).clone(),))
 
     def local(
         self, images: Tensor, means: Sequence[Tensor], stds: Sequence[Tensor], samples: int, generator: torch.Generator
@@ -100,7 +109,7 @@ class Network(nn.Module):
 
     def dense_inputs(self, images: Tensor) -> Tensor:
         """What the first of a dense network's layers gets."""
-        return self._normalize(images).flatten(1)
+        return self.normalized(images).flatten(1)
 
     def local_first(
         self, images: Tensor, means: Sequence[Tensor], stds: Sequence[Tensor], samples: int, generator: torch.Generator
@@ -115,7 +124,7 @@ class Network(nn.Module):
 
         (first_mean, *later_means), (first_std, *later_stds) = self._dense(means), self._dense(stds)
         hidden = apply_local_once(
-            first_mean, squared([first_std])[0], self._normalize(images).flatten(1), samples, generator
+            first_mean, squared([first_std])[0], self.normalized(images).flatten(1), samples, generator
         )
         later = zip(later_means, later_stds, strict=True)
         return apply_many(
@@ -126,6 +135,9 @@ class Network(nn.Module):
         """Views of [..., P], one per slot."""
         parts = zip(flat.split_with_sizes(self._sizes, dim=-1), self.slots, strict=True)
         return [part if len(slot.shape) == 1 else part.view((*flat.shape[:-1], *slot.shape)) for part, slot in parts]
+
+    def layer_of(self, slot: Slot) -> nn.Module:
+        return self.body.get_submodule(slot.name.rpartition(".")[0])
 
     def matrices(self, flat: Tensor) -> list[Tensor]:
         """The weights of the linear and convolutional layers, in order."""
@@ -147,7 +159,7 @@ class Network(nn.Module):
         self.input_std.copy_(std.view_as(self.input_std))
         self.normalizes = True
 
-    def _normalize(self, images: Tensor) -> Tensor:
+    def normalized(self, images: Tensor) -> Tensor:
         return (images - self.input_mean) / self.input_std if self.normalizes else images
 
     def _dense(self, parts: Sequence[Tensor]) -> list[DenseLayer]:
@@ -169,7 +181,7 @@ class Network(nn.Module):
         return functional_call(trunk, weights, (inputs.clone(),))  # The module may change its input in place.
 
     def _sampled_features(self, images: Tensor, parts: Sequence[Tensor], samples: int) -> Tensor:
-        inputs = self._normalize(images)
+        inputs = self.normalized(images)
         if not self._trunk_slots:
             return self._features(inputs, parts)
         columns = [

@@ -105,7 +105,7 @@ class FixedPredictor(Sampler):
 
 @dataclass(eq=False)
 class Storable(Posterior):
-    """A posterior that a run can store: its other fields are tensors. `stored.KINDS` lists the subclasses."""
+    """A posterior that a run can store: its other fields are tensors or numbers. See `stored.KINDS`."""
 
     network: Network
 
@@ -113,7 +113,7 @@ class Storable(Posterior):
     """The fields of shape [..., P], which are stored under each parameter's name."""
 
     def tensors(self) -> dict[str, Tensor]:
-        return {field.name: getattr(self, field.name) for field in fields(self) if field.name != "network"}
+        return {f.name: value for f in fields(self) if isinstance(value := getattr(self, f.name), Tensor)}
 
     def to(self, device: torch.device) -> Self:
         moved = {name: tensor.to(device) for name, tensor in self.tensors().items()}
@@ -128,6 +128,8 @@ class Samples(Storable):
     """
 
     weights: Tensor
+    chains: int = 1
+    """The pool is so many independent, equally long runs, one after the other. An ensemble has one for each member."""
 
     per_parameter = ("weights",)
 
@@ -163,7 +165,9 @@ class MeanField(Storable):
     def size(self) -> int | None:  # type: ignore[override]
         return None if self.std.any() else 1
 
-    def kl(self, prior: Prior, generator: torch.Generator) -> Tensor:
+    def kl(self, prior: Prior, generator: torch.Generator) -> Tensor | None:
+        if not (self.std.requires_grad or self.std.all()):  # Trained elsewhere, with some layers left deterministic.
+            return None
         return prior.kl(self.mean, self.std, generator)
 
     def second_moments(self) -> Tensor:

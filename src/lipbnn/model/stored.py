@@ -4,7 +4,8 @@ import logging
 import os
 from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import dataclass, fields
+from dataclasses import Field, dataclass, fields
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -15,7 +16,10 @@ from torch import Tensor, nn
 from lipbnn.errors import LipbnnError
 from lipbnn.layout import POSTERIOR
 from lipbnn.model.build import build_network
+from lipbnn.model.dropout import Dropout
+from lipbnn.model.last_layer import LastLayer
 from lipbnn.model.network import Network
+from lipbnn.model.noisy import OwnNoise, Seeded
 from lipbnn.model.posterior import Ensemble, MeanField, Samples, Storable
 from lipbnn.model.predictive import log_predictive
 from lipbnn.model.seeding import generator
@@ -24,7 +28,13 @@ from lipbnn.settings.attack import Average
 from lipbnn.settings.component import plugin_parts
 from lipbnn.settings.model import ModelSettings
 
-KINDS: dict[str, type[Storable]] = {"mean-field": MeanField, "samples": Samples}
+KINDS: dict[str, type[Storable]] = {
+    "mean-field": MeanField,
+    "samples": Samples,
+    "dropout": Dropout,
+    "last-layer": LastLayer,
+    "own-noise": OwnNoise,
+}
 """A file that names no kind has the first."""
 
 
@@ -88,7 +98,9 @@ def load(run_folder: str | os.PathLike[str]) -> TrainedModel:
     workdir = path.parent.resolve() / description.get("workdir", ".")
     # The file says what is frozen, not the module: the first release learned every parameter.
     frozen = [name.removeprefix("frozen.") for name in tensors if name.startswith("frozen.")]
-    network = build_network(settings, tuple(description["shape"]), len(classes), folder=workdir, frozen=frozen)
+    numbers = {field.name: description.get(field.name, field.default) for field in _numbers(kind)}
+    wrap = partial(Seeded, **numbers) if kind is OwnNoise else lambda body: body
+    network = build_network(settings, tuple(description["shape"]), len(classes), 0, workdir, frozen, wrap)
     if not all(network.body.get_parameter(slot.name).requires_grad for slot in network.slots):
         logging.getLogger(__name__).warning(
             "The model %s has frozen parameters, but this run learned them. Train it again to keep their values.",
@@ -97,7 +109,7 @@ def load(run_folder: str | os.PathLike[str]) -> TrainedModel:
 
     pool = (description.get("draws", 1),) if kind is Samples else ()
     expected = {f"{part}.{s.name}": torch.Size((*pool, *s.shape)) for part in kind.per_parameter for s in network.slots}
-    own = [field.name for field in fields(kind) if field.name not in ("network", *kind.per_parameter)]
+    own = [field.name for field in fields(kind) if field.name not in ("network", *kind.per_parameter, *numbers)]
     expected |= {name: tensors[name].shape if name in tensors else torch.Size() for name in own}
     expected |= {name: tensor.shape for name, tensor in _constants(network).items()}
     if problems := _misfits(expected, tensors):
@@ -108,7 +120,7 @@ def load(run_folder: str | os.PathLike[str]) -> TrainedModel:
     values = {name: tensors[name] for name in own}
     for part in kind.per_parameter:
         values[part] = torch.cat([tensors[f"{part}.{s.name}"].reshape(*pool, -1) for s in network.slots], dim=-1)
-    return TrainedModel(kind(network, **values), classes)
+    return TrainedModel(kind(network, **values, **numbers), classes)
 
 
 def save(run_folder: Path, posterior: Storable, settings: ModelSettings, classes: Sequence[str]) -> None:
@@ -124,7 +136,13 @@ def save(run_folder: Path, posterior: Storable, settings: ModelSettings, classes
     description = {"model": settings.model_dump(), "shape": network.shape, "classes": classes, "workdir": workdir}
     kind = next(name for name, known in KINDS.items() if isinstance(posterior, known))
     pool = {"draws": posterior.size} if isinstance(posterior, Samples) else {}
-    write_tensors(run_folder / POSTERIOR, tensors, {"kind": kind, **pool, **description})
+    numbers = {field.name: getattr(posterior, field.name) for field in _numbers(type(posterior))}
+    write_tensors(run_folder / POSTERIOR, tensors, {"kind": kind, **pool, **numbers, **description})
+
+
+def _numbers(kind: type[Storable]) -> list[Field]:
+    """The fields that are kept in the description."""
+    return [field for field in fields(kind) if field.type in (bool, int, float)]
 
 
 def _constants(network: Network) -> dict[str, Tensor]:

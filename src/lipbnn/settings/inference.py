@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from math import ceil
 from typing import Any, NamedTuple
 
-from pydantic import field_validator
+from pydantic import Field, field_validator
 
-from lipbnn.settings.base import Settings
+from lipbnn.settings.base import Count, Many, Natural, Positive, Settings, Text
 from lipbnn.settings.component import Component, known_name
 from lipbnn.settings.training import TrainingSettings
 
@@ -31,10 +31,8 @@ def descent_work(training: TrainingSettings, images: int, members: int = 1) -> W
 
 
 ALL_TRAINING = frozenset(TrainingSettings.model_fields)
-START = frozenset({"initial_mean", "initial_mean_scale", "initial_batch_norm"})
-"""The keys of `training` that `Problem.start` reads."""
 DESCENT = ALL_TRAINING - {"samples", "sampling", "initial_std", "std_parameter", "track_norms"}
-"""Those that apply to a single set of weights."""
+"""The keys of `training` that apply to a single set of weights."""
 OTHER_OBJECTIVES = ("sebr_lambda", "training.augment", "training.adversarial_epsilon")
 """The settings that make the objective something else than the log posterior."""
 
@@ -49,6 +47,8 @@ class Method:
     """Settings that must be off, because a result would be labelled with what was not done."""
     because: str = ""
     """Why, as it follows the method's name in a sentence."""
+    tempers: bool = False
+    """Whether it raises the likelihood to the power 1 / `kl_weight`, which must then not be 0."""
     needs_density: bool = True
     """Whether it calls the prior's `log_density`."""
     draws: Callable[[Any], int | None] = lambda options: None
@@ -56,14 +56,105 @@ class Method:
 
     A pool of more than one has no mean network.
     """
+    chains: Callable[[Any], int | None] = lambda options: None
+    """How many independent runs make up that pool."""
     work: Callable[[Any, TrainingSettings, int], Work] = lambda options, training, n: descent_work(training, n)
     """From the options, `training` and the number of training images."""
     trial: Mapping[str, int] = field(default_factory=dict)
     """The most that each of these options is in a trial."""
 
 
+class EnsembleOptions(Settings):
+    members: Count = Field(10, ge=2)
+    """Networks, each trained from a start of its own."""
+
+
+class DropoutOptions(Settings):
+    rate: Positive = Field(0.1, lt=1)
+    """The probability with which each input of the layers after the first is dropped."""
+
+
+class ChainOptions(Settings):
+    chains: Count = Field(4, ge=2)
+    """Independent chains. Each starts from a mode of its own, which `training` finds."""
+    warmup: Natural = 25
+    """Draws that each chain discards first."""
+    draws: Count = Field(25, ge=4)
+    """Draws that each chain keeps."""
+
+
+class HmcOptions(ChainOptions):
+    steps: Count = 200
+    """The most leapfrog steps for one draw, on average. Fewer are taken if they cross the prior."""
+    target_acceptance: Positive = Field(0.75, lt=1)
+    """The step size is adapted to this during the warm-up."""
+
+
+class SghmcOptions(ChainOptions):
+    steps: Count = 1000
+    """Batches for one draw. Over these, the step size falls to zero."""
+    learning_rate: Positive = 0.01
+    """At the first of them. It applies to the mean loss per image."""
+    friction: Positive = Field(0.03, lt=1)
+    """The share of the momentum that is lost in each step."""
+
+
+class TrainedOptions(Settings):
+    weights: Many[Text] = Field(min_length=1)
+    """Safetensors or torch files: a path, a pattern with `*`, or a list of these. `{seed}` stands for the seed."""
+    prefix: Text = ""
+    """Read only the keys that start with this, and without it, such as `state_dict.model.`."""
+    keep_dropout: bool = False
+    """Let the module's own dropout layers act at evaluation."""
+    sha256: Text = ""
+    """The hash of the files, which planning fills in. If you give it, other files are refused."""
+
+
+def chain_work(options: HmcOptions | SghmcOptions, training: TrainingSettings, images: int) -> Work:
+    start, draws = descent_work(training, images, options.chains), options.chains * (options.warmup + options.draws)
+    batch = images if isinstance(options, HmcOptions) else start.images
+    gradients = draws * (options.steps + ceil(images / batch)) + ceil(start.gradients * start.images / batch)
+    return Work(gradients, batch, start.copies + 2 * options.chains * options.draws)
+
+
+_OF_THE_POSTERIOR: dict[str, Any] = {
+    "training": DESCENT,
+    "refuses": OTHER_OBJECTIVES,
+    "because": "is about the posterior of the plain likelihood and the prior",
+    "tempers": True,
+}
+_SAMPLER: dict[str, Any] = {
+    **_OF_THE_POSTERIOR,
+    "draws": lambda options: options.chains * options.draws,
+    "chains": lambda options: options.chains,
+    "work": chain_work,
+    "trial": {"chains": 2, "warmup": 2, "draws": 4, "steps": 3},
+}
 METHODS = {
     "vi": Method("Variational inference", needs_density=False),
+    "map": Method("Maximum a posteriori", training=DESCENT, draws=lambda options: 1, chains=lambda options: 1),
+    "ensemble": Method(
+        "Deep ensemble",
+        EnsembleOptions,
+        DESCENT,
+        draws=lambda options: options.members,
+        chains=lambda options: options.members,
+        work=lambda options, training, images: descent_work(training, images, options.members),
+        trial={"members": 4},
+    ),
+    "dropout": Method("Monte Carlo dropout", DropoutOptions, DESCENT),
+    "laplace": Method("Last-layer Laplace", **_OF_THE_POSTERIOR),
+    "sghmc": Method("Stochastic-gradient HMC", SghmcOptions, **_SAMPLER),
+    "hmc": Method("Hamiltonian Monte Carlo", HmcOptions, **_SAMPLER),
+    "trained": Method(
+        "Trained elsewhere",
+        TrainedOptions,
+        training=(),
+        refuses=OTHER_OBJECTIVES,
+        because="trains nothing",
+        needs_density=False,
+        work=lambda options, training, images: Work(0, 0),
+    ),
 }
 OWN = Method(
     "Your own",
@@ -100,3 +191,7 @@ class InferenceSettings(Component):
     @property
     def draws(self) -> int | None:
         return self.method.draws(self.resolved)
+
+    @property
+    def chains(self) -> int | None:
+        return self.method.chains(self.resolved)

@@ -3,6 +3,8 @@
 from functools import reduce
 from pathlib import Path
 
+from lipbnn.data import weight_files
+from lipbnn.errors import LipbnnError
 from lipbnn.settings.attack import Attack, AttackSettings
 from lipbnn.settings.component import plugin_parts
 from lipbnn.settings.inference import InferenceSettings
@@ -23,6 +25,8 @@ def checked_inference(settings: ExperimentSettings, where: Where) -> InferenceSe
                 f"cannot be combined with `inference: {name}`, which {method.because}. "
                 f"Leave it out, or give {name} an experiment of its own."
             )
+    if method.tempers and not settings.training.kl_weight:
+        raise where("training", "kl_weight").error(f"should be above 0, since `inference: {name}` needs a prior.")
     if settings.timing and name != "vi":
         raise where("timing").error(f"times the steps of `inference: vi`, not those of {name}. Set it to false.")
     prior = plugin_parts(settings.prior.name)
@@ -31,7 +35,22 @@ def checked_inference(settings: ExperimentSettings, where: Where) -> InferenceSe
             f"`inference: {name}` needs the prior's density. Give {prior[1]} a method `log_density(self, weights)` "
             "that returns the log density of each weight."
         )
+    if inference.name == "trained":
+        return _with_files_found(inference, settings.seed[0], where)
     return inference
+
+
+def _with_files_found(inference: InferenceSettings, seed: int, where: Where) -> InferenceSettings:
+    """With paths as seen from the working directory, and the files' hash, so that edited files name another run."""
+    place, options = where("inference", "options", "weights"), inference.resolved
+    patterns = [weight_files.pattern(written, place.folder) for written in options.weights]
+    try:
+        found = weight_files.content_hash(weight_files.matches(patterns, seed))
+    except LipbnnError as error:
+        raise place.error(str(error)) from None
+    if options.sha256 not in ("", found):
+        raise where("inference", "options", "sha256").error(f"differs from that of the files, which is {found}.")
+    return inference.model_copy(update={"options": inference.options | {"weights": patterns, "sha256": found}})
 
 
 def training_for(inference: InferenceSettings, training: TrainingSettings) -> TrainingSettings:

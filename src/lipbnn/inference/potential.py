@@ -1,0 +1,53 @@
+"""U(w) = −log posterior over all training images, and its gradient: what a sampler's steps follow."""
+
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor
+from torch.nn.functional import conv2d
+
+from lipbnn.inference.problem import Problem
+from lipbnn.model.dense import activate
+from lipbnn.model.predictive import batches
+
+
+class Potential:
+    """As in variational training, `kl_weight` raises the likelihood to the power 1 / kl_weight."""
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.network = problem, problem.network
+        self.power = 1 / problem.run.training.kl_weight
+        self.batches = batches(self.network, problem.images, 1)
+
+    def __call__(self, weights: Tensor) -> tuple[Tensor, Tensor]:
+        """U in float64, since a Metropolis step compares two of them to well below 1, and its gradient [P]."""
+        weights = weights.detach().requires_grad_()
+        energy, gradient = weights.new_zeros((), dtype=torch.float64), torch.zeros_like(weights)
+        for term in self._log_terms(weights):  # Each one's activations are freed before the next.
+            energy -= term.detach()
+            gradient -= torch.autograd.grad(term, weights)[0]
+        return energy, gradient
+
+    def batch_gradient(self, weights: Tensor, indices: Tensor) -> Tensor:
+        """An unbiased estimate of the gradient."""
+        weights = weights.detach().requires_grad_()
+        log_density = self.problem.log_prior(weights) + self.power * self.problem.log_likelihood(weights, indices)
+        return torch.autograd.grad(log_density, weights)[0].neg_()
+
+    def logits(self, weights: Tensor, batch: slice) -> Tensor:
+        """[K, N]: with few classes, a softmax is several times faster along the images."""
+        images = self.problem.images[batch]
+        blocks = next((count for count in range(16, 64) if len(images) % count == 0), None)
+        if not (blocks and self.network.is_dense and images.is_cpu):
+            return self.network(images, weights).T.contiguous()
+        # As 1×1 convolutions on 16 or more blocks, thin layers go to oneDNN, which takes a third less time than BLAS.
+        values = self.network.dense_inputs(images).view(blocks, len(images) // blocks, 1, -1).permute(0, 3, 1, 2)
+        for weight, bias, activation in self.network.dense_layers(weights):
+            values = activate(conv2d(values, weight[:, :, None, None], bias), activation)
+        return values.transpose(0, 1).flatten(1).contiguous()
+
+    def _log_terms(self, weights: Tensor) -> Iterator[Tensor]:
+        yield self.problem.log_prior(weights, torch.float64)
+        for batch in self.batches:
+            of_labels = self.logits(weights, batch).log_softmax(0).gather(0, self.problem.labels[None, batch])
+            yield self.power * of_labels.sum(dtype=torch.float64)

@@ -1,0 +1,165 @@
+"""Weights from elsewhere give the logits of the modules that they came from."""
+
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from safetensors.torch import save_file
+
+from lipbnn.errors import LipbnnError
+from lipbnn.inference.job import fit
+from lipbnn.model.plugins import load_plugin
+from lipbnn.model.stored import load, save
+
+MODULES = """
+import torch
+from torch import nn
+
+class Net(nn.Module):
+    def __init__(self, shape, classes, noise=None):
+        super().__init__()
+        self.conv, self.norm, self.drop = nn.Conv2d(1, 2, 3), nn.BatchNorm2d(2), nn.Dropout(0.5)
+        self.out, self.noise = nn.Linear(8, classes), noise
+
+    def forward(self, images):
+        features = self.drop(self.norm(self.conv(images)).tanh().flatten(1))
+        if self.noise == "weights":
+            return features @ (self.out.weight + 0.1 * torch.randn_like(self.out.weight)).T + self.out.bias
+        if self.noise == "unseeded":
+            return self.out(features) + __import__("random").random()
+        return self.out(features)
+"""
+
+
+@pytest.fixture
+def net(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("own.py").write_text(MODULES)
+
+    def make(seed=0):
+        torch.manual_seed(seed)
+        module = load_plugin("own.py:Net")((1, 4, 4), 3)
+        module(torch.randn(9, 1, 4, 4) + seed)
+        return module.eval()
+
+    return make
+
+
+@pytest.fixture
+def opened(net, new_problem):
+    """The posterior as an evaluation gets it: stored, and read again."""
+
+    def make(weights="w.pt", model=None, seed=0, **options):
+        model = {"name": "own.py:Net", **(model or {})}
+        problem = new_problem({"name": "trained", "options": {"weights": weights, **options}}, model=model, seed=seed)
+        save(Path("run"), fit(problem), problem.run.model, "abc")
+        return load("run").posterior
+
+    return make
+
+
+def seeded(seed=0):
+    return torch.Generator().manual_seed(seed)
+
+
+def test_every_layout_of_state_dicts_gives_the_modules_logits(net, opened, blobs):
+    images, modules = blobs()[0], [net(seed) for seed in range(3)]
+    states = [module.state_dict() for module in modules]
+    for index, state in enumerate(states):
+        torch.save(state, f"m[{index}].pt")
+    save_file({name: tensor.double() for name, tensor in states[0].items()}, "one.safetensors")
+    torch.save(states, "list.pt")
+    torch.save({name: torch.stack([state[name] for state in states]) for name in states[0]}, "stacked.pt")
+    torch.save({"epoch": 3, "model": states[0], "optimizer": {"step": torch.ones(())}}, "checkpoint.pt")
+    before = {file: file.read_bytes() for file in Path().glob("*.*")}
+
+    for members, posterior in [
+        ([0], opened("m[0].pt")),
+        ([0], opened("one.safetensors")),
+        ([0], opened("checkpoint.pt", prefix="model")),
+        ([2], opened("m[{seed}].pt", seed=2)),
+        ([1, 0], opened(["m[1].pt", "one.safetensors", "m[1].pt"])),
+        ([0, 1, 2], opened("m[*.pt")),
+        ([0, 1, 2], opened("list.pt")),
+        ([0, 1, 2], opened("stacked.pt")),
+    ]:
+        assert posterior.size == posterior.chains == len(members)
+        expected = torch.stack([modules[member](images) for member in members])
+        torch.testing.assert_close(posterior.logits(images, 100, seeded()), expected)
+    assert before == {file: file.read_bytes() for file in before}
+
+
+def test_means_and_deviations_are_read_in_our_layout_and_in_bayesian_torchs(net, opened, blobs, caplog):
+    module = net()
+    means, std = module.state_dict(), torch.rand(2, 1, 3, 3)
+    torch.save({"mean": means, "std": {"conv.weight": std}}, "ours.pt")
+    theirs = {name.replace("conv.weight", "conv.mu_kernel"): tensor for name, tensor in means.items()}
+    torch.save(theirs | {"conv.rho_kernel": std.expm1().log()}, "theirs.pt")
+    for posterior in map(opened, ("ours.pt", "theirs.pt")):
+        torch.testing.assert_close(posterior.mean_logits(blobs()[0]), module(blobs()[0]))
+        torch.testing.assert_close(posterior.std[:18], std.flatten())
+        assert posterior.size is None and not posterior.std[18:].any()
+        assert posterior.kl(None, seeded()) is None
+    assert "no standard deviation for conv.bias" in caplog.text
+
+
+@pytest.mark.parametrize("source", ["weights", "dropout"])
+def test_a_draw_of_a_modules_own_noise_is_a_fixed_function_with_the_modules_spread(net, opened, blobs, source):
+    module, images = net(), blobs(5)[0]
+    torch.save(module.state_dict(), "w.pt")
+    model = {"options": {"noise": source}, "input_mean": 0.5, "input_std": 2}
+    posterior = opened(model=model, keep_dropout=source == "dropout")
+    module.noise, module.drop.training = source, source == "dropout"
+    expected = torch.stack([module((images - 0.5) / 2) for _ in range(300)]).detach()
+
+    state, ensemble = torch.get_rng_state(), posterior.draw(300, seeded())
+    logits = ensemble(images)
+    assert torch.equal(state, torch.get_rng_state())
+    assert ((logits.mean(0) - expected.mean(0)).abs() < 0.35 * expected.std(0)).all()
+    assert logits.std(0) == pytest.approx(expected.std(0), rel=0.25)
+
+    image = images[3:4].requires_grad_()
+    alone = posterior.network(image, ensemble.weights[:4])
+    torch.testing.assert_close(alone, logits[:4, 3:4])
+    assert torch.autograd.grad(alone.sum(), image)[0].any()
+    assert posterior.size is None and not posterior.network.has_weights
+
+
+class Runs:
+    def __reduce__(self):
+        return os.mkdir, ("ran",)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "options", "message"),
+    [
+        (
+            lambda s: {k: v for k, v in s.items() if k != "norm.running_var"},
+            {},
+            r"w.pt .* lacks norm.running_var \[2\]",
+        ),
+        (lambda s: s | {"out.bias": torch.ones(10)}, {}, r"out.bias is \[10\], not \[3\]"),
+        (lambda s: s | {"fc.bias": torch.ones(1)}, {}, "no place for fc.bias"),
+        (lambda s: s | {"out.bias": torch.ones(3) / 0}, {}, "out.bias is not finite"),
+        (lambda s: {"state_dict": {"module": s}}, {}, "`prefix: state_dict.module.`"),
+        (lambda s: torch.ones(3), {}, "lacks conv.weight"),
+        (lambda s: Runs(), {}, "pickled module is not read"),
+        (lambda s: {"mean": s, "std": {"out.bias": -torch.ones(3)}}, {}, "std.out.bias is negative"),
+        (lambda s: {"mean": s, "std": {"out.bias": torch.ones(4)}}, {}, r"std.out.bias is \[4\]"),
+        (lambda s: [s, s], {"keep_dropout": True}, "only from one of these"),
+        (lambda s: s, {"sha256": "0"}, "changed after the command started"),
+        (lambda s: s, {"model": {"options": {"noise": "unseeded"}}}, "does not follow torch's seed"),
+    ],
+)
+def test_what_does_not_fit_is_named(net, opened, spoil, options, message):
+    torch.save(spoil(dict(net().state_dict())), "w.pt")
+    with pytest.raises(LipbnnError, match=message):
+        opened(**options)
+    assert not Path("ran").exists()
+
+
+def test_seeds_that_share_their_weights_get_a_note(net, opened, caplog):
+    torch.save(net().state_dict(), "w.pt")
+    opened(seed=1)
+    assert "same for every seed" in caplog.text

@@ -63,7 +63,7 @@ class Progress:
         self._started -= earlier["seconds"]
         self.notes += [note for note in earlier.get("notes", []) if note not in self.notes]
         print(f"Resuming after epoch {self.finished}.")
-        return state
+        return {name: tensor.clone() for name, tensor in state.items()}  # Unaligned, they would round differently.
 
     def record(self, row: dict[str, float], state: State | None = None) -> None:
         """Add a row, which has an `epoch`, to the history. If a checkpoint is due, `state` is saved."""

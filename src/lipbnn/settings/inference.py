@@ -6,7 +6,7 @@
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from math import ceil
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import Field, field_validator
 
@@ -64,8 +64,13 @@ class Method:
     """The most that each of these options is in a trial."""
 
 
+def _at_least(least: int) -> Any:
+    """The schema would otherwise keep the bound of `Count`."""
+    return Field(ge=least, json_schema_extra={"minimum": least})
+
+
 class EnsembleOptions(Settings):
-    members: Count = Field(10, ge=2)
+    members: Annotated[Count, _at_least(2)] = 10
     """Networks, each trained from a start of its own."""
 
 
@@ -75,11 +80,11 @@ class DropoutOptions(Settings):
 
 
 class ChainOptions(Settings):
-    chains: Count = Field(4, ge=2)
+    chains: Annotated[Count, _at_least(2)] = 4
     """Independent chains. Each starts from a mode of its own, which `training` finds."""
     warmup: Natural = 25
     """Draws that each chain discards first."""
-    draws: Count = Field(25, ge=4)
+    draws: Annotated[Count, _at_least(4)] = 25
     """Draws that each chain keeps."""
 
 

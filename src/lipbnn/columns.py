@@ -18,6 +18,8 @@ FILES = (
     "provenance.json",
 )
 
+COORDINATES = ("dataset", "model", "prior_variance", "sebr_lambda", "seed", "inference")
+"""Those that every study has."""
 THREAT = ("knows", "norm")
 """The first release lacked these tags, so a user's axis may have one's name. See `as_written`."""
 TAGS = ("clip", "gradient", "steps", "average", "samples", "images", "variant", *THREAT)

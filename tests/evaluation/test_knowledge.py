@@ -38,9 +38,7 @@ def subject(random_posterior):
 
 def pool(subject, chains, length):
     weights = subject.posterior.draw(chains * length, torch.Generator().manual_seed(0)).weights
-    posterior = Samples(subject.posterior.network, weights)
-    posterior.chains = chains
-    return replace(subject, posterior=posterior)
+    return replace(subject, posterior=Samples(subject.posterior.network, weights, chains))
 
 
 def members(sampler):

@@ -14,6 +14,8 @@ EVERYTHING = {
     "attack": {"attacks": AttackSettings(method="pgd_sign", steps=2, gradient_samples=2, masking=True).resolve()},
     "lipschitz": {"lipschitz": {"samples": 2, "prior_samples": [3], "bracket": True, "bracket_samples": 2}},
     "certificate": {"certificate": {"epsilon": [0.01], "samples": 2, "images": 4}},
+    "metrics": {},
+    "detection": {"attacks": AttackSettings(method="fgsm", epsilon=100).resolve(), "detection": {"steps": 1}},
     "timing": {"timing": {"steps": 1, "penalties": ["sebr"]}},
 }
 
@@ -25,7 +27,7 @@ def test_every_name_that_a_job_emits_is_in_the_table_and_no_other(new_trainer):
 
     images, labels = trainer.images, trainer.labels
     posterior = MeanField(trainer.network, trainer.mean.detach(), trainer.posterior().std.detach())
-    subject = Subject(trainer.run, posterior, images, labels, images[:12], labels[:12])
+    subject = Subject(trainer.run, posterior, images, labels, images[:12], labels[:12], (1 - images[:12],))
     emitted = set()
     for settings in KINDS.values():
         kind = settings.model_fields["kind"].default

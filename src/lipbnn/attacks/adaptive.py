@@ -27,19 +27,36 @@ HOPE = 0.5
 
 @torch.no_grad()
 def adaptive(
-    sampler: Sampler, images: Tensor, labels: Tensor, epsilon: float, settings: Attack, generator: torch.Generator
+    sampler: Sampler,
+    images: Tensor,
+    labels: Tensor,
+    epsilon: float,
+    settings: Attack,
+    generator: torch.Generator,
+    on_phase: Callable[[str, int], None] = lambda name, left: None,
 ) -> Tensor:
-    """Each image's worst case over all phases. Every phase takes only the images that are not yet broken."""
+    """Each image's worst case over all phases. Every phase takes only the images that are `left`: not yet broken."""
     if epsilon == 0 or not len(images):
         return images
-    phases = _Phases(sampler, images, labels, epsilon, settings, generator)
+    phases, names = _Phases(sampler, images, labels, epsilon, settings, generator), iter(phase_names(settings))
+
+    def begin() -> None:
+        on_phase(next(names), len(phases.worst.left()))
+
+    begin()
     phases.mean_network()
     targets = phases.scout()
     for restart in range(settings.restarts):
+        begin()
         phases.targeted(targets[:, restart % targets.shape[1]])
         phases.untargeted(resume=restart == 0)
+    begin()
     square_search(phases.worst, images, epsilon, settings, generator)
     return phases.worst.images
+
+
+def phase_names(settings: Attack) -> list[str]:
+    return ["first steps", *(f"start {restart + 1}" for restart in range(settings.restarts)), "search"]
 
 
 def log_odds_gradient(

@@ -44,7 +44,7 @@ def sides(posterior: Sampler, knows: Knows, samples: int, generator: torch.Gener
         return Sides(known, known)
     if posterior.size in (None, 1):  # The only draw of a point estimate is also every other.
         return Sides(posterior, posterior)
-    if not isinstance(posterior, Samples) or (chains := getattr(posterior, "chains", 1)) < 2:
+    if not isinstance(posterior, Samples) or (chains := posterior.chains) < 2:
         raise LipbnnError(f"`knows: posterior` {ONE_CHAIN}")
     scoring, others = posterior.weights.tensor_split([(chains + 1) // 2 * (len(posterior.weights) // chains)])
     return Sides(Surrogate(posterior.network, others), Samples(posterior.network, scoring))

@@ -2,18 +2,21 @@
 
 from base64 import b64encode
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from lipbnn.attacks.masking import check_masking
+from lipbnn.evaluation.measures import measure
 from lipbnn.evaluation.record import Record, Subject
 from lipbnn.evaluation.scores import Scored, score, top_two_gap
 from lipbnn.evaluation.threats import Contest, contests
 from lipbnn.model.priors import make_prior
 from lipbnn.settings.attack import PredictionSettings
 from lipbnn.settings.evaluation import MASKING_IMAGES, TRAIN_IMAGES, AttackEvaluation
+from lipbnn.settings.metrics import Measure
 
 EXAMPLES = 6
 
@@ -22,8 +25,8 @@ Row = dict[str, Any]
 
 def evaluate(subject: Subject, evaluation: AttackEvaluation) -> Record:
     record, prediction = Record(), evaluation.for_pool(subject.posterior.size).prediction
-    test = _score(subject, subject.x_test, subject.y_test, prediction)
-    _add_clean(record, subject, test, prediction)
+    _add_training(record, subject, prediction)
+    test = add_clean(record, subject, prediction)
     if any(attack.per_image for attack in evaluation.attacks):
         record.add_images(test.columns())
 
@@ -32,7 +35,10 @@ def evaluate(subject: Subject, evaluation: AttackEvaluation) -> Record:
         is_same = contest.scorer is subject.posterior and contest.attack.prediction == prediction
         clean = test if is_same else contest.score(subject.x_test)
         for epsilon in contest.attack.epsilon:
-            rivals[contest.attack.threat(epsilon)].append(_add_attack(record, contest, clean, epsilon))
+            rows = add_attack(record, contest, epsilon, clean, contest.attacked(epsilon), evaluation.metrics)
+            rivals[contest.attack.threat(epsilon)].append(rows)
+            if contest.attack.masking and epsilon:
+                add_masking(record, contest, epsilon)
     for attacks in rivals.values():
         record.metrics += [{**row, "attack": "strongest", "variant": row["attack"]} for row in strongest(attacks)]
     return record
@@ -57,7 +63,7 @@ def _score(subject: Subject, images: Tensor, labels: Tensor, prediction: Predict
     return score(subject.posterior, images, labels, prediction, subject.generator("prediction"))
 
 
-def _add_clean(record: Record, subject: Subject, test: Scored, prediction: PredictionSettings) -> None:
+def _add_training(record: Record, subject: Subject, prediction: PredictionSettings) -> None:
     posterior = subject.posterior
     train = _score(subject, subject.x_train[:TRAIN_IMAGES], subject.y_train[:TRAIN_IMAGES], prediction)
     expected_nll = train.expected_losses.mean()
@@ -66,6 +72,10 @@ def _add_clean(record: Record, subject: Subject, test: Scored, prediction: Predi
     record.add("train_accuracy", train.agreement(train.labels), images=len(train.labels), **tags)
     if kl is not None:
         record.add("negative_elbo", expected_nll + kl / len(subject.y_train), images=len(train.labels), **tags)
+
+
+def add_clean(record: Record, subject: Subject, prediction: PredictionSettings) -> Scored:
+    test = _score(subject, subject.x_test, subject.y_test, prediction)
     scores: dict[str, float | Tensor] = {
         "clean_accuracy": test.agreement(test.labels),
         "nll": test.losses.mean(),
@@ -74,18 +84,22 @@ def _add_clean(record: Record, subject: Subject, test: Scored, prediction: Predi
         "logit_margin": top_two_gap(test.mean_logits).mean(),
     }
     for metric, value in scores.items():
-        record.add(metric, value, images=len(test.labels), **tags)
+        record.add(metric, value, images=len(test.labels), **prediction.model_dump())
+    return test
 
 
-def _add_attack(record: Record, contest: Contest, clean: Scored, epsilon: float) -> list[Row]:
-    """Run one attack at one radius, and return the rows of its scores."""
-    subject, attack, images = contest.subject, contest.attack, contest.attacked(epsilon)
+def add_attack(
+    record: Record, contest: Contest, epsilon: float, clean: Scored, images: Tensor, own: Sequence[Measure] = ()
+) -> list[Row]:
+    """Score the images that an attack found at one radius, and return the rows of those scores."""
+    subject, attack = contest.subject, contest.attack
+    measured = measure(own, subject, contest.scorer, attack.prediction.samples, images)
     scored, threat, tags = contest.score(images), contest.threat(epsilon), contest.tags(epsilon)
     scores: dict[str, float | Tensor] = {
         "adversarial_accuracy": scored.agreement(scored.labels),
         "net_adversarial_accuracy": scored.agreement(clean.prediction),
         "adversarial_loss": scored.losses.mean(),
-        **{f"adversarial_{key}": value for key, value in scored.confidence().items()},
+        **{f"adversarial_{key}": value for key, value in (scored.confidence() | measured).items()},
     }
     for metric, value in scores.items():
         record.add(metric, value, **tags)
@@ -95,13 +109,16 @@ def _add_attack(record: Record, contest: Contest, clean: Scored, epsilon: float)
         record.add_images(scored.columns(), **threat)
     if epsilon == max(attack.epsilon):
         record.examples.append({**threat, **_examples(subject.x_test, images, clean, scored)})
-    if attack.masking and epsilon:
-        tags["images"] = min(MASKING_IMAGES, len(images))
-        target = (contest.attacker, subject.x_test, subject.y_test, epsilon, attack)
-        for check in check_masking(*target, subject.generator("masking", contest.name, epsilon), contest.scorer):
-            record.add("masking_gap", check.gap, variant=check.name, **tags)
-            record.add("masking_flagged", check.flagged, variant=check.name, **tags)
     return rows
+
+
+def add_masking(record: Record, contest: Contest, epsilon: float) -> None:
+    subject = contest.subject
+    tags = contest.tags(epsilon) | {"images": min(MASKING_IMAGES, len(subject.y_test))}
+    target = (contest.attacker, subject.x_test, subject.y_test, epsilon, contest.attack)
+    for check in check_masking(*target, subject.generator("masking", contest.name, epsilon), contest.scorer):
+        record.add("masking_gap", check.gap, variant=check.name, **tags)
+        record.add("masking_flagged", check.flagged, variant=check.name, **tags)
 
 
 def _examples(images: Tensor, adversarial: Tensor, clean: Scored, scored: Scored) -> dict[str, Any]:

@@ -47,16 +47,21 @@ def try_run(run: RunSettings, evaluations: Sequence[Evaluation], data: Path) -> 
 
 def try_module(run: RunSettings, evaluations: Sequence[Evaluation], images: Tensor, classes: Sequence[str]) -> None:
     trial = _Trial(run, images, classes)
-    trial.training_mode()
-    trial.outputs()
-    trial.repetition(needs_fixed_function=any(e.needs_fixed_function for e in evaluations))
-    trial.batches()
     attacks = [attack for e in evaluations if isinstance(e, AttackEvaluation) for attack in e.attacks]
+    if trial.is_fitted:
+        trial.training_mode()
+    trial.outputs()
+    trial.repetition(
+        needs_fixed_function=any(e.needs_fixed_function for e in evaluations),
+        needs_fixed_draws=any(run.inference.draws or attack.knows == "samples" for attack in attacks),
+    )
+    trial.batches()
     trial.gradients(
         needed=bool(run.training.adversarial_epsilon) or any(attack.method in METHODS for attack in attacks)
     )
     trial.storage()
-    trial.layers()
+    if trial.is_fitted:
+        trial.layers()
     for evaluation in evaluations:
         if check := getattr(import_module(f"lipbnn.evaluation.{evaluation.kind}"), "check", None):
             check(trial.network, run.model.name, evaluation)
@@ -74,7 +79,7 @@ class _Trial:
             self.network.set_normalization(*channel_statistics(images))
         # Real images may all have the same range, which would hide a division by the batch's maximum.
         self.images, self.others = images, 0.25 + 0.5 * images.flip(0)
-        self.is_noisy = False
+        self.is_noisy, self.is_fitted = False, run.inference.name != "trained"
         self.generator = generator(0, "fitness")
         self.weights = self._scattered(initial_mean(self.network, run.training, self.generator), 0.05)
 
@@ -102,17 +107,24 @@ class _Trial:
                 "the log-softmax, and do not compare with other models'. Remove the log-softmax to get the logits'."
             )
 
-    def repetition(self, needs_fixed_function: bool) -> None:
+    def repetition(self, needs_fixed_function: bool, needs_fixed_draws: bool) -> None:
         weights = self._scattered(self.weights, 1)
         before = weights.clone()
         self._call(self.images, weights)
         if not torch.equal(weights, before):
             raise self._refusal("changes its parameters in `forward`. Compute a new tensor from them instead.")
         (first, self.is_noisy), second = self._call(self.images), self._logits(self.images)
-        if _differing(first, second, SAME):
+        if differing_images(first, second, SAME):
             raise self._refusal(
                 "answers differently when it gets the same images again. At evaluation it must keep no state between "
                 "calls and draw no random numbers: do either only `if self.training`."
+            )
+        if not self.is_fitted:  # Its noise is then its posterior.
+            return
+        if self.is_noisy and needs_fixed_draws:
+            raise self._refusal(
+                "draws random numbers at evaluation, but the attacks take a fixed set of weights for a fixed function. "
+                "Draw them only in training, or use `inference: vi` with `knows: posterior`."
             )
         if self.is_noisy and needs_fixed_function:
             raise self._refusal(
@@ -125,11 +137,13 @@ class _Trial:
     def batches(self) -> None:
         images, others, count = self.images, self.others, len(self.images)
         among_real, among_dim = (self._logits(torch.cat([others, rest]))[:count] for rest in (images, others))
-        differing = _differing(among_real, among_dim, SAME)
+        differing = differing_images(among_real, among_dim, SAME)
         if not self.is_noisy:
             both = torch.cat([images, others])
             alone = torch.cat([self._logits(image) for image in both.split(1)])
-            differing += _differing(self._logits(both), alone, SIMILAR) > 1  # One may lie on a step of the function.
+            differing += (
+                differing_images(self._logits(both), alone, SIMILAR) > 1
+            )  # One may lie on a step of the function.
         if differing:
             raise self._refusal(
                 "gives an image other logits in another batch, so every result would depend on how the images are "
@@ -164,7 +178,8 @@ class _Trial:
                 "has gradients with respect to its images that are zero or not finite, so gradient attacks overstate "
                 "its robustness. Use `adaptive` with `masking: true`."
             )
-        if unreached := [slot.name for slot, found in zip(self.network.slots, by_slot, strict=True) if found is None]:
+        unreached = [slot.name for slot, found in zip(self.network.slots, by_slot, strict=True) if found is None]
+        if unreached and self.is_fitted:
             self._warn(
                 f"gives no gradient to {_some(unreached)}, so only the prior moves them. To keep their values, freeze "
                 "them with `requires_grad_(False)`."
@@ -175,7 +190,7 @@ class _Trial:
             posterior = MeanField(self.network, self.weights, torch.zeros_like(self.weights))
             save(Path(folder), posterior, self.run.model, self.classes)
             reopened = load(folder).posterior.network
-        if _differing(self._logits(self.images), self._call(self.images, network=reopened)[0], SAME):
+        if differing_images(self._logits(self.images), self._call(self.images, network=reopened)[0], SAME):
             raise self._refusal(
                 "answers differently once it is stored and built again, so it holds values that torch does not know "
                 "of. Keep layers in a `ModuleList`, not a list, and other tensors with `register_buffer`."
@@ -185,7 +200,7 @@ class _Trial:
             for slot in self.network.slots
             if slot.is_matrix and torch.equal(*(n.body.get_parameter(slot.name) for n in (self.network, reopened)))
         ]
-        if given and self.run.training.initial_mean != "module":
+        if given and self.is_fitted and self.run.training.initial_mean != "module":
             self._warn(
                 f"comes with values for {_some(given)}, but training starts from random ones. To start from the "
                 "module's, set `training.initial_mean: module`."
@@ -247,7 +262,7 @@ class _Trial:
         logging.getLogger(__name__).warning("The model %s %s", self.run.model.name, remark)
 
 
-def _differing(first: Tensor, second: Tensor, tolerance: float) -> int:
+def differing_images(first: Tensor, second: Tensor, tolerance: float) -> int:
     """How many images' logits differ."""
     return int(((first - second).abs().amax(1) > tolerance * first.abs().amax()).sum())
 

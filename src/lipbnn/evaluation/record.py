@@ -22,11 +22,17 @@ class Subject:
     y_train: Tensor
     x_test: Tensor
     y_test: Tensor
+    other_images: tuple[Tensor, ...] = ()
+    """The test images of the evaluation's `other_data`."""
 
     def __post_init__(self) -> None:
         posterior = self.posterior
         tracks = any(getattr(layer, "track_running_stats", False) for layer in posterior.network.modules())
-        if tracks and not (posterior.has_mean_network or posterior.size == 1 or isinstance(posterior, Samples)):
+        if (
+            tracks
+            and posterior.network.has_weights
+            and not (posterior.has_mean_network or posterior.size == 1 or isinstance(posterior, Samples))
+        ):
             raise LipbnnError(
                 "The draws of this posterior lie around no one network, so they cannot share the running statistics "
                 f"of the batch norm in {self.run.model.name}. Use GroupNorm or LayerNorm."

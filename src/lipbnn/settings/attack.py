@@ -10,6 +10,7 @@ from lipbnn.settings.component import known_name
 Average = Literal["probabilities", "logits"]
 Gradient = Literal["expected_loss", "predictive", "mean_network"]
 Knows = Literal["samples", "posterior"]
+Entropy = Literal["total", "aleatoric", "epistemic"]
 
 ONE_CHAIN = (
     "gives the attacker other chains than those that score the result, and these draws come from one chain. "

@@ -8,13 +8,14 @@ import json
 from functools import cached_property
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, TypeVar
 
-from pydantic import BeforeValidator, Field
+from pydantic import AfterValidator, BeforeValidator, Field
 
 from lipbnn.errors import LipbnnError
-from lipbnn.settings.attack import Attack, AttackSettings, PredictionSettings
-from lipbnn.settings.base import Count, Many, Settings, digest, suggest
+from lipbnn.settings.attack import METHODS, Attack, AttackSettings, Entropy, PredictionSettings
+from lipbnn.settings.base import Count, Many, Settings, Text, digest, suggest
 from lipbnn.settings.bounds import CertificateSettings, LipschitzSettings
 from lipbnn.settings.data import Source
+from lipbnn.settings.metrics import Measure, OwnMetric
 from lipbnn.settings.model import PenaltySettings
 
 T = TypeVar("T")
@@ -22,6 +23,8 @@ T = TypeVar("T")
 TRAIN_IMAGES = 5000
 """Training accuracy and the ELBO are estimated on at most this many training images."""
 MASKING_IMAGES = 200
+EVASIVE = "evasive"
+"""The name of the attack that also evades the detector."""
 
 
 class TimingSettings(Settings):
@@ -31,6 +34,17 @@ class TimingSettings(Settings):
     """Timed steps for each."""
 
     model_config = {**Settings.model_config, "validate_default": True}
+
+
+class DetectionSettings(Settings):
+    uncertainty: Annotated[Many[Entropy], AfterValidator(lambda parts: tuple(dict.fromkeys(parts)))] = Field(
+        ("total", "epistemic"), min_length=1
+    )
+    """The entropies by which images are rejected. Each is a detector of its own."""
+    outliers: Text | None = None
+    """A data set with images of the same shape, whose test images count as out-of-distribution."""
+    steps: Count = 30
+    """Gradient steps in each run of the attack that also evades the detector."""
 
 
 class Work(NamedTuple):
@@ -57,6 +71,8 @@ class Evaluation(Settings):
     other_data: tuple[Source, ...] = ()
     """The data sets, besides the run's, whose test images it reads."""
 
+    uses_attacks: ClassVar[bool] = False
+    """Whether a switch hands it the experiment's `prediction` and `attacks`."""
     needs_device_alone: ClassVar[bool] = False
     needs_fixed_function: ClassVar[bool] = True
     """Whether a module's own noise would make its numbers wrong."""
@@ -74,8 +90,12 @@ class Evaluation(Settings):
         return self
 
     def components(self) -> list[str]:
-        """The attacks and penalties that it runs, any of which may be a plug-in."""
+        """The attacks, penalties and metrics that it runs, any of which may be a plug-in."""
         return []
+
+    def other_datasets(self) -> dict[str, str]:
+        """The keys of its settings that name a data set, with those names. Planning makes `other_data` of them."""
+        return {}
 
     def decisive_settings(self) -> dict[str, Any]:
         """All that decides its numbers, so that a change reruns it."""
@@ -86,10 +106,9 @@ class Evaluation(Settings):
         return []
 
 
-class AttackEvaluation(Evaluation):
-    """Scores the clean images, then each attack. Every run has one."""
+class _Predicting(Evaluation):
+    """A kind that uses the experiment's predictor, and perhaps its attacks."""
 
-    kind: Literal["attack"] = "attack"
     prediction: PredictionSettings = PredictionSettings()
     attacks: tuple[Attack, ...] = ()
 
@@ -99,26 +118,68 @@ class AttackEvaluation(Evaluation):
         attacks = tuple(_within(attack.for_pool(draws), draws) for attack in self.attacks)
         return self.model_copy(update={"prediction": _at_most(self.prediction, draws), "attacks": attacks})
 
-    def work(self, images: int, train_images: int, units: int) -> Work:
-        def passes(attack: Attack) -> float:
-            samples = attack.prediction.samples if attack.knows == "samples" else attack.gradient_samples
-            per_step = 2 if attack.gradient == "mean_network" else 4 * samples
-            each = attack.steps * per_step
-            if attack.method == "adaptive":
-                each = 2 * attack.restarts * each + attack.queries * 2 * samples
-            checks = min(images, MASKING_IMAGES) * (5 * max(each, 20 * per_step) + 2000) if attack.masking else 0
-            return len(attack.epsilon) * (images * (each + attack.prediction.samples) + checks)
-
-        clean = (images + min(train_images, TRAIN_IMAGES)) * self.prediction.samples
-        return Work(passes=clean, attack_passes=sum(map(passes, self.attacks)))
-
     def components(self) -> list[str]:
         return [attack.method for attack in self.attacks]
+
+
+class AttackEvaluation(_Predicting):
+    """Scores the clean images, then each attack. Every run has one."""
+
+    kind: Literal["attack"] = "attack"
+    metrics: tuple[Measure, ...] = ()
+    """The user's own that are measured under attack."""
+
+    def work(self, images: int, train_images: int, units: int) -> Work:
+        clean = (images + min(train_images, TRAIN_IMAGES)) * self.prediction.samples
+        return Work(passes=clean, attack_passes=sum(_passes(attack, images) for attack in self.attacks))
+
+    def components(self) -> list[str]:
+        return [*super().components(), *(metric.name for metric in self.metrics)]
 
     def unused_modules(self) -> list[str]:
         if any(attack.masking for attack in self.attacks):
             return []
         return ["attacks.masking"] if "adaptive" in self.components() else ["attacks.masking", "attacks.adaptive"]
+
+
+class MetricsEvaluation(_Predicting):
+    kind: Literal["metrics"] = "metrics"
+    metrics: tuple[Measure, ...] = ()
+
+    def work(self, images: int, train_images: int, units: int) -> Work:
+        return Work(passes=3 * len(self.metrics) * images * self.prediction.samples)
+
+    def components(self) -> list[str]:
+        return [metric.name for metric in self.metrics]
+
+
+class DetectionEvaluation(_Predicting):
+    kind: Literal["detection"] = "detection"
+    detection: DetectionSettings = DetectionSettings()
+
+    uses_attacks = True
+
+    def evasive_attacks(self) -> list[Attack]:
+        """One for each threat model of the experiment's attacks."""
+        method = METHODS["adaptive"] | {"method": EVASIVE, "steps": self.detection.steps, "queries": 0}
+        threats = (
+            {"epsilon": (epsilon,), **attack.model_dump(include={"norm", "clip", "knows", "prediction"})}
+            for attack in self.attacks
+            for epsilon in filter(None, attack.epsilon)
+        )
+        return list({str(threat): Attack(**method, **threat) for threat in threats}.values())
+
+    def other_datasets(self) -> dict[str, str]:
+        return {"outliers": self.detection.outliers} if self.detection.outliers else {}
+
+    def work(self, images: int, train_images: int, units: int) -> Work:
+        runs = 5.5 + 2 * len(self.detection.uncertainty)
+        evading = runs * sum(_passes(attack, images) for attack in self.evasive_attacks())
+        blind = sum(_passes(attack.model_copy(update={"masking": False}), images) for attack in self.attacks)
+        return Work(passes=2 * images * self.prediction.samples, attack_passes=blind + evading)
+
+    def decisive_settings(self) -> dict[str, Any]:
+        return super().decisive_settings() | {"evasive": [a.model_dump(mode="json") for a in self.evasive_attacks()]}
 
 
 def _at_most(prediction: PredictionSettings, draws: int | None) -> PredictionSettings:
@@ -128,6 +189,16 @@ def _at_most(prediction: PredictionSettings, draws: int | None) -> PredictionSet
 def _within(attack: Attack, draws: int | None) -> Attack:
     samples = min(attack.gradient_samples, draws or attack.gradient_samples)
     return attack.model_copy(update={"prediction": _at_most(attack.prediction, draws), "gradient_samples": samples})
+
+
+def _passes(attack: Attack, images: int) -> float:
+    samples = attack.prediction.samples if attack.knows == "samples" else attack.gradient_samples
+    per_step = 2 if attack.gradient == "mean_network" else 4 * samples
+    each = attack.steps * per_step
+    if attack.method == "adaptive":
+        each = 2 * attack.restarts * each + attack.queries * 2 * samples
+    checks = min(images, MASKING_IMAGES) * (5 * max(each, 20 * per_step) + 2000) if attack.masking else 0
+    return len(attack.epsilon) * (images * (each + attack.prediction.samples) + checks)
 
 
 class LipschitzEvaluation(Evaluation):
@@ -190,14 +261,27 @@ class Switches(Settings):
     """Certify the accuracy of a fully connected network."""
     timing: Switch[TimingSettings] = False  # type: ignore[assignment]
     """Time the training steps with each penalty."""
+    detection: Switch[DetectionSettings] = False  # type: ignore[assignment]
+    """Detect the experiment's attacks, one that evades the detector, and another data set, by their uncertainty."""
+    metrics: Many[OwnMetric] = ()
+    """Metrics of your own."""
 
-    def switched_on(self, test_size: int | None) -> list[Evaluation]:
-        sections = {kind: section for kind in SWITCHES if (section := getattr(self, kind))}
-        return [KINDS[kind](kind=kind, test_size=test_size, **{kind: section}) for kind, section in sections.items()]
+    def switched_on(self, attack: AttackEvaluation) -> list[Evaluation]:
+        def job(kind: str) -> Evaluation:
+            shared = ("test_size", "prediction", "attacks") if KINDS[kind].uses_attacks else ("test_size",)
+            return KINDS[kind](
+                kind=kind, **{kind: getattr(self, kind)}, **{key: getattr(attack, key) for key in shared}
+            )
+
+        return [job(kind) for kind in SWITCHES if getattr(self, kind)]
 
 
-KINDS: dict[str, type[Evaluation]] = {kind.model_fields["kind"].default: kind for kind in Evaluation.__subclasses__()}
-SWITCHES = tuple(Switches.model_fields)
+KINDS: dict[str, type[Evaluation]] = {
+    kind.model_fields["kind"].default: kind
+    for kind in (*_Predicting.__subclasses__(), *Evaluation.__subclasses__())
+    if kind is not _Predicting
+}
+SWITCHES = tuple(key for key in Switches.model_fields if key != "metrics")
 
 
 def parse_evaluation(text: str) -> Evaluation:

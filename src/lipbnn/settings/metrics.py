@@ -3,10 +3,15 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal, NamedTuple
 
+from pydantic import Field, field_validator
+
+from lipbnn.settings.base import Text
+from lipbnn.settings.component import Component, plugin_parts
+
 
 class Metric(NamedTuple):
     label: str
-    unit: Literal["", "%", "nats", "s"] = ""
+    unit: str = ""
     """A share is stored as a fraction, and shown in percent."""
     better: Literal["", "higher", "lower"] = ""
     """Empty if neither is a virtue by itself."""
@@ -75,6 +80,11 @@ METRICS = {
     "radius_lower": Metric("Robustness radius, lower bound", "", "higher", 4, "radius"),
     "radius_upper": Metric("Robustness radius, upper bound", "", "higher", 4, "radius"),
     "certificate_logit_margin": Metric("Logit margin", decimals=2, table="radius"),
+    "detection_auroc": Metric("Detection AUROC", "", "higher", 3, "detection"),
+    "fooled": Metric("Images fooled", "%", "lower", 1, "detection"),
+    "guarded_accuracy": Metric("Correct or rejected", "%", "higher", 1, "detection"),
+    "outlier_auroc": Metric("Out-of-distribution AUROC", "", "higher", 3, "detection"),
+    "detection_threshold": Metric("Rejection threshold", "nats", "", 3, "detection"),
     "acceptance": Metric("Acceptance rate", decimals=2, table="sampler"),
     "r_hat": Metric("R-hat of the predictions", "", "lower", 3, "sampler"),
     "effective_samples": Metric("Effective sample size of the predictions", "", "higher", 0, "sampler"),
@@ -97,9 +107,58 @@ PER_EPOCH = {
 ACCURACIES = tuple(name for name, metric in METRICS.items() if metric.unit == "%")
 
 
+class Measure(Component):
+    """What a job needs of a user's metric. A new label reruns nothing."""
+
+    id: str
+
+
+class OwnMetric(Component):
+    name: str
+    """`file.py:function`. It gets `(predictor, images, labels)`, and returns a number, or one for each image."""
+    id: str = ""
+    """Its name in `metrics.csv`, tables and claims. By default, the function's."""
+    label: Text = ""
+    """What the report calls it. By default, its id."""
+    unit: Text = ""
+    """With `%`, the function returns a fraction, which is shown in percent."""
+    better: Literal["higher", "lower"] | None = None
+    """Which values a table puts in bold."""
+    decimals: int | None = Field(None, ge=0, le=10)
+    """By default, three significant digits."""
+    under_attack: bool = False
+    """Also measure it under each attack, as `adversarial_<id>`. Then a change to it reruns the attacks."""
+
+    @field_validator("name")
+    @classmethod
+    def _plugin(cls, name: str) -> str:
+        if not plugin_parts(name):
+            advice = " The built-in metrics need no entry here." if name in METRICS else ""
+            raise ValueError(f"should be of the form file.py:function, not '{name}'.{advice}")
+        return name
+
+    @field_validator("id")
+    @classmethod
+    def _word(cls, name: str) -> str:
+        if name and not name.isidentifier():
+            raise ValueError("should be letters, digits and underscores. Put other text under `label`")
+        return name
+
+    @property
+    def measure(self) -> Measure:
+        return Measure(name=self.name, options=self.options, id=self.id or self.name.rpartition(":")[2])
+
+    def rows(self) -> dict[str, Metric]:
+        name = self.measure.id
+        clean = Metric(self.label or name, self.unit, self.better or "", self.decimals, "own")
+        attacked = {f"adversarial_{name}": clean._replace(label=f"{clean.label} under attack")}
+        return {name: clean, **(attacked if self.under_attack else {})}
+
+
 def metric_table(experiments: Iterable[Mapping[str, Any]]) -> dict[str, Metric]:
     """`METRICS`, and those that experiments with these settings define."""
-    return dict(METRICS)
+    own = (OwnMetric(**written) for settings in experiments for written in settings.get("metrics") or ())
+    return METRICS | {name: row for metric in own for name, row in metric.rows().items()}
 
 
 def listed_in(table: str) -> list[str]:

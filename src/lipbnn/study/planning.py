@@ -11,6 +11,7 @@ from lipbnn.settings.claims import Claim, Comparison
 from lipbnn.study.grid.cells import Resolver
 from lipbnn.study.grid.claim_lists import gather_claims
 from lipbnn.study.grid.expansion import check_size, expand
+from lipbnn.study.grid.own_metrics import check_one_meaning
 from lipbnn.study.grid.presentation import gather_presentation
 from lipbnn.study.plan import Experiment, Plan
 from lipbnn.study.reading.axes import read_overrides
@@ -36,6 +37,7 @@ def make_plan(study: str | Path, overrides: Mapping[str, Any] | None = None) -> 
     check_size(drafts)
     resolver = Resolver()
     experiments = {key: expand(key, draft, resolver) for key, draft in drafts.items()}
+    check_one_meaning(experiments, Place(file.path))
     return Plan(
         name=name,
         title=str(file.head.title or name),

@@ -8,20 +8,22 @@ from lipbnn.data.sources import Extent, extent, identify
 from lipbnn.errors import LipbnnError
 from lipbnn.settings.attack import Attack
 from lipbnn.settings.data import DataSettings, Reading, Source
-from lipbnn.settings.evaluation import AttackEvaluation, Evaluation
+from lipbnn.settings.evaluation import EVASIVE, AttackEvaluation, Evaluation, MetricsEvaluation
 from lipbnn.settings.inference import InferenceSettings
 from lipbnn.settings.model import PenaltySettings
-from lipbnn.settings.run import RunSettings
+from lipbnn.settings.run import RunSettings, short_name
 from lipbnn.settings.study import ExperimentSettings
 from lipbnn.study.grid.checks import (
     Where,
     check_attacks,
     check_features,
     check_model,
+    check_other_data,
     check_sizes,
     with_checked_options,
 )
 from lipbnn.study.grid.methods import applies, checked_inference, training_for
+from lipbnn.study.grid.own_metrics import checked_measures
 from lipbnn.study.reading.keys import MAIN_AXES
 from lipbnn.study.reading.places import Place, locate
 from lipbnn.study.reading.validation import validate
@@ -50,7 +52,7 @@ class Resolver:
         for key in MAIN_AXES:
             if len(getattr(settings, key)) != 1:
                 raise where(key).error("each value should be a single one, not a list.")
-        source, size = self._source(settings, where("dataset"))
+        source, size = self._source(settings.dataset[0], settings.data, where("dataset"))
         check_sizes(settings.data, size, source.name, where)
         if source.reading.features:
             check_features(settings, source.name, where)
@@ -69,11 +71,20 @@ class Resolver:
             training=training_for(inference, settings.training),
             seed=settings.seed[0],
         )
-        return Variant(settings, run, _evaluations(settings, inference, size, where))
+        jobs = _evaluations(settings, inference, size, where)
+        return Variant(settings, run, tuple(self._with_data(job, settings.data, source, size, where) for job in jobs))
 
-    def _source(self, settings: ExperimentSettings, place: Place) -> tuple[Source, Extent]:
-        reading = Reading(**{name: getattr(settings.data, name) for name in Reading.model_fields})
-        key = (str(settings.dataset[0]), place.folder, reading)
+    def _with_data(self, job: Evaluation, data: DataSettings, own: Source, size: Extent, where: Where) -> Evaluation:
+        sources = []
+        for key, dataset in job.other_datasets().items():
+            other, other_size = self._source(dataset, data, place := where(job.kind, key))
+            check_other_data(other, other_size, own, size, place)
+            sources.append(other)
+        return job.model_copy(update={"other_data": tuple(sources)}) if sources else job
+
+    def _source(self, dataset: str, data: DataSettings, place: Place) -> tuple[Source, Extent]:
+        reading = Reading(**{name: getattr(data, name) for name in Reading.model_fields})
+        key = (str(dataset), place.folder, reading)
         if key not in self._sources:
             try:
                 source = identify(*key)
@@ -86,14 +97,17 @@ class Resolver:
 def _evaluations(
     settings: ExperimentSettings, inference: InferenceSettings, data: Extent, where: Where
 ) -> tuple[Evaluation, ...]:
-    size = settings.data.test_size
-    attack = AttackEvaluation(
-        test_size=size, prediction=settings.prediction, attacks=_attacks(settings, inference, data, where)
-    )
+    shared: dict[str, Any] = {"test_size": settings.data.test_size, "prediction": settings.prediction}
+    attacks, measures = _attacks(settings, inference, data, where), checked_measures(settings.metrics, where)
+    attacked = [metric.measure for metric in settings.metrics if metric.under_attack and attacks]
+    attack = AttackEvaluation(**shared, attacks=attacks, metrics=tuple(attacked))
+    own = [MetricsEvaluation(**shared, metrics=tuple(measures))] if measures else []
+    if settings.detection and any(short_name(one.method) == EVASIVE for one in attacks):
+        raise where("attacks").error(f"'{EVASIVE}' names the attack that `detection` adds. Rename your function.")
     if timing := settings.timing:
         penalties = [with_checked_options(p, where, "timing", "penalties", i) for i, p in enumerate(timing.penalties)]
         settings = settings.model_copy(update={"timing": timing.model_copy(update={"penalties": tuple(penalties)})})
-    return attack, *settings.switched_on(size)
+    return attack, *settings.switched_on(attack), *own
 
 
 def _attacks(

@@ -12,8 +12,9 @@ from lipbnn.settings.attack import ONE_CHAIN, Attack
 from lipbnn.settings.base import suggest
 from lipbnn.settings.bounds import too_large_to_certify
 from lipbnn.settings.component import Component, plugin_parts
-from lipbnn.settings.data import DataSettings
+from lipbnn.settings.data import DataSettings, Source
 from lipbnn.settings.inference import InferenceSettings
+from lipbnn.settings.metrics import OwnMetric
 from lipbnn.settings.model import PriorSettings
 from lipbnn.settings.run import short_name
 from lipbnn.settings.study import OPTIONS, ExperimentSettings
@@ -41,6 +42,16 @@ def check_sizes(data: DataSettings, extent: Extent, dataset: str, where: Where) 
             raise where("data", key).error(
                 f"should be at most {limit}, the number of {images} in {dataset}, not {size}. Leave it out for all."
             )
+
+
+def check_other_data(other: Source, size: Extent, own: Source, own_size: Extent, place: Place) -> None:
+    if other.digest == own.digest:
+        raise place.error(f"{other.name} is the experiment's own data set. Name another.")
+    if other.reading.features or own.reading.features:
+        raise place.error("takes images only: each table of features is scaled by its own range, so none compare.")
+    if size.shape != own_size.shape:
+        theirs, ours = ("×".join(map(str, extent.shape)) for extent in (size, own_size))
+        raise place.error(f"the images of {other.name} are {theirs}, but the model takes those of {own.name}: {ours}.")
 
 
 def check_features(settings: ExperimentSettings, dataset: str, where: Where) -> None:
@@ -99,7 +110,7 @@ def with_checked_options(part: C, where: Where, *keys: str | int) -> C:
     if not part.options and section is None:
         return part
     if plugin := plugin_parts(part.name):
-        given = 1 if isinstance(part, PriorSettings | InferenceSettings) else 2
+        given = 1 if isinstance(part, PriorSettings | InferenceSettings) else 3 if isinstance(part, OwnMetric) else 2
         known = option_names(Path(plugin[0]), plugin[1], given)
         for key in part.options:
             if known is not None and key not in known:
@@ -124,7 +135,7 @@ def check_attacks(
         name = short_name(attack.method)
         if name == "strongest":
             raise where("attacks", entry).error("'strongest' names the best of all attacks. Rename your function.")
-        if attack.knows == "posterior" and (inference.draws or 1) > 1 and getattr(inference, "chains", None) == 1:
+        if attack.knows == "posterior" and (inference.draws or 1) > 1 and inference.chains == 1:
             raise where("attacks", entry, "knows").error(f"`posterior` {ONE_CHAIN}")
         for epsilon in attack.epsilon:
             if attack.norm == 2 and epsilon > (most := sqrt(prod(extent.shape))):

@@ -57,8 +57,10 @@ def expand(name: str, draft: Draft, resolver: Resolver) -> Experiment:
         choices.append({index: label for index, label in enumerate(labels) if label is not None})
 
     cells = []
+    metrics: dict[str, Any] = {}
     for point in product(*choices):
         variant = variant_at(point)
+        metrics |= {metric.model_dump_json(): metric.model_dump(mode="json") for metric in variant.settings.metrics}
         labelled = {axis.column: choice[index] for axis, choice, index in zip(axes, choices, point, strict=True)}
         cells.append(Cell(variant.run, variant.evaluations, main_coordinates(variant) | labelled))
 
@@ -66,7 +68,8 @@ def expand(name: str, draft: Draft, resolver: Resolver) -> Experiment:
     values = {column: list(dict.fromkeys(cell.coordinates[column] for cell in cells)) for column in columns}
     varying = tuple(column for column in columns if column != "seed" and len(values[column]) > 1)
     first = variant_at([0] * len(axes)).settings
-    return Experiment(name, tuple(cells), varying, _describe(name, draft, first, cells, values) | {"labelled": groups})
+    described = _describe(name, draft, first, cells, values) | {"labelled": groups, "metrics": list(metrics.values())}
+    return Experiment(name, tuple(cells), varying, described)
 
 
 def _describe(

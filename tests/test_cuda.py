@@ -8,12 +8,17 @@ from lipbnn.data.prepared import Dataset, write_dataset
 from lipbnn.evaluation.job import evaluate_run
 from lipbnn.files import read_json
 from lipbnn.inference import job
+from lipbnn.inference.potential import Potential
+from lipbnn.inference.problem import Problem
 from lipbnn.inference.vi.graph import recorded_step
-from lipbnn.layout import POSTERIOR
+from lipbnn.layout import POSTERIOR, SETTINGS
 from lipbnn.model.device import prepare_device
+from lipbnn.model.plugins import load_plugin
 from lipbnn.model.posterior import MeanField
+from lipbnn.model.stored import load
 from lipbnn.settings.attack import METHODS, AttackSettings
 from lipbnn.settings.evaluation import AttackEvaluation, CertificateEvaluation, LipschitzEvaluation, TimingEvaluation
+from lipbnn.settings.inference import InferenceSettings
 from lipbnn.settings.run import RunSettings
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -26,6 +31,12 @@ VARIANTS = [
     {"sebr_lambda": 0.02, "penalty": "direct", "prior": "scale_mixture"},
     {"sebr_lambda": 0.02, "model": "lenet", "training": {"adversarial_epsilon": 0.1, "sampling": "local"}},
     {"sebr_lambda": 0.1, "model": "vgg16", "training": {"augment": True, "initial_mean": "fan_in"}},
+]
+CHAINS = {"chains": 2, "warmup": 10, "draws": 10, "steps": 10}
+INFERENCES = [
+    *("map", "dropout", "laplace"),
+    {"name": "ensemble", "options": {"members": 2}},
+    *({"name": name, "options": CHAINS} for name in ("sghmc", "hmc")),
 ]
 
 
@@ -88,7 +99,13 @@ def test_a_graph_does_what_the_steps_do_and_neither_waits_for_the_device(new_tra
     torch.testing.assert_close(recorded.state(), plain.state(), rtol=0, atol=0)
 
 
-def test_a_resumed_run_has_the_same_bytes(data, tmp_path, monkeypatch):
+def with_inference(run, inference):
+    return RunSettings(**run.model_dump() | {"sebr_lambda": 0.02 if inference == "vi" else 0, "inference": inference})
+
+
+@pytest.mark.parametrize("inference", ["vi", *INFERENCES], ids=lambda given: InferenceSettings.model_validate(given).name)
+def test_a_resumed_run_has_the_same_bytes(data, tmp_path, monkeypatch, inference):
+    data = with_inference(data[0], inference), data[1]
     job.train_run(*data, tmp_path / "whole", "cuda")
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr(job, "save", lambda *arguments: 1 / 0)
@@ -134,3 +151,40 @@ def test_auto_takes_the_gpu(data, tmp_path):
     job.train_run(*data, tmp_path)
     evaluate_run(TimingEvaluation(timing={"steps": 1}), tmp_path, data[1], tmp_path / "out.json")
     assert read_json(tmp_path / "out.json")["environment"]["device"] == torch.cuda.get_device_name()
+
+
+@pytest.mark.parametrize("inference", INFERENCES, ids=lambda given: InferenceSettings.model_validate(given).name)
+def test_every_method_fits_and_is_attacked_as_on_the_cpu(data, tmp_path, inference):
+    evaluation = AttackEvaluation(attacks=AttackSettings(method="pgd_sign", epsilon=0.01, knows=["samples", "posterior"]).resolve())
+    rows, diagnostics = {}, {}
+    for device in ("cpu", "cuda"):
+        job.train_run(with_inference(data[0], inference), data[1], tmp_path / device, device)
+        evaluate_run(evaluation, tmp_path / device, data[1], tmp_path / "out.json", device)
+        rows[device] = [r["value"] for r in read_json(tmp_path / "out.json")["metrics"] if "accuracy" in r["metric"]]
+        diagnostics[device] = read_json(tmp_path / device / SETTINGS)["diagnostics"].keys()
+    assert rows["cuda"] == pytest.approx(rows["cpu"], abs=0.15)
+    assert diagnostics["cuda"] == diagnostics["cpu"]
+
+
+@pytest.mark.parametrize("model", ["mlp-small", "lenet-bn"])
+def test_a_samplers_potential_equals_the_cpus(blobs, model):
+    def potential(device):
+        run = RunSettings(source={"name": "blobs", "digest": "0"}, model=model)
+        problem = Problem(run, *(part.to(device) for part in blobs(64, SHAPE)), 3)
+        return [part.cpu() for part in Potential(problem)(problem.start())]
+
+    torch.testing.assert_close(potential("cuda"), potential("cpu"), rtol=1e-3, atol=1e-2)
+
+
+@pytest.mark.parametrize("keep_dropout", [False, True])
+def test_trained_weights_give_their_modules_logits(data, tmp_path, monkeypatch, blobs, keep_dropout):
+    monkeypatch.chdir(tmp_path)
+    layers = "nn.Sequential(nn.Flatten(), nn.Dropout(0.2), nn.Linear(768, classes))"
+    (tmp_path / "own.py").write_text(f"from torch import nn\ndef net(shape, classes): return {layers}")
+    module, images = load_plugin("own.py:net")(SHAPE, 3).eval(), blobs(4, SHAPE)[0]
+    torch.save(module.state_dict(), "w.pt")
+    inference = {"name": "trained", "options": {"weights": "w.pt", "keep_dropout": keep_dropout}}
+    run = RunSettings(source=data[0].source, model="own.py:net", inference=inference)
+    job.train_run(run, data[1], tmp_path / "run", "cuda")
+    logits = load("run").posterior.to(torch.device("cuda")).logits(images.cuda(), 200, torch.Generator("cuda"))
+    torch.testing.assert_close(logits.mean(0).cpu(), module(images), rtol=0, atol=0.06 if keep_dropout else 1e-4)

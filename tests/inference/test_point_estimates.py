@@ -26,6 +26,16 @@ def normed(shape, classes):
 def squashed(shape, classes):
     return nn.Sequential(nn.Flatten(), nn.Linear(16, classes), nn.Tanh())
 
+def bare_norm(shape, classes):
+    return nn.Sequential(nn.Flatten(), nn.Linear(16, classes), nn.BatchNorm1d(classes, affine=False))
+
+class Noisy(nn.Linear):
+    def __init__(self, shape, classes):
+        super().__init__(16, classes)
+
+    def forward(self, images):
+        return super().forward(nn.functional.dropout(images.flatten(1)))
+
 def frozen(shape, classes):
     return nn.Sequential(nn.Flatten(), nn.Linear(16, 4).requires_grad_(False), nn.Linear(4, classes, bias=False))
 """
@@ -147,12 +157,20 @@ def test_with_more_classes_laplace_has_the_exact_curvature_along_its_axes(new_pr
     torch.testing.assert_close(posterior.basis_std.flatten() ** -2, along, rtol=1e-3, atol=1e-4)
 
 
-def test_a_model_that_does_not_suit_the_method_is_refused_before_training(new_problem):
-    for name, message in (("laplace", "straight from a learned"), ("dropout", "Add a hidden layer")):
-        problem = new_problem(name, model="own.py:squashed")
-        with pytest.raises(LipbnnError, match=message):
-            fit(problem)
-        assert not problem.progress.history
+@pytest.mark.parametrize(
+    ("name", "model", "message"),
+    [
+        ("laplace", "squashed", "straight from a learned"),
+        ("dropout", "squashed", "Add a hidden layer"),
+        ("ensemble", "bare_norm", "members differ in 2.running_mean"),
+        ("hmc", "Noisy", "draws random numbers at evaluation"),
+    ],
+)
+def test_a_model_that_does_not_suit_the_method_is_refused_at_once(new_problem, name, model, message):
+    problem = new_problem(name, model=f"own.py:{model}")
+    with pytest.raises(LipbnnError, match=message):
+        fit(problem)
+    assert not problem.progress.history
 
 
 def test_laplace_says_that_it_takes_no_curvature_from_another_prior(new_problem, caplog):

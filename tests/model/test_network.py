@@ -112,3 +112,17 @@ def test_images_share_their_samples_however_little_memory_there_is(random_poster
     logits = sample_logits(posterior, images, 10, draws())
     torch.testing.assert_close(logits, logits[:, :1].expand(10, 30, 3))
     assert len(logits[:, 0, 0].unique()) == 10
+
+
+def test_a_forward_that_is_replaced_on_a_layer_is_called():
+    body = nn.Sequential(nn.Flatten(), nn.Linear(4, 3))
+    body[1].forward = lambda inputs: -nn.Linear.forward(body[1], inputs)
+    images, weights = torch.rand(2, 1, 2, 2), nn.utils.parameters_to_vector(body.parameters())
+    torch.testing.assert_close(Network(body, (1, 2, 2), 3)(images, weights), body(images))
+
+
+@pytest.mark.filterwarnings("ignore::FutureWarning")
+@pytest.mark.parametrize(("change", "remedy"), [(nn.Module.double, "float"), (torch.jit.script, "unscripted")])
+def test_a_module_that_cannot_take_weights_gets_a_remedy(change, remedy):
+    with pytest.raises(LipbnnError, match=remedy):
+        Network(change(nn.Sequential(nn.Flatten(), nn.Linear(4, 3))), (1, 2, 2), 3)

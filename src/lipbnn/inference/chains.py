@@ -1,14 +1,16 @@
 """What the samplers share: chains that start at modes of their own, advance in turn, and are judged at the end."""
 
 from collections.abc import Callable
+from functools import partial
 
 import torch
 from torch import Tensor
 
+from lipbnn.errors import LipbnnError
 from lipbnn.inference.convergence import diagnose
 from lipbnn.inference.map import modes
 from lipbnn.inference.potential import Potential
-from lipbnn.inference.problem import Problem
+from lipbnn.model.noisy import draws_noise
 from lipbnn.model.posterior import Samples
 from lipbnn.model.seeding import seeded_globally
 
@@ -24,6 +26,11 @@ def run_chains(potential: Potential, transition: Transition, chains: int, warmup
     """In the history, each draw is an epoch after those of the start. Batch norm keeps the start's statistics."""
     problem, network = potential.problem, potential.network
     progress, epochs = problem.progress, problem.run.training.epochs
+    if draws_noise(partial(network, weights=problem.start()), problem.images[:8]):
+        raise LipbnnError(
+            f"A sampler needs a likelihood that depends on the weights alone, but {problem.run.model.name} draws "
+            "random numbers at evaluation. Draw them only `if self.training`."
+        )
     saved = progress.resume()
     state = {
         "weights": problem.images.new_empty(chains, network.size),
@@ -53,7 +60,7 @@ def run_chains(potential: Potential, transition: Transition, chains: int, warmup
 
 @torch.no_grad()
 def _fit_of(potential: Potential, weights: Tensor) -> dict[str, float]:
-    problem: Problem = potential.problem
+    problem = potential.problem
     logits = torch.cat([potential.logits(weights, batch) for batch in potential.batches], dim=1)
     nll = -logits.log_softmax(0).gather(0, problem.labels[None]).mean().item()
     loss = nll + problem.run.training.kl_weight * problem.prior_loss(weights).item()

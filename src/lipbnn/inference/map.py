@@ -85,6 +85,8 @@ def descend(members: Sequence[Descent], state: State) -> None:
             raise LipbnnError(
                 f"The run {run.name} diverged in epoch {epoch}: its loss is not finite. Lower training.learning_rate."
             )
+        if epoch == 1:  # Members that cannot share one network are refused now, and not after all epochs.
+            pooled(members[0].network, [member.named_tensors() for member in members])
         del terms["kl"]
         state = {f"{i}.{name}": t for i, member in enumerate(members) for name, t in member.state().items()}
         progress.record({"epoch": epoch, **terms}, state)

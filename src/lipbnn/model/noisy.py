@@ -1,5 +1,6 @@
 """A module that draws its own noise, as a posterior: a draw is a seed for that noise."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -65,7 +66,7 @@ def switch_dropout(module: nn.Module, active: bool) -> None:
 
 
 @torch.no_grad()
-def draws_noise(module: nn.Module, images: Tensor) -> bool:
+def draws_noise(module: Callable[[Tensor], Tensor], images: Tensor) -> bool:
     """Whether two calls differ."""
     with seeded_globally(0, "noise", device=images.device):
         return not torch.allclose(module(images.clone()), module(images.clone()), rtol=0, atol=0, equal_nan=True)

@@ -1,0 +1,88 @@
+"""A leapfrog step of HMC against its matrix products and pyro's, on one core: python benchmarks/sampler.py
+
+On mlp-small and 5,000 images of 28×28 pixels.
+"""
+
+import time
+from collections.abc import Callable
+from itertools import pairwise
+from statistics import median
+
+import torch
+from pyro.ops.integrator import velocity_verlet
+from torch import Tensor
+from torch.nn.functional import cross_entropy, linear
+
+from lipbnn.inference.hmc import propose
+from lipbnn.inference.potential import Potential
+from lipbnn.inference.problem import Problem
+from lipbnn.model.device import prepare_device
+from lipbnn.settings.run import RunSettings
+
+IMAGES, STEPS, STEP_SIZE, ROUNDS = 5000, 9, 1e-4, 15
+WIDTHS = (784, 32, 64, 32, 10)
+
+Work = Callable[[], object]
+"""Takes `STEPS` + 1 gradients."""
+
+
+def measure() -> dict[str, float]:
+    prepare_device("cpu", threads=1)
+    draws = torch.Generator().manual_seed(0)
+    images, labels = torch.rand(IMAGES, 1, 28, 28, generator=draws), torch.randint(10, (IMAGES,), generator=draws)
+    problem = Problem(RunSettings(source={"name": "random", "digest": "0"}), images, labels, 10)
+    potential, start = Potential(problem), problem.start()
+    variants = {
+        "products": _products(),
+        "hmc": lambda: propose(potential, start, STEP_SIZE, STEPS, draws),
+        "pyro": _pyro(problem.network.unflatten(start), images.flatten(1), labels),
+    }
+    # In turns, so that other load slows all alike.
+    turns = [{name: _milliseconds(work) for name, work in variants.items()} for _ in range(ROUNDS)]
+    return {
+        "hmc_over_products": median(turn["hmc"] / turn["products"] for turn in turns),
+        "pyro_over_hmc": median(turn["pyro"] / turn["hmc"] for turn in turns),
+        **{f"{name}_ms": median(turn[name] for turn in turns) / (STEPS + 1) for name in variants},
+    }
+
+
+def _products() -> Work:
+    """Each layer forwards, the gradient of its weights, and that of its inputs, unless these are the images."""
+    factors = []
+    for layer, (inputs, outputs) in enumerate(pairwise(WIDTHS)):
+        weight, hidden, error = torch.rand(outputs, inputs), torch.rand(IMAGES, inputs), torch.rand(IMAGES, outputs)
+        factors += [(hidden, weight.T), (error.T, hidden), *([(error, weight)] if layer else [])]
+
+    def multiply() -> None:
+        for left, right in factors * (STEPS + 1):
+            torch.mm(left, right)
+
+    return multiply
+
+
+def _pyro(parts: list[Tensor], inputs: Tensor, labels: Tensor) -> Work:
+    """The integrator of pyro's HMC and NUTS at its fastest: on a potential written by hand, with no model to trace."""
+
+    def energy(values: dict[int, Tensor]) -> Tensor:
+        hidden = inputs
+        for index in range(0, len(parts), 2):
+            hidden = linear(hidden.relu() if index else hidden, values[index], values[index + 1])
+        return cross_entropy(hidden, labels, reduction="sum") + sum(w.square().sum() for w in values.values()) / 2
+
+    def trajectory() -> object:
+        position = {index: part.clone() for index, part in enumerate(parts)}
+        momentum = {index: torch.randn_like(part) for index, part in position.items()}
+        return velocity_verlet(position, momentum, energy, lambda momenta: momenta, STEP_SIZE, STEPS)
+
+    return trajectory
+
+
+def _milliseconds(work: Work) -> float:
+    started = time.process_time()
+    work()
+    return 1000 * (time.process_time() - started)
+
+
+if __name__ == "__main__":
+    for name, value in measure().items():
+        print(f"{name:<28}{value:8.3f}")

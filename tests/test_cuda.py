@@ -103,7 +103,9 @@ def with_inference(run, inference):
     return RunSettings(**run.model_dump() | {"sebr_lambda": 0.02 if inference == "vi" else 0, "inference": inference})
 
 
-@pytest.mark.parametrize("inference", ["vi", *INFERENCES], ids=lambda given: InferenceSettings.model_validate(given).name)
+@pytest.mark.parametrize(
+    "inference", ["vi", *INFERENCES], ids=lambda given: InferenceSettings.model_validate(given).name
+)
 def test_a_resumed_run_has_the_same_bytes(data, tmp_path, monkeypatch, inference):
     data = with_inference(data[0], inference), data[1]
     job.train_run(*data, tmp_path / "whole", "cuda")
@@ -155,7 +157,9 @@ def test_auto_takes_the_gpu(data, tmp_path):
 
 @pytest.mark.parametrize("inference", INFERENCES, ids=lambda given: InferenceSettings.model_validate(given).name)
 def test_every_method_fits_and_is_attacked_as_on_the_cpu(data, tmp_path, inference):
-    evaluation = AttackEvaluation(attacks=AttackSettings(method="pgd_sign", epsilon=0.01, knows=["samples", "posterior"]).resolve())
+    evaluation = AttackEvaluation(
+        attacks=AttackSettings(method="pgd_sign", epsilon=0.01, knows=["samples", "posterior"]).resolve()
+    )
     rows, diagnostics = {}, {}
     for device in ("cpu", "cuda"):
         job.train_run(with_inference(data[0], inference), data[1], tmp_path / device, device)

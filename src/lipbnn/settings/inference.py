@@ -40,6 +40,7 @@ OTHER_OBJECTIVES = ("sebr_lambda", "training.augment", "training.adversarial_eps
 @dataclass(frozen=True)
 class Method:
     label: str
+    """Short, for tables and legends."""
     options: type[Settings] | None = None
     training: Collection[str] = ALL_TRAINING
     """The keys of `training` that it reads. A run has the others at their defaults, so that they name no new run."""
@@ -136,10 +137,10 @@ _SAMPLER: dict[str, Any] = {
     "trial": {"chains": 2, "warmup": 2, "draws": 4, "steps": 3},
 }
 METHODS = {
-    "vi": Method("Variational inference", needs_density=False),
-    "map": Method("Maximum a posteriori", training=DESCENT, draws=lambda options: 1, chains=lambda options: 1),
+    "vi": Method("VI", needs_density=False),
+    "map": Method("MAP", training=DESCENT, draws=lambda options: 1, chains=lambda options: 1),
     "ensemble": Method(
-        "Deep ensemble",
+        "Ensemble",
         EnsembleOptions,
         DESCENT,
         draws=lambda options: options.members,
@@ -147,10 +148,10 @@ METHODS = {
         work=lambda options, training, images: descent_work(training, images, options.members),
         trial={"members": 4},
     ),
-    "dropout": Method("Monte Carlo dropout", DropoutOptions, DESCENT),
-    "laplace": Method("Last-layer Laplace", **_OF_THE_POSTERIOR),
-    "sghmc": Method("Stochastic-gradient HMC", SghmcOptions, **_SAMPLER),
-    "hmc": Method("Hamiltonian Monte Carlo", HmcOptions, **_SAMPLER),
+    "dropout": Method("MC dropout", DropoutOptions, DESCENT),
+    "laplace": Method("Laplace", **_OF_THE_POSTERIOR),
+    "sghmc": Method("SGHMC", SghmcOptions, **_SAMPLER),
+    "hmc": Method("HMC", HmcOptions, **_SAMPLER),
     "trained": Method(
         "Trained elsewhere",
         TrainedOptions,

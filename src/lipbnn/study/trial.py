@@ -24,6 +24,8 @@ _LIMITS = {
     "restarts": 1,
     "queries": 2,
     "images": 4,
+    "nodes": 40,
+    "slope_samples": 4,
 }
 _COLUMNS = {"samples": "samples", "prior_samples": "samples", "steps": "steps"}
 """These settings tell rows of `metrics.csv` apart, so values that differ must still differ."""

@@ -32,6 +32,10 @@ def matrix_shapes(network: Network) -> list[tuple[int, int]]:
     return [(layer.weight.shape[0], layer.weight.shape[1]) for layer in _outline(network)]
 
 
+def activations(network: Network) -> list[nn.Module | None]:
+    return [layer.activation for layer in _outline(network)]
+
+
 def shares_weights(network: Network) -> bool:
     """Whether a matrix serves in two layers, which are then not independent under any posterior."""
     layers = [layer for layer in evaluated_layers(network.body) if isinstance(layer, nn.Linear)]

@@ -1,0 +1,123 @@
+"""A predictor and its robustness properties as ONNX and VNN-LIB, which the verifiers of VNN-COMP read."""
+
+import os
+from copy import deepcopy
+from importlib.util import find_spec
+from math import isfinite
+from pathlib import Path
+
+import pandas as pd
+import torch
+from numpy import format_float_positional
+from torch import Tensor, nn
+
+from lipbnn.errors import LipbnnError
+from lipbnn.lipschitz.layers import is_boundable, matrix_shapes, pixel_layers
+from lipbnn.model.posterior import Ensemble
+from lipbnn.model.predictive import log_predictive
+from lipbnn.model.stored import Predictor
+
+NETWORK, INSTANCES = "network.onnx", "instances.csv"
+TIMEOUT = 300
+"""Seconds. The competition's list of instances has a column for it."""
+MOST_WEIGHTS = 5 * 10**8
+"""An ONNX file holds under 2 GB."""
+
+
+def export(
+    predictor: Predictor,
+    images: Tensor,
+    labels: Tensor,
+    epsilon: float | list[float],
+    folder: str | os.PathLike[str],
+) -> pd.DataFrame:
+    """Write the network, and for each image and radius the property that its L∞ ball in [0, 1] keeps the label.
+
+    The folder must be new or empty. Returns each property's file, image and radius.
+    """
+    if not (find_spec("onnx") and find_spec("onnxscript")):
+        raise LipbnnError("Exporting needs ONNX. Install it with: pip install 'lipbnn[export]'")
+    if not isinstance(predictor, Predictor):
+        raise LipbnnError("Only fixed draws can be exported. Pass `lipbnn.load(run).predictor(samples=…)`.")
+    folder, images, labels = Path(folder), torch.as_tensor(images).cpu(), torch.as_tensor(labels).cpu()
+    radii = torch.tensor(epsilon, dtype=torch.float64).flatten().unique().tolist()
+    predictor = deepcopy(predictor).cpu()
+    classes = predictor(images[:1]).shape[1]
+    if not ((images >= 0) & (images <= 1)).all():
+        raise LipbnnError("The images should lie in [0, 1]. Any normalisation is part of the network.")
+    if labels.shape != images.shape[:1] or not torch.isin(labels, torch.arange(classes)).all():
+        raise LipbnnError(f"There should be one label from 0 to {classes - 1} for each of the {len(images)} images.")
+    if not all(isfinite(radius) and radius >= 0 for radius in radii):
+        raise LipbnnError(f"epsilon is {epsilon}, but a radius is a finite number, and not negative.")
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise LipbnnError(f"{folder} is not an empty folder. Choose a new one.")
+
+    program = torch.onnx.export(
+        _scores(predictor), (images[:1].float(),), input_names=["X"], output_names=["Y"], dynamo=True, verbose=False
+    )
+    assert program is not None
+    folder.mkdir(parents=True, exist_ok=True)
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()  # Stack traces, with this machine's paths.
+    program.save(folder / NETWORK, external_data=False)
+    rows = [(f"image{index}_{radius!r}.vnnlib", index, radius) for radius in radii for index in range(len(images))]
+    for name, index, radius in rows:
+        (folder / name).write_text(_property(images[index], int(labels[index]), classes, radius), encoding="ascii")
+    (folder / INSTANCES).write_text("".join(f"{NETWORK},{name},{TIMEOUT}\n" for name, *_ in rows), encoding="ascii")
+    return pd.DataFrame(rows, columns=["property", "image", "epsilon"])
+
+
+def _scores(predictor: Predictor) -> nn.Module:
+    """A module whose largest output is the prediction, and whose log-softmax is the predictor's output."""
+    ensemble = Ensemble(predictor.network, predictor.weights)
+    of_logits = predictor.average == "logits" or len(ensemble) == 1
+    if of_logits and is_boundable(ensemble.network):
+        return _side_by_side(ensemble).eval()
+    _require_room(ensemble.weights.numel())
+    return _Scores(predictor, of_logits).eval()
+
+
+class _Scores(nn.Module):
+    def __init__(self, predictor: Predictor, of_logits: bool) -> None:
+        super().__init__()
+        self.predictor, self.of_logits = predictor, of_logits
+
+    def forward(self, images: Tensor) -> Tensor:
+        logits = self.predictor.network(images, self.predictor.weights)
+        return logits.mean(0) if self.of_logits else log_predictive(logits)
+
+
+def _side_by_side(ensemble: Ensemble) -> nn.Sequential:
+    """The mean of the draws' logits as one fully connected network, the form that every verifier takes."""
+    draws = len(ensemble)
+    first, *later = (outputs * inputs for outputs, inputs in matrix_shapes(ensemble.network))
+    _require_room(draws * first + draws**2 * sum(later))
+    layers = pixel_layers(ensemble.network, ensemble.weights.double())
+    modules: list[nn.Module] = [nn.Flatten()]
+    for index, (weights, biases, activation) in enumerate(layers):
+        weight, bias = torch.block_diag(*weights.float()) if index else weights.flatten(0, 1), biases.flatten()
+        if index == len(layers) - 1:
+            weight, bias = weight.unflatten(0, (draws, -1)).mean(0), biases.mean(0)
+        linear = nn.Linear(weight.shape[1], len(weight), device="meta")
+        linear.weight, linear.bias = nn.Parameter(weight.float()), nn.Parameter(bias.float())
+        modules += [linear, activation or nn.Identity()]
+    return nn.Sequential(*modules)
+
+
+def _require_room(weights: int) -> None:
+    if weights > MOST_WEIGHTS:
+        raise LipbnnError(f"The exported network would have {weights:.1e} weights, too many for ONNX. Use fewer draws.")
+
+
+def _property(image: Tensor, label: int, classes: int, epsilon: float) -> str:
+    """By the competition's convention, it describes a counterexample: `unsat` means that the image is safe."""
+    pixels = image.flatten().double()
+    lines = [f"; Label {label}, radius {epsilon!r}"]
+    lines += [f"(declare-const X_{index} Real)" for index in range(len(pixels))]
+    lines += [f"(declare-const Y_{index} Real)" for index in range(classes)]
+    box = zip((pixels - epsilon).clamp(min=0).tolist(), (pixels + epsilon).clamp(max=1).tolist(), strict=True)
+    for index, ends in enumerate(box):
+        low, high = (format_float_positional(end, trim="0") for end in ends)  # SMT-LIB has no exponents.
+        lines += [f"(assert (<= X_{index} {high}))", f"(assert (>= X_{index} {low}))"]
+    rivals = [f"    (and (>= Y_{rival} Y_{label}))" for rival in range(classes) if rival != label]
+    return "\n".join([*lines, "(assert (or", *rivals, "))", ""])

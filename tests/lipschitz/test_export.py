@@ -1,0 +1,64 @@
+import re
+
+import onnx
+import onnxruntime
+import pytest
+import torch
+
+from lipbnn.errors import LipbnnError
+from lipbnn.model.stored import TrainedModel
+from lipbnn.verification.export import export
+
+SHAPE = (1, 12, 12)
+IMAGES, LABELS = torch.rand(2, *SHAPE, generator=torch.Generator().manual_seed(0)), torch.tensor([2, 0])
+
+
+@pytest.fixture
+def make_predictor(random_posterior):
+    def make(model=None, average="logits"):
+        posterior = random_posterior(model, SHAPE, scale=0.2, std=0.05)
+        posterior.network.set_normalization(torch.tensor([0.3]), torch.tensor([0.6]))
+        return TrainedModel(posterior, ("a", "b", "c")).predictor(samples=3, average=average)
+
+    return make
+
+
+@pytest.mark.parametrize(("model", "average"), [(None, "logits"), ("lenet-bn", "probabilities")])
+def test_onnxruntime_predicts_as_the_predictor_does(make_predictor, tmp_path, model, average):
+    predictor = make_predictor(model, average)
+    listed = export(predictor, IMAGES, LABELS, [0.25, 1e-5], tmp_path)
+    session = onnxruntime.InferenceSession(tmp_path / "network.onnx")
+    for image in IMAGES.split(1):
+        (scores,) = session.run(None, {"X": image.numpy()})
+        torch.testing.assert_close(torch.from_numpy(scores).log_softmax(1), predictor(image), atol=1e-4, rtol=1e-4)
+    assert b"site-packages" not in (tmp_path / "network.onnx").read_bytes()
+    if model is None:
+        assert {node.op_type for node in onnx.load(tmp_path / "network.onnx").graph.node} == {"Reshape", "Gemm", "Relu"}
+
+    assert [line.split(",")[1] for line in (tmp_path / "instances.csv").read_text().split()] == list(listed["property"])
+    for name, index, radius in listed.itertuples(index=False):
+        text, pixels = (tmp_path / name).read_text(), IMAGES[index].flatten().double()
+        for relation, ends in ((">=", pixels - radius), ("<=", pixels + radius)):
+            found = re.findall(rf"\(assert \({relation} X_(\d+) (\d\.\d+)\)\)", text)
+            assert [(int(pixel), float(end)) for pixel, end in found] == list(enumerate(ends.clamp(0, 1).tolist()))
+        label = int(LABELS[index])
+        assert re.findall(r">= Y_(\d) Y_(\d)", text) == [(str(k), str(label)) for k in range(3) if k != label]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"images": 255 * IMAGES}, r"in \[0, 1\]"),
+        ({"images": IMAGES[0]}, "batch of images"),
+        ({"labels": [1, 3]}, "label from 0 to 2"),
+        ({"epsilon": -1}, "not negative"),
+        ({"predictor": torch.nn.Flatten()}, "fixed draws"),
+        ({}, "not an empty folder"),
+    ],
+)
+def test_bad_input_is_refused_and_nothing_is_overwritten(make_predictor, tmp_path, change, message):
+    (tmp_path / "network.onnx").write_text("mine")
+    given = {"predictor": make_predictor(), "images": IMAGES, "labels": LABELS, "epsilon": 0.1, "folder": tmp_path}
+    with pytest.raises(LipbnnError, match=message):
+        export(**given | change)
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]

@@ -109,3 +109,56 @@ def test_unfit_models_are_refused():
         certificate.evaluate(convolutional, CertificateEvaluation())
     with pytest.raises(LipbnnError, match=r"too large.*certificate.samples to 4 or less"):
         certificate.evaluate(make_subject("mlp-1200", (1, 28, 28), images=1), CertificateEvaluation())
+
+
+def test_branching_closes_the_gap_where_brute_force_does():
+    subject = make_subject()
+    settings = {"epsilon": [0.1, 0.3], "samples": 2, "images": 10, "radius": False, "exact": True, "nodes": 4000}
+    record = certificate.evaluate(subject, CertificateEvaluation(certificate=settings))
+    found = {(row["metric"], row.get("variant")): row["value"] for row in record.metrics if row.get("epsilon") == 0.3}
+    ensemble = certificate.fixed_draws(subject, 2)
+    offsets = torch.cartesian_prod(*[torch.linspace(-0.3, 0.3, 9)] * 4).view(-1, 1, 2, 2)
+    survives = [
+        int(label_lead(ensemble.mean_logits((image + offsets).clamp(0, 1)), label.expand(len(offsets))).min() > 0)
+        for image, label in zip(subject.x_test[:10], subject.y_test[:10], strict=True)
+    ]
+    (columns,) = [entry["columns"] for entry in record.per_image if entry["epsilon"] == 0.3]
+    assert columns["certified"] == survives == [1 - broken for broken in columns["broken"]]
+    assert found["crown_accuracy", None] < found["certified_accuracy", None] == found["attacked_accuracy", None]
+    assert found["undecided_share", None] == 0
+
+
+def test_what_the_attacks_miss_is_counted(monkeypatch):
+    monkeypatch.setattr(certificate, "run_attack", lambda predictor, images, *rest: images)
+    settings = {"epsilon": [0.3], "samples": 2, "images": 10, "radius": False, "exact": True, "nodes": 100}
+    record = certificate.evaluate(make_subject(), CertificateEvaluation(certificate=settings))
+    found = {(row["metric"], row.get("variant")): row["value"] for row in record.metrics}
+    fell = found["certificate_clean_accuracy", None] - found["attacked_accuracy", None]
+    assert found["missed_share", "adaptive"] == found["missed_share", "pgd"] == pytest.approx(fell)
+    assert fell > 0
+
+
+def test_a_curved_activation_is_refused_for_branching():
+    subject = make_subject(TINY | {"activation": "tanh"})
+    with pytest.raises(LipbnnError, match=r"has Tanh.*exact: false"):
+        certificate.evaluate(subject, CertificateEvaluation(certificate={"exact": True}))
+
+
+def test_the_exact_means_slope_is_that_of_the_mean_weights_in_a_linear_model():
+    subject = make_subject({"name": "mlp", "widths": []}, std=1.0)
+    found, _ = constants(subject, bracket=True, bracket_samples=2)
+    (weight,) = subject.posterior.network.matrices(subject.posterior.mean)
+    assert found["mean_slope_low"] < torch.linalg.matrix_norm(weight, 2) < found["mean_slope_high"]
+    assert found["mean_slope_high"] - found["mean_slope_low"] == pytest.approx(2 * 3.3 / 1000**0.5, rel=0.1)
+
+    point, _ = constants(make_subject({"name": "mlp", "widths": []}, std=0.0), bracket=True)
+    assert point["mean_slope_low"] == point["mean_slope_high"] == pytest.approx(point["bracket_upper"], rel=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_with_zero_means_the_slope_reaches_zero_where_the_bracket_measures_noise(seed):
+    subject = make_subject(std=1.0, seed=seed)
+    subject.posterior.mean.zero_()
+    found, _ = constants(subject, bracket=True, bracket_samples=5, slope_samples=300)
+    assert found["mean_slope_low"] == 0
+    assert found["mean_slope_high"] < 0.5 * found["bracket_lower"]

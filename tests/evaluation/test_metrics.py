@@ -13,7 +13,7 @@ from lipbnn.settings.metrics import METRICS, PER_EPOCH, listed_in
 EVERYTHING = {
     "attack": {"attacks": AttackSettings(method="pgd_sign", steps=2, gradient_samples=2, masking=True).resolve()},
     "lipschitz": {"lipschitz": {"samples": 2, "prior_samples": [3], "bracket": True, "bracket_samples": 2}},
-    "certificate": {"certificate": {"epsilon": [0.01], "samples": 2, "images": 4}},
+    "certificate": {"certificate": {"epsilon": [0.01], "samples": 2, "images": 4, "exact": True, "nodes": 20}},
     "metrics": {},
     "detection": {"attacks": AttackSettings(method="fgsm", epsilon=100).resolve(), "detection": {"steps": 1}},
     "timing": {"timing": {"steps": 1, "penalties": ["sebr"]}},
@@ -33,5 +33,4 @@ def test_every_name_that_a_job_emits_is_in_the_table_and_no_other(new_trainer):
         kind = settings.model_fields["kind"].default
         record = import_module(f"lipbnn.evaluation.{kind}").evaluate(subject, settings(**EVERYTHING[kind]))
         emitted |= {row["metric"] for row in record.metrics}
-    exact = {"crown_accuracy", "undecided_share", "missed_share", "mean_slope", "mean_slope_low", "mean_slope_high"}
-    assert emitted - exact == set(METRICS) - exact - set(listed_in("sampler"))  # A fit reports those.
+    assert emitted == set(METRICS) - set(listed_in("sampler"))  # A fit reports those.

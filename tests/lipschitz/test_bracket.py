@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from torch import nn
 
 from lipbnn.lipschitz import ascent, eclipse
-from lipbnn.lipschitz.ascent import lower_bound
 from lipbnn.lipschitz.eclipse import eclipse_fast, upper_bound
 from lipbnn.lipschitz.layers import is_boundable
 from lipbnn.lipschitz.products import fixed_product_bound, frobenius_bound, product_bound
@@ -15,6 +14,10 @@ from lipbnn.model.architectures import ACTIVATIONS
 from lipbnn.model.network import Network
 from lipbnn.model.norms import spectral_norm
 from lipbnn.model.posterior import Ensemble
+
+
+def lower_bound(ensemble, images, generator):
+    return max(ascent.lower_bound(ensemble, points) for points in ascent.steep_points(ensemble, images, generator))
 
 
 def seeded(seed=0):

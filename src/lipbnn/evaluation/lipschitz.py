@@ -7,10 +7,11 @@ import torch
 from torch import Tensor
 
 from lipbnn.evaluation.record import Record, Subject
-from lipbnn.lipschitz.ascent import lower_bound
+from lipbnn.lipschitz.ascent import lower_bound, steep_points
 from lipbnn.lipschitz.averages import Draw, mean_logits, running_mean_logits, stream
 from lipbnn.lipschitz.eclipse import upper_bound
 from lipbnn.lipschitz.layers import is_boundable, require_boundable, shares_weights
+from lipbnn.lipschitz.mean_slope import mean_slope
 from lipbnn.lipschitz.pairs import pairwise_lipschitz
 from lipbnn.lipschitz.products import fixed_product_bound, frobenius_bound, product_bound
 from lipbnn.model.network import Network
@@ -36,7 +37,7 @@ def evaluate(subject: Subject, evaluation: LipschitzEvaluation) -> Record:
     if is_boundable(network):
         _add_products(record, subject, settings)
     if settings.bracket:
-        _add_bracket(record, subject, subject.posterior.count(settings.bracket_samples))
+        _add_bracket(record, subject, settings)
     return record
 
 
@@ -75,12 +76,14 @@ def _add_products(record: Record, subject: Subject, settings: LipschitzSettings)
     add("", _posterior(subject, "norms"), drawn, posterior.independent_layers, posterior.second_moments())
 
 
-def _add_bracket(record: Record, subject: Subject, samples: int) -> None:
+def _add_bracket(record: Record, subject: Subject, settings: LipschitzSettings) -> None:
+    samples = subject.posterior.count(settings.bracket_samples)
     ensemble, images = subject.posterior.draw(samples, subject.generator("fixed samples")), subject.x_test
     # In float64, or rounding could lift a quotient above the upper bound of a network that is all but constant.
     logits = [mean_logits(Ensemble(ensemble.network, w.double()), images.double()) for w in ensemble.weights.split(1)]
     (pairs,) = pairwise_lipschitz(images, [torch.stack(logits).mean(0)], 2, RESOLUTION)
-    lower = max(pairs, lower_bound(ensemble, images, subject.generator("lipschitz", "ascent")))
+    stages = steep_points(ensemble, images, subject.generator("lipschitz", "ascent"))
+    lower = max(pairs, *(lower_bound(ensemble, points) for points in stages))
     upper = upper_bound(ensemble)
     record.add("bracket_pairs", pairs, samples=samples, images=len(images))
     record.add("bracket_lower", lower, samples=samples)
@@ -88,6 +91,10 @@ def _add_bracket(record: Record, subject: Subject, samples: int) -> None:
     record.add("bracket_product", fixed_product_bound(ensemble.network, ensemble.weights), samples=samples)
     if lower > 0:
         record.add("bracket_width", upper / lower, samples=samples)
+    candidates, generator = torch.cat([stages[0], stages[-1]]), subject.generator("lipschitz", "mean")
+    *values, drawn = mean_slope(subject.posterior, candidates, settings.slope_samples, generator)
+    for metric, value in zip(("mean_slope", "mean_slope_low", "mean_slope_high"), values, strict=True):
+        record.add(metric, value, samples=drawn)
 
 
 def _prior(subject: Subject, purpose: str) -> Draw:

@@ -23,21 +23,57 @@ ROUNDING = 1e-13
 
 
 @torch.no_grad()
-def lower_bound(ensemble: Ensemble, images: Tensor, generator: torch.Generator) -> float:
-    """The largest ‖g(x) − g(x')‖₂ / ‖x − x'‖₂ found, for x and x' in [0, 1], starting from the first images.
+def lower_bound(ensemble: Ensemble, points: Tensor) -> float:
+    """The largest ‖g(x) − g(x')‖₂ / ‖x − x'‖₂ between one of the points and a neighbour in its steepest direction."""
+    points = inside(points)
+    directions = torch.stack([top_singular_vector(jacobian) for jacobian in summed_jacobians(ensemble, points)])
+    neighbours = points + SEPARATION * directions  # A flat place may have no direction.
+    here, there = (precise_logits(ensemble, ends).mean(0) for ends in (points, neighbours))
+    changes = ((here - there).norm(dim=1) - ROUNDING * here.norm(dim=1)).clamp(min=0)
+    return (changes / (points - neighbours).norm(dim=1).clamp(min=SEPARATION / 2)).max().item()
+
+
+@torch.no_grad()
+def steep_points(ensemble: Ensemble, images: Tensor, generator: torch.Generator) -> list[Tensor]:
+    """The first images as flat points, and where each stage of a search for the steepest place in [0, 1] takes them.
 
     A ReLU network's Jacobian is piecewise constant, so its norm has no gradient to follow. The search ascends the norm
-    of a Jacobian with blurred slopes, and sharpens it in stages. Only true quotients, in float64, count as results.
+    of a Jacobian with blurred slopes, and sharpens it in stages.
     """
-    layers = pixel_layers(ensemble.network, ensemble.weights)
-    points = images.flatten(1)[torch.arange(STARTS, device=images.device) % len(images)]
-    search = _Search(layers, points, generator)
-    box = torch.zeros_like(points), torch.ones_like(points)
-    best = _steepest_quotient(ensemble, points)
+    stages = [images.flatten(1)[torch.arange(STARTS, device=images.device) % len(images)]]
+    search = _Search(pixel_layers(ensemble.network, ensemble.weights), stages[0], generator)
+    box = torch.zeros_like(stages[0]), torch.ones_like(stages[0])
     for search.blur, search.length in STAGES:
-        points = ascend(points, box, search.step, STEPS)
-        best = max(best, _steepest_quotient(ensemble, points))
-    return best
+        stages.append(ascend(stages[-1], box, search.step, STEPS))
+    return stages
+
+
+def inside(points: Tensor) -> Tensor:
+    """In float64, and so far inside [0, 1] that every neighbour is too."""
+    return points.double().clamp(SEPARATION, 1 - SEPARATION)
+
+
+def precise_logits(ensemble: Ensemble, points: Tensor) -> Tensor:
+    """[S, N, K] in float64, which a quotient over so short a way needs."""
+    images = points.view(-1, *ensemble.network.shape)
+    return torch.stack([ensemble.network(images, weights.double()) for weights in ensemble.weights])
+
+
+def summed_jacobians(ensemble: Ensemble, points: Tensor) -> Tensor:
+    """[N, K, D]: of the sum of the samples' logits, from the products of their matrices and slopes."""
+    *hidden, last = pixel_layers(ensemble.network, ensemble.weights)
+    jacobians = []
+    for point in points.float():
+        values, slopes = point[:, None], []
+        for weight, bias, activation in hidden:
+            values = weight @ values + bias[..., None]
+            slopes.append(derivative(activation, values))
+            values = activate(activation, values)
+        rows = last.weight
+        for layer, slope in zip(hidden[::-1], slopes[::-1], strict=True):
+            rows = (rows * slope.mT) @ layer.weight
+        jacobians.append(rows.sum(0).double())
+    return torch.stack(jacobians)
 
 
 class _Search:
@@ -74,38 +110,6 @@ def _pull_back(layers: Sequence[Layer], points: Tensor, directions: Tensor, blur
     for layer, slope in zip(layers[-2::-1], slopes[::-1], strict=True):
         rows = (rows * slope.mT) @ layer.weight
     return rows.sum(0)
-
-
-def _steepest_quotient(ensemble: Ensemble, points: Tensor) -> float:
-    """The largest quotient between a point and a neighbour along the top singular vector of its Jacobian."""
-    network = ensemble.network
-    points = points.double().clamp(SEPARATION, 1 - SEPARATION)
-
-    def summed_logits(inputs: Tensor, weights: Tensor) -> Tensor:
-        return network(inputs.view(-1, *network.shape), weights).sum(0)
-
-    neighbours = points + SEPARATION * _steepest_directions(ensemble, points)  # A flat place may have none.
-    both = torch.cat([points, neighbours])
-    here, there = torch.stack([summed_logits(both, w.double()) for w in ensemble.weights.split(1)]).mean(0).chunk(2)
-    changes = ((here - there).norm(dim=1) - ROUNDING * here.norm(dim=1)).clamp(min=0)
-    return (changes / (points - neighbours).norm(dim=1).clamp(min=SEPARATION / 2)).max().item()
-
-
-def _steepest_directions(ensemble: Ensemble, points: Tensor) -> Tensor:
-    """The top right singular vector of each point's Jacobian, from the products of its matrices and slopes."""
-    *hidden, last = pixel_layers(ensemble.network, ensemble.weights)
-    directions = []
-    for point in points.float():
-        values, slopes = point[:, None], []
-        for weight, bias, activation in hidden:
-            values = weight @ values + bias[..., None]
-            slopes.append(derivative(activation, values))
-            values = activate(activation, values)
-        rows = last.weight
-        for layer, slope in zip(hidden[::-1], slopes[::-1], strict=True):
-            rows = (rows * slope.mT) @ layer.weight
-        directions.append(top_singular_vector(rows.sum(0).double()))
-    return torch.stack(directions)
 
 
 def _unit(rows: Tensor) -> Tensor:

@@ -1,8 +1,9 @@
 """Which Lipschitz constants and certificates are computed."""
 
 from collections.abc import Sequence
+from typing import Annotated
 
-from pydantic import field_validator
+from pydantic import Field, field_validator
 
 from lipbnn.settings.base import Count, Many, NonNegative, Settings
 
@@ -21,6 +22,8 @@ class LipschitzSettings(Settings):
     """Bound the constant of a fully connected network from both sides."""
     bracket_samples: Count = 10
     """The size of the fixed set of samples whose mean logits are bracketed."""
+    slope_samples: Annotated[Count, Field(ge=2)] = 1000
+    """With `bracket`: fresh draws behind the lower bound on the exact mean's constant."""
 
 
 class CertificateSettings(Settings):
@@ -32,6 +35,10 @@ class CertificateSettings(Settings):
     """How many of the test images are certified."""
     radius: bool = True
     """Also bracket each image's robustness radius."""
+    exact: bool = False
+    """Branch on the images that the bound and the attack leave open. Needs ReLU or leaky ReLU."""
+    nodes: Count = 200_000
+    """With `exact`: the budget for one image at one radius. A node counts once for each of the samples."""
 
     @field_validator("epsilon")
     @classmethod

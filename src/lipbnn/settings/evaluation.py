@@ -209,8 +209,9 @@ class LipschitzEvaluation(Evaluation):
         settings = self.lipschitz
         samples = settings.samples + max([settings.samples, *settings.prior_samples])
         bracketed = settings.bracket_samples if settings.bracket else 0
+        slope = 400 * settings.slope_samples * settings.bracket
         norms = 2 * settings.norm_samples + 10 * bracketed
-        return Work(passes=images * samples + 1e5 * bracketed, norms=norms, pairs=images**2)
+        return Work(passes=images * samples + 1e5 * bracketed + slope, norms=norms, pairs=images**2)
 
 
 class CertificateEvaluation(Evaluation):
@@ -221,7 +222,9 @@ class CertificateEvaluation(Evaluation):
         settings = self.certificate
         radii = len(settings.epsilon) + (12 if settings.radius else 0)
         # Bounding one image costs about a pass per unit, and attacking it some hundreds.
-        return Work(passes=radii * min(images, settings.images) * settings.samples * (units + 500))
+        each = radii * settings.samples * (units + 500)
+        # A node costs some 150 passes, and about one image in seven uses up its budget.
+        return Work(passes=min(images, settings.images) * (each + 20 * settings.nodes * settings.exact))
 
     def decisive_settings(self) -> dict[str, Any]:
         (adaptive,) = AttackSettings(method=("adaptive",)).resolve()

@@ -35,6 +35,10 @@ TARGETS: dict[str, list[Target]] = {
         ("points_above_autoattack", "accuracy, adaptive − AutoAttack rand, points", le, 1),
         ("time_over_autoattack", "time, adaptive over AutoAttack rand", le, 0.5),
     ],
+    "sampler": [
+        ("hmc_over_products", "HMC: a gradient over its matrix products", le, 1.4),
+        ("pyro_over_hmc", "HMC: pyro's leapfrog step over ours", ge, 1),
+    ],
     "scale": [
         ("dry_run_1000", "dry run of 1,000 runs, s", le, 20),
         ("aggregation_growth", "aggregation, 1,000 runs over 100", None, 10),

@@ -66,7 +66,7 @@ def select(metrics: pd.DataFrame) -> pd.DataFrame:
 
 def _details(what: pd.DataFrame, cell: list[str]) -> list[str]:
     """An attack is named with each setting in which its uses differ anywhere in the experiment."""
-    attacked = what[what["metric"] == "adversarial_accuracy"]
+    attacked = what[what["metric"].isin(["adversarial_accuracy", "fooled"])]
     differs = attacked.groupby([*cell, "attack", "clip", *columns.THREAT], dropna=False)[list(_DETAILS)].nunique() > 1
     telling = differs.groupby(["experiment", "attack"]).any().to_dict("index")
     details = []

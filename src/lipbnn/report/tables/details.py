@@ -45,11 +45,11 @@ _BOUNDS = {
     "prior_frobenius_bound": Column("Frobenius bound", "Prior"),
 }
 _ACCURACIES = {
-    "crown_accuracy": "Certified without branching",
+    "crown_accuracy": "CROWN alone",
     "certified_accuracy": "Certified",
     "attacked_accuracy": "Attacked",
     "undecided_share": "Undecided",
-    "missed_share": "Left by the attack, but broken",
+    "missed_share": "Missed by",
 }
 
 
@@ -143,8 +143,9 @@ def detection_tables(experiments: list[Experiment], section: str) -> list[Table]
         titled(section, "detection by uncertainty"),
         found,
         map(entry, found),
-        "An AUROC of 1 parts all suspect images from the clean ones, 0.5 is chance, and below that they look more "
-        "certain than clean ones. The evasive attack also aims at the detector, so its rows are those to trust.",
+        "The AUROC sets the fooled images, or the outliers, against the clean ones: 1 parts them all, and 0.5 is chance. "
+        "Images above the threshold are rejected, which at most 5% of the clean ones are. The evasive attack also aims "
+        "at the detector; the other attacks alone flatter it.",
         f"The outliers are {listed(names)}." if names else "",
     )
 
@@ -244,13 +245,19 @@ def lipschitz_tables(experiments: list[Experiment], section: str) -> Iterator[Ta
         "L₂ Lipschitz estimate of the prior's mean logits over T samples that all images share.",
     )
 
-    if found := select(experiments, *listed_in("bracket")):
+    found = select(experiments, *listed_in("bracket"))
+    slopes = [one for one in found if one.metric.startswith("mean_slope")]
+    if fixed := [one for one in found if one not in slopes]:
         yield from by_condition(
             "bracket",
             titled(section, "the Lipschitz constant from both sides"),
             found,
-            f"The true L₂ constant of the mean logits of {_samples(found)}, drawn once from the posterior, lies "
+            f"The true L₂ constant of the mean logits of {_samples(fixed)}, drawn once from the posterior, lies "
             "between the larger lower bound and the upper bound. The width is their ratio: 1 would be exact.",
+            "The slope is of another function, the exact posterior mean: it bounds that one's constant from below, and "
+            f"is estimated from {_samples(slopes)}, with a 99.9% interval."
+            if slopes
+            else "",
         )
 
 
@@ -259,7 +266,8 @@ def certificate_tables(experiments: list[Experiment], section: str) -> Iterator[
         row = condition_labels(found)
 
         def entry(one: Measurement) -> Entry:
-            return row(one) | {"Accuracy (%)": _ACCURACIES[one.metric]}, Column(f"ε = {radius(one)}"), one.cell()
+            name = _ACCURACIES[one.metric] + {"adaptive": " adaptive", "pgd": " PGD"}.get(one.tags["variant"], "")
+            return row(one) | {"Accuracy (%)": name}, Column(f"ε = {radius(one)}"), one.cell()
 
         yield from tabulate(
             "certificate",
@@ -268,7 +276,8 @@ def certificate_tables(experiments: list[Experiment], section: str) -> Iterator[
             map(entry, sorted(found, key=lambda one: one.tags["epsilon"])),
             "The true accuracy under any L∞ perturbation up to ε lies between the certificate, by linear bound "
             "propagation, and what the adaptive attack leaves.",
-            "Branching then settles the images between the two, but for the undecided ones."
+            "Where CROWN alone is given, both bounds were then tightened by branching, which leaves the undecided share "
+            "between them. Missed is the share of images that can be broken, but that this attack left."
             * any(one.metric == "undecided_share" for one in found),
             _certified(found),
         )

@@ -17,17 +17,17 @@ from lipbnn.settings.run import RunSettings
 from lipbnn.study.plan import Plan
 
 START_SECONDS = 0.3
-SECONDS_PER_STEP = 4e-3
-SECONDS_PER_GRADIENT = 1e-3
-SECONDS_PER_PRODUCT = 5e-11
-SECONDS_PER_ACTIVATION = 6e-9
-SECONDS_PER_DRAW = 1.5e-8
-
-SMALL_WEIGHTS = 300_000
-"""Up to this many parameters × samples, a dense network stays in the cache, and its training step is replayed."""
-SMALL_SPEEDUP = 3.5
-SECONDS_PER_REPLAY = 4.5e-4
-SECONDS_PER_REPLAYED_PENALTY = 1.5e-3
+"""Of a job that is forked from a warm process, with the reading of its data."""
+SECONDS_PER_PRODUCT = 2.5e-11
+SECONDS_PER_ACTIVATION = 4e-9
+SECONDS_PER_DRAW = 5e-9
+SECONDS_PER_UPDATE = 3e-9
+SECONDS_PER_CALL = 4e-4
+"""What Python adds to a gradient by hand. One by autograd takes `AUTOGRAD_CALLS` of these."""
+AUTOGRAD_CALLS = 3
+PENALTY_DRAWS = {"": 0, "sebr": 0.5, "sebr_literal": 30, "direct": 30}
+"""What a penalty takes for each parameter, in draws. A user's is guessed at `OWN_PENALTY_DRAWS`."""
+OWN_PENALTY_DRAWS = 3
 
 STAGE_SECONDS = {"collect": (2, 0.1), "tables": (2, 0.5), "figures": (4, 4), "report": (5, 0.5)}
 
@@ -51,9 +51,8 @@ class Size:
     """Multiplications in one pass of one image."""
     activations: int
     dense: bool
-
-    def is_small(self, samples: int = 1) -> bool:
-        return self.dense and self.parameters * samples <= SMALL_WEIGHTS
+    first_share: float
+    """The first layer's part of the products. Training needs no gradient for that layer's inputs."""
 
     def passes(self, count: float) -> float:
         """Seconds for `count` passes of one image through one sample."""
@@ -82,9 +81,9 @@ def evaluation_cost(run: RunSettings, job: Evaluation) -> Cost:
     size, data = _size(run), _extent(run.source)
     images = job.test_size or run.data.validation_size or data.test
     work = job.for_pool(run.inference.draws).work(images, _train_images(run), size.activations)
-    seconds = size.passes(work.passes + work.attack_passes / (SMALL_SPEEDUP if size.is_small() else 1))
+    seconds = size.passes(work.passes + work.attack_passes)
     seconds += size.norms(work.norms) + 1e-9 * work.pairs * prod(data.shape)
-    seconds += sum(count * _step_seconds(run, penalty) for penalty, count in work.steps)
+    seconds += sum(count * _step_seconds(run, penalty, fused=False) for penalty, count in work.steps)
     workspace = _step_bytes(run) + 32 * size.parameters * len(work.steps) if work.steps else WORKSPACE_BYTES
     return Cost(START_SECONDS + seconds, _resting_bytes(run) + workspace)
 
@@ -115,25 +114,30 @@ def network_size(model: str, widths: tuple[int, ...], shape: Shape) -> Size:
         products=sum(prod(layer) for layer in layers),
         activations=sum(outputs * positions for _, outputs, positions in layers),
         dense=model not in CONVOLUTIONS,
+        first_share=prod(layers[0]) / sum(map(prod, layers)),
     )
 
 
-def _step_seconds(run: RunSettings, penalty: str) -> float:
+def _step_seconds(run: RunSettings, penalty: str, fused: bool = True) -> float:
     size, training = _size(run), run.training
-    local = training.sampling == "local"
-    passes = training.batch_size * training.samples * (6 if local else 3) * (2 if training.adversarial_epsilon else 1)
-    draws = (1 if local else training.samples) + {"": 0, "sebr": 1}.get(penalty, 30)
-    drawing = draws * size.parameters * SECONDS_PER_DRAW
-    if size.is_small(training.samples) and penalty in ("", "sebr") and not plugin_parts(run.prior.name):
-        replay = SECONDS_PER_REPLAY + (SECONDS_PER_REPLAYED_PENALTY if penalty else 0)
-        return replay + size.passes(passes) / SMALL_SPEEDUP + drawing
-    return SECONDS_PER_STEP + size.passes(passes) + drawing
+    local = training.sampling == "local" and size.dense
+    # Sampled activations take two products for each one, but all samples share those of the first layer.
+    shared = (training.samples - 1) * size.first_share if local else 0
+    passes = (training.samples - shared) * (6 if local else 3) - size.first_share * (2 if local else training.samples)
+    passes = 2 * passes + 2 if training.adversarial_epsilon else passes
+    draws = (0 if local else training.samples) + PENALTY_DRAWS.get(penalty, OWN_PENALTY_DRAWS)
+    by_autograd = [not (size.dense and fused), run.prior.name != "gaussian", penalty not in ("", "sebr")]
+    calls = 1 + bool(penalty) + AUTOGRAD_CALLS * sum(by_autograd)
+    updates = 1 + 2 * sum(by_autograd)
+    per_parameter = draws * SECONDS_PER_DRAW + updates * SECONDS_PER_UPDATE
+    return calls * SECONDS_PER_CALL + size.passes(passes * training.batch_size) + size.parameters * per_parameter
 
 
 def _gradient_seconds(size: Size, images: int, penalised: bool) -> float:
     """Of one set of weights, with the update that follows."""
-    passes = size.passes(3 * images) / (SMALL_SPEEDUP if size.is_small() else 1)
-    return SECONDS_PER_GRADIENT * (2 if penalised else 1) + passes + size.parameters * SECONDS_PER_DRAW
+    calls = AUTOGRAD_CALLS * (2 if penalised else 1)
+    passes = (3 - size.first_share) * images
+    return calls * SECONDS_PER_CALL + size.passes(passes) + 3 * size.parameters * SECONDS_PER_UPDATE
 
 
 def _step_bytes(run: RunSettings) -> float:

@@ -10,15 +10,28 @@ from lipbnn.errors import LipbnnError
 
 if TYPE_CHECKING:
     from lipbnn.evaluation.audit import audit
+    from lipbnn.evaluation.properties import export_certificates
     from lipbnn.evaluation.uncertainty import classification_uncertainty, regression_uncertainty
     from lipbnn.model.stored import load
     from lipbnn.results.reading import read_results
+    from lipbnn.verification.export import export
 
-__all__ = ["LipbnnError", "audit", "classification_uncertainty", "load", "read_results", "regression_uncertainty"]
+__all__ = [
+    "LipbnnError",
+    "audit",
+    "classification_uncertainty",
+    "export",
+    "export_certificates",
+    "load",
+    "read_results",
+    "regression_uncertainty",
+]
 
 # Imported on first use, because planning and reporting must not pay for torch.
 _HOMES = {
     "audit": "lipbnn.evaluation.audit",
+    "export": "lipbnn.verification.export",
+    "export_certificates": "lipbnn.evaluation.properties",
     "read_results": "lipbnn.results.reading",
     "load": "lipbnn.model.stored",
     "classification_uncertainty": "lipbnn.evaluation.uncertainty",

@@ -133,6 +133,9 @@ def test_a_deterministic_attack_finds_the_cpus_images(random_posterior, blobs):
         ),
         LipschitzEvaluation(lipschitz={"bracket": True, "bracket_samples": 100}),
         CertificateEvaluation(certificate={"epsilon": [0.02, 0.1], "samples": 50, "images": 50}),
+        CertificateEvaluation(
+            certificate={"epsilon": [0.1], "samples": 50, "images": 50, "exact": True, "nodes": 2000}
+        ),
     ],
     ids=lambda evaluation: evaluation.kind,
 )

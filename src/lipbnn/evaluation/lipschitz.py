@@ -44,7 +44,9 @@ def evaluate(subject: Subject, evaluation: LipschitzEvaluation) -> Record:
 def _add_pairs(record: Record, subject: Subject, settings: LipschitzSettings) -> None:
     network, images, samples = subject.posterior.network, subject.x_test, settings.samples
     drawn = subject.posterior.count(samples)
-    prior = running_mean_logits(network, _prior(subject, "pairs"), images, {samples, *settings.prior_samples})
+    # A module that draws its own noise shows no weights to which the prior could apply.
+    counts = {samples, *settings.prior_samples} if network.has_weights else set()
+    prior = running_mean_logits(network, _prior(subject, "pairs"), images, counts) if counts else {}
     posterior = running_mean_logits(network, _posterior(subject, "pairs"), images, {drawn})
 
     def add(norm: float, functions: dict[tuple[str, int], Tensor]) -> None:
@@ -54,9 +56,9 @@ def _add_pairs(record: Record, subject: Subject, settings: LipschitzSettings) ->
             _add_finite(record, metric, constants.get((metric, count), inf), samples=count, images=len(images))
 
     for name, norm in (("l2", 2), ("linf", inf)):
-        both = {("prior", samples): prior[samples], ("posterior", drawn): posterior[drawn]}
+        both = ({("prior", samples): prior[samples]} if prior else {}) | {("posterior", drawn): posterior[drawn]}
         add(norm, {(f"{source}_lipschitz_{name}", count): logits for (source, count), logits in both.items()})
-    if settings.prior_samples:
+    if prior and settings.prior_samples:
         add(2, {("prior_lipschitz_l2_by_samples", count): logits for count, logits in prior.items()})
 
 

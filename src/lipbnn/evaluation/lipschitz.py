@@ -93,7 +93,8 @@ def _add_bracket(record: Record, subject: Subject, settings: LipschitzSettings) 
     record.add("bracket_product", fixed_product_bound(ensemble.network, ensemble.weights), samples=samples)
     if lower > 0:
         record.add("bracket_width", upper / lower, samples=samples)
-    candidates, generator = torch.cat([stages[0], stages[-1]]), subject.generator("lipschitz", "mean")
+    candidates = torch.cat([stages[0], stages[-1]])[::2]  # No more Jacobians at a time than the ascent holds.
+    generator = subject.generator("lipschitz", "mean")
     *values, drawn = mean_slope(subject.posterior, candidates, settings.slope_samples, generator)
     for metric, value in zip(("mean_slope", "mean_slope_low", "mean_slope_high"), values, strict=True):
         record.add(metric, value, samples=drawn)

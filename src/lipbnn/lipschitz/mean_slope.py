@@ -38,8 +38,8 @@ def mean_slope(posterior: Posterior, candidates: Tensor, samples: int, generator
     outputs, norms, inputs = torch.linalg.svd(jacobians, full_matrices=False)
     best = norms[:, 0].argmax()
     ends = torch.stack([points[best], points[best] + SEPARATION * inputs[best, 0]])
-    changes = [precise_logits(ensemble, ends).diff(dim=1)[:, 0] for ensemble in _chunks(posterior, samples, generator)]
-    slopes = torch.cat(changes) @ outputs[best, :, 0] / SEPARATION
+    chunks, direction = _chunks(posterior, samples, generator), outputs[best, :, 0] / SEPARATION
+    slopes = torch.cat([precise_logits(ensemble, ends).diff(dim=1)[:, 0] @ direction for ensemble in chunks])
     mean, count = slopes.mean().item(), len(slopes)
     reach = 0 if posterior.size else stdtrit(count - 1, (1 + CONFIDENCE) / 2) * slopes.std().item() / sqrt(count)
     return Slope(max(0, mean), max(0, mean - reach), max(0, mean + reach), count)

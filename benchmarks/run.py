@@ -35,6 +35,7 @@ TARGETS: dict[str, list[Target]] = {
         ("points_above_autoattack", "accuracy, adaptive − AutoAttack rand, points", le, 1),
         ("time_over_autoattack", "time, adaptive over AutoAttack rand", le, 0.5),
     ],
+    "audit": [("points_above_autoattack", "accuracy, lipbnn.audit − AutoAttack standard, points", le, 1)],
     "sampler": [
         ("hmc_over_products", "HMC: a gradient over its matrix products", le, 1.4),
         ("pyro_over_hmc", "HMC: pyro's leapfrog step over ours", ge, 1),

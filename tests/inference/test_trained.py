@@ -8,9 +8,13 @@ import torch
 from safetensors.torch import save_file
 
 from lipbnn.errors import LipbnnError
+from lipbnn.evaluation import lipschitz
+from lipbnn.evaluation.record import Subject
 from lipbnn.inference.job import fit
 from lipbnn.model.plugins import load_plugin
 from lipbnn.model.stored import load, save
+from lipbnn.settings.evaluation import LipschitzEvaluation
+from lipbnn.settings.run import RunSettings
 
 MODULES = """
 import torch
@@ -124,6 +128,14 @@ def test_a_draw_of_a_modules_own_noise_is_a_fixed_function_with_the_modules_spre
     torch.testing.assert_close(alone, logits[:4, 3:4])
     assert torch.autograd.grad(alone.sum(), image)[0].any()
     assert posterior.size is None and not posterior.network.has_weights
+
+
+def test_a_modules_own_noise_gets_no_constant_of_the_prior(net, opened, blobs):
+    torch.save(net().state_dict(), "w.pt")
+    run, data = RunSettings(source={"name": "x", "digest": "0"}), blobs(5)
+    subject = Subject(run, opened(keep_dropout=True), *data, *data)
+    rows = lipschitz.evaluate(subject, LipschitzEvaluation(lipschitz={"samples": 3, "prior_samples": [2]})).metrics
+    assert {row["metric"] for row in rows} == {"posterior_lipschitz_l2", "posterior_lipschitz_linf"}
 
 
 class Runs:

@@ -5,8 +5,15 @@ import onnxruntime
 import pytest
 import torch
 
+import lipbnn
+from lipbnn import layout
+from lipbnn.data.prepared import Dataset, write_dataset
 from lipbnn.errors import LipbnnError
+from lipbnn.evaluation.job import evaluate_run
+from lipbnn.inference.job import train_run
 from lipbnn.model.stored import TrainedModel
+from lipbnn.settings.evaluation import CertificateEvaluation
+from lipbnn.settings.run import RunSettings
 from lipbnn.verification.export import export
 
 SHAPE = (1, 12, 12)
@@ -62,3 +69,20 @@ def test_bad_input_is_refused_and_nothing_is_overwritten(make_predictor, tmp_pat
     with pytest.raises(LipbnnError, match=message):
         export(**given | change)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]
+
+
+def test_a_runs_certificates_are_exported_with_their_draws_and_answers(blobs, tmp_path):
+    run = RunSettings(source={"name": "blobs", "digest": "0"}, model={"widths": [6]}, training={"learning_rate": 0.05})
+    data, folder = layout.data_file(tmp_path, run.source), layout.run_folder(tmp_path, run.name)
+    images, labels = (part.numpy() for part in blobs())
+    write_dataset(data, Dataset(images[3:], labels[3:], images[:3], labels[:3], "abc"), run.source)
+    train_run(run, data, folder, "cpu")
+    with pytest.raises(LipbnnError, match="no exact certificate"):
+        lipbnn.export_certificates(folder, tmp_path / "out")
+
+    evaluation = CertificateEvaluation(certificate={"exact": True, "samples": 2, "epsilon": [0.001, 1]})
+    evaluate_run(evaluation, folder, data, layout.evaluation_file(tmp_path, run.name, "certificate-0"), "cpu")
+    answers = lipbnn.export_certificates(folder, tmp_path / "out")
+    assert list(answers["answer"]) == ["safe"] * 3 + ["broken"] * 3
+    session = onnxruntime.InferenceSession(tmp_path / "out" / "certificate-0" / "network.onnx")
+    assert [session.run(None, {"X": image[None]})[0].argmax() for image in images[:3]] == list(labels[:3])

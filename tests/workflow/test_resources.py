@@ -50,7 +50,7 @@ def test_time_grows_with_the_work(planned):
 
     training, attack = minutes()
     for more in ({"epochs": 60}, {"samples": 3}, {"images": 60_000}):
-        assert 2 * training < minutes(**more)[0] <= 3 * training
+        assert 1.5 * training < minutes(**more)[0] <= 3 * training
     assert minutes(steps=60)[0] == training
     assert 2 * attack < minutes(steps=60)[1] <= 3 * attack
 

@@ -80,7 +80,8 @@ def audit(
         x, y, shape = _checked_data(images, labels)
         if (largest := max(attack.epsilon)) > (most := 1 if attack.norm == "inf" else x[0].numel() ** 0.5):
             raise LipbnnError(
-                f"epsilon should be at most {most:.4g}, as images lie in [0, 1]. For grey levels, write {largest:g}/255."
+                f"epsilon should be at most {most:.4g}, as images lie in [0, 1]. "
+                f"For grey levels, write {largest:g}/255."
             )
         device = device_of([model.posterior.network] if isinstance(model, TrainedModel) else _modules(model), x.device)
         x, y = x.to(device), y.to(device)

@@ -105,7 +105,7 @@ def test_a_panel_has_one_threat_model_and_rings_what_did_not_converge(draw):
 def test_a_figure_of_one_threat_model_names_the_cells_that_lack_it(draw):
     _, words = draw("e", "overview")
     assert "at ε = 4/255, L∞, draws known, clipped." in words
-    assert "α² = 1, Variational inference (not attacked at" in words
+    assert "α² = 1, VI (not attacked at" in words
 
 
 def test_accuracy_against_the_draws_has_a_line_per_method_and_knowledge(draw):
@@ -120,7 +120,7 @@ def test_accuracy_against_the_draws_has_a_line_per_method_and_knowledge(draw):
 
 def test_examples_show_every_method(draw):
     titles = {plot.get_title() for plot in draw("e", "examples")[0].axes}
-    assert titles == {f"α² = {variance}, {name}" for variance in (1, 10) for name in ("Variational inference", "fit")}
+    assert titles == {f"α² = {variance}, {name}" for variance in (1, 10) for name in ("VI", "fit")}
 
 
 def test_a_study_sets_the_width_and_the_style(draw, tmp_path):

@@ -143,9 +143,9 @@ def detection_tables(experiments: list[Experiment], section: str) -> list[Table]
         titled(section, "detection by uncertainty"),
         found,
         map(entry, found),
-        "The AUROC sets the fooled images, or the outliers, against the clean ones: 1 parts them all, and 0.5 is chance. "
-        "Images above the threshold are rejected, which at most 5% of the clean ones are. The evasive attack also aims "
-        "at the detector; the other attacks alone flatter it.",
+        "The AUROC sets the fooled images, or the outliers, against the clean ones: 1 parts them all, and 0.5 is "
+        "chance. Images above the threshold are rejected, which at most 5% of the clean ones are. The evasive attack "
+        "also aims at the detector; the other attacks alone flatter it.",
         f"The outliers are {listed(names)}." if names else "",
     )
 
@@ -276,8 +276,8 @@ def certificate_tables(experiments: list[Experiment], section: str) -> Iterator[
             map(entry, sorted(found, key=lambda one: one.tags["epsilon"])),
             "The true accuracy under any L∞ perturbation up to ε lies between the certificate, by linear bound "
             "propagation, and what the adaptive attack leaves.",
-            "Where CROWN alone is given, both bounds were then tightened by branching, which leaves the undecided share "
-            "between them. Missed is the share of images that can be broken, but that this attack left."
+            "Where CROWN alone is given, both bounds were then tightened by branching, which leaves the undecided "
+            "share between them. Missed is the share of images that can be broken, but that this attack left."
             * any(one.metric == "undecided_share" for one in found),
             _certified(found),
         )

@@ -60,11 +60,18 @@ def test_the_schema_agrees_with_the_reader(editor, plan, refusal, keys, valid):
     assert plan(text) if valid else refusal(text)
 
 
-def test_the_tutorials_studies_are_valid(write, editor):
-    examples = re.findall(r"```yaml\n(.*?)```", (STUDIES.parent / "docs/own-study.md").read_text("utf-8"), re.DOTALL)
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (STUDIES.parent / "docs" / page).read_text("utf-8"), re.DOTALL)
+
+
+def test_the_manuals_studies_are_valid(write, editor):
+    examples = blocks("study-files.md", "yaml") + blocks("own-study.md", "yaml")
     starter = make_plan(create(Path("my-study")))
+    for name, code in zip(("smooth", "measures"), blocks("own-study.md", "python"), strict=True):
+        write(f"my-study/{name}.py", code)
     plans = [make_plan(write("my-study/example.yaml", text)) for text in examples if "experiments:" in text]
-    assert [len(plan.runs) for plan in plans] == [36, 11, 18]
+    assert [len(plan.runs) for plan in plans] == [36, 11, 18, 15]
     assert plans[1].runs == starter.runs
-    for text in examples[1:]:
+    assert len(plans[3].runs.keys() & starter.runs.keys()) == 6
+    for text in examples:
         editor.validate(yaml.safe_load(text))

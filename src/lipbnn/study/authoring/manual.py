@@ -24,7 +24,7 @@ _INTRODUCTION = f"""\
 
 <!-- Written by `python -m lipbnn.study.reference` from src/lipbnn/settings/. Edit those files, not this one. -->
 
-Every key of a study file. [Your own study](own-study.md) shows how they work together.
+Every key of a study file. [Study files](study-files.md) shows how they work together.
 
 - A single value stands for a list of one, and a name for a mapping with only that `name` or `method`.
 - The names of data sets, models, priors, penalties and attacks ignore case, hyphens and underscores.

@@ -35,6 +35,7 @@ experiments:
     attacks: [{{method: fgsm, epsilon: 0.1}}]
     lipschitz: false
     grid: {{sebr_lambda: [0, 0.5]}}
+claims: [{{id: learns, words: It learns., tests: [{{metric: nll, each: sebr_lambda, below: 100}}]}}]
 """
 
 PENALTY = """
@@ -199,7 +200,7 @@ def test_the_same_command_finishes_the_study_after_every_fault(folders):
     assert weights.read_bytes() == whole
     assert (folder.study / "metrics.csv").read_bytes() == (calm.study / "metrics.csv").read_bytes()
     assert "Clean accuracy" in output
-    assert output.endswith(f"Report: {folder.study / 'report.html'}\n")
+    assert "It learns." in output.split(f"Report: {folder.study / 'report.html'}\n")[1], "the verdicts come last"
     assert (folder.study / "report.html").exists()
 
 

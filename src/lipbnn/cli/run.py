@@ -110,13 +110,15 @@ def _find_a_cache(folder: Path) -> None:
 
 
 def _show_result(study: Path) -> None:
-    from lipbnn.report.tables import main_table
+    from lipbnn.report.tables import main_table, verdict_lines
 
     check_whole(study)
     print(f"\n{main_table(study).rstrip()}\n", flush=True)
     for note in read_json(study / "provenance.json").get("notes", ()):
         print(f"Note on {note['about']}: {note['text']}\n", file=sys.stderr, flush=True)
     print(f"Report: {study / 'report.html'}")
+    if verdicts := verdict_lines(study):
+        print(f"\n{verdicts.rstrip()}")
 
 
 def _logs(folder: Path) -> set[Path]:

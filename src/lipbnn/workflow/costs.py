@@ -18,11 +18,13 @@ from lipbnn.study.plan import Plan
 
 START_SECONDS = 0.3
 """Of a job that is forked from a warm process, with the reading of its data."""
-SECONDS_PER_PRODUCT = 2.5e-11
-SECONDS_PER_ACTIVATION = 4e-9
+SECONDS_PER_PRODUCT = 2.2e-11
+SECONDS_PER_ACTIVATION = 1e-9
+SECONDS_PER_MAP_ACTIVATION = 4e-9
+"""In a convolutional network, which also pools and normalises them."""
 SECONDS_PER_DRAW = 5e-9
 SECONDS_PER_UPDATE = 3e-9
-SECONDS_PER_CALL = 4e-4
+SECONDS_PER_CALL = 2.5e-4
 """What Python adds to a gradient by hand. One by autograd takes `AUTOGRAD_CALLS` of these."""
 AUTOGRAD_CALLS = 3
 PENALTY_DRAWS = {"": 0, "sebr": 0.5, "sebr_literal": 30, "direct": 30}
@@ -56,7 +58,8 @@ class Size:
 
     def passes(self, count: float) -> float:
         """Seconds for `count` passes of one image through one sample."""
-        return count * (self.products * SECONDS_PER_PRODUCT + self.activations * SECONDS_PER_ACTIVATION)
+        per_activation = SECONDS_PER_ACTIVATION if self.dense else SECONDS_PER_MAP_ACTIVATION
+        return count * (self.products * SECONDS_PER_PRODUCT + self.activations * per_activation)
 
     def norms(self, count: float) -> float:
         """Seconds for the exact spectral norms of `count` samples."""
@@ -81,7 +84,8 @@ def evaluation_cost(run: RunSettings, job: Evaluation) -> Cost:
     size, data = _size(run), _extent(run.source)
     images = job.test_size or run.data.validation_size or data.test
     work = job.for_pool(run.inference.draws).work(images, _train_images(run), size.activations)
-    seconds = size.passes(work.passes + work.attack_passes)
+    # An attack's samples can share the first layer's products, which saves about half of their time.
+    seconds = size.passes(work.passes + work.attack_passes * (1 - size.first_share / 2))
     seconds += size.norms(work.norms) + 1e-9 * work.pairs * prod(data.shape)
     seconds += sum(count * _step_seconds(run, penalty, fused=False) for penalty, count in work.steps)
     workspace = _step_bytes(run) + 32 * size.parameters * len(work.steps) if work.steps else WORKSPACE_BYTES

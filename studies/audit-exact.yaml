@@ -4,7 +4,8 @@ description: >
   Blaas & Roberts note that an attack gives only an upper bound on robustness, and call for exact verification. Their
   network is trained with Adam on MNIST, and branch and bound then decides 100 test images for the mean logits of fixed
   draws. Their own predictor has 100 draws and averages probabilities, which is out of a verifier's reach.
-cost: about 40 min on two cores
+  The claims' use of both bounds, their MAP cells and the claim on α² = 1 were added after the results were known.
+cost: 20 min on two cores
 experiments:
   ten-draws:
     title: Ten draws
@@ -29,21 +30,38 @@ claims:
     words: The strongest of the paper's three attacks leaves under 5% of the images standing that can be broken.
     source: The doubt of Blaas & Roberts about attacks. The bar of 5% is ours.
     tests:
-      - {protocol: audit, experiment: ten-draws, metric: missed_share, where: {variant: pgd}, each: prior_variance,
-         below: 0.05, note: "Counterexamples that were found. Undecided images could add to them."}
-      - {protocol: audit, experiment: one-draw, metric: missed_share, where: {variant: pgd},
-         each: [prior_variance, epsilon], below: 0.05, note: The same for one draw}
+      - protocol: audit
+        metric: missed_share
+        upper: missed_share_upper
+        where: {variant: pgd}
+        each: [experiment, prior_variance, epsilon]
+        below: 0.05
+        note: Here the attacks know the very draws, which the paper's do not
   - id: exact-order
-    words: Exact verification proves α² = 0.1 more robust than α² = 10 at ε = 0.02.
+    words: Under exact verification, α² = 0.1 is more robust than α² = 10 at ε = 0.02.
     source: The ordering of priors in Blaas & Roberts, at a smaller radius than their 0.1
     tests:
       - &order
         protocol: audit
-        experiment: ten-draws
+        experiment: [ten-draws, one-draw]
         metric: certified_accuracy
+        upper: attacked_accuracy
         where: {epsilon: 0.02}
         treatment: {prior_variance: 0.1}
-        control: {prior_variance: 10, metric: attacked_accuracy}
+        control: {prior_variance: 10}
+        each: experiment
         above: 0
-        note: The tighter prior's lower bound, less the wider one's upper bound
-      - {<<: *order, experiment: one-draw}
+        note: The true robust accuracy, between its two bounds
+  - id: exact-exception
+    words: Under exact verification, α² = 1 is more robust than α² = 0.1.
+    source: The exception in the MNIST results of Blaas & Roberts, which they suspect to be the attacks' doing
+    tests:
+      - &exception
+        <<: *order
+        protocol: ten draws
+        experiment: ten-draws
+        treatment: {prior_variance: 1}
+        control: {prior_variance: 0.1}
+        each: epsilon
+      - {<<: *exception, protocol: one draw, experiment: one-draw, where: {}}
+      - {<<: *exception, protocol: MAP, experiment: map, where: {}}

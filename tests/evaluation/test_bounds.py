@@ -136,6 +136,7 @@ def test_what_the_attacks_miss_is_counted(monkeypatch):
     fell = found["certificate_clean_accuracy", None] - found["attacked_accuracy", None]
     assert found["missed_share", "adaptive"] == found["missed_share", "pgd"] == pytest.approx(fell)
     assert fell > 0
+    assert found["missed_share_upper", "pgd"] == pytest.approx(fell + found["undecided_share", None])
 
 
 def test_a_curved_activation_is_refused_for_branching():

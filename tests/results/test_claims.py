@@ -196,3 +196,24 @@ def test_what_cannot_be_compared_is_inconclusive_and_says_why(table, test, probl
     assert found.verdict == "inconclusive"
     assert problem in found.problem
     assert np.isnan(found.effect)
+
+
+@pytest.mark.parametrize(
+    ("treated", "verdict"),
+    [((0.6, 0.9), "holds"), ((0.45, 0.9), "inconclusive"), ((0, 0.35), "inconclusive"), ((0, 0.2), "fails")],
+)
+def test_brackets_give_a_verdict_only_if_they_separate(treated, verdict):
+    table = rows([0.3] * 3) + rows([0.5] * 3, metric="most")
+    table += rows(treated[0] + NOISE, sebr_lambda=0.02) + rows(treated[1] + NOISE, sebr_lambda=0.02, metric="most")
+    found = decide(table, GAIN | {"upper": "most"})
+    assert found.verdict == verdict
+    assert found.low == pytest.approx(stats.ttest_1samp(treated[0] + NOISE - 0.5, 0).confidence_interval().low)
+    assert found.high == pytest.approx(stats.ttest_1samp(treated[1] + NOISE - 0.3, 0).confidence_interval().high)
+    assert found.effect == pytest.approx(np.mean(treated) - 0.4)
+
+
+def test_a_lower_bound_cannot_show_that_a_value_is_small():
+    table = rows([0] * 3) + rows(0.4 + NOISE, metric="most")
+    assert decide(table, {"upper": "most", "below": 0.05}).verdict == "inconclusive"
+    assert decide(table, {"upper": "most", "below": 0.5}).verdict == "holds"
+    assert "does not bound" in decide(table, {"metric": "most", "upper": "accuracy", "below": 0.5}).problem

@@ -67,8 +67,13 @@ def evaluate(subject: Subject, evaluation: CertificateEvaluation) -> Record:
     def add_share(metric: str, holds: Tensor, epsilon: float, **variant: str) -> None:
         record.add(metric, holds.double().mean(), epsilon=epsilon, **THREAT, **tags, **variant)
 
-    by_crown, by_attack = lower.clone(), upper.clone()
+    by_crown, by_attack, by_pgd = lower.clone(), upper.clone(), {}
     if settings.exact:
+        for epsilon in settings.epsilon:
+            generator = subject.generator("certificate", "pgd", epsilon)
+            distances = [_attack(ensemble, images, labels, epsilon, name, generator) for name in PGD]
+            by_pgd[epsilon] = min((found.isinf() & correct for found in distances), key=Tensor.count_nonzero)
+            upper = torch.stack([upper, *distances]).amin(0)
         _branch(ensemble, images, labels, settings, lower, upper)
     for epsilon in settings.epsilon:
         certified, broken = correct & (lower >= epsilon), upper <= epsilon
@@ -77,10 +82,9 @@ def evaluate(subject: Subject, evaluation: CertificateEvaluation) -> Record:
         if settings.exact:
             add_share("crown_accuracy", correct & (by_crown >= epsilon), epsilon)
             add_share("undecided_share", ~certified & ~broken, epsilon)
-            add_share("missed_share", broken & (by_attack > epsilon), epsilon, variant="adaptive")
-            generator = subject.generator("certificate", "pgd", epsilon)
-            left = [_attack(ensemble, images, labels, epsilon, name, generator).isinf() & correct for name in PGD]
-            add_share("missed_share", broken & min(left, key=Tensor.count_nonzero), epsilon, variant="pgd")
+            for variant, left in (("adaptive", by_attack > epsilon), ("pgd", by_pgd[epsilon])):
+                add_share("missed_share", left & broken, epsilon, variant=variant)
+                add_share("missed_share_upper", left & ~certified, epsilon, variant=variant)
             record.add_images({"label": labels, "certified": certified.int(), "broken": broken.int()}, epsilon=epsilon)
     # A ball of radius 1 holds every image, so no larger radius says more.
     radii = {"radius_lower": lower.clamp(max=1), "radius_upper": upper.clamp(max=1)} if settings.radius else {}

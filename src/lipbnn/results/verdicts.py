@@ -93,21 +93,27 @@ def _judge_comparison(test: Comparison, metrics: pd.DataFrame, doubtful: set[str
     }
     try:
         found = contrasts(test, metrics)
+        uppers = contrasts(test.model_copy(update={"metric": test.upper}), metrics) if test.upper else found
+        if [one.cell for one in found] != [one.cell for one in uppers]:
+            raise Untestable(f"{test.metric} and {test.upper} are measured in different cells. Pin them with `where`.")
     except Untestable as error:
         return [declared | {"cell": "", "problem": str(error)}]
-    return [declared | {"cell": one.cell} | describe(test, one) | _judge_cell(test, one, doubtful) for one in found]
+    return [
+        declared | {"cell": one.cell} | describe(test, one) | _judge_cell(test, one, upper, doubtful)
+        for one, upper in zip(found, uppers, strict=True)
+    ]
 
 
-def _judge_cell(test: Comparison, contrast: Contrast, doubtful: set[str]) -> Row:
+def _judge_cell(test: Comparison, contrast: Contrast, upper: Contrast, doubtful: set[str]) -> Row:
     try:
         sides = _paired_sides(test, contrast, doubtful)
+        uppers = _upper_sides(test, upper, sides, doubtful) if test.upper else sides
     except Untestable as error:
         return {"problem": str(error)}
-    treatment, *control = (side["value"].to_numpy(float) for side in sides)
-    if test.effect == "ratio":
-        interval = geometric_interval(treatment / control[0] if control else treatment)
-    else:
-        interval = mean_interval(treatment - control[0] if control else treatment)
+    lows, highs = (np.array([side["value"] for side in bounds], float) for bounds in (sides, uppers))
+    treatment, *control = (lows + highs) / 2 if test.upper else lows
+    least, most = _interval(test, lows[0], *highs[1:]), _interval(test, highs[0], *lows[1:])
+    interval = Interval(_interval(test, treatment, *control).effect, least.low, most.high)
     return {
         **interval._asdict(),
         "verdict": verdict(interval, test.above, test.below),
@@ -118,6 +124,22 @@ def _judge_cell(test: Comparison, contrast: Contrast, doubtful: set[str]) -> Row
         "seeds": len(treatment),
         "problem": "",
     }
+
+
+def _interval(test: Comparison, treatment: np.ndarray, control: np.ndarray | None = None) -> Interval:
+    if test.effect == "ratio":
+        return geometric_interval(treatment if control is None else treatment / control)
+    return mean_interval(treatment if control is None else treatment - control)
+
+
+def _upper_sides(
+    test: Comparison, contrast: Contrast, lowers: list[pd.DataFrame], doubtful: set[str]
+) -> list[pd.DataFrame]:
+    uppers = _paired_sides(test, contrast, doubtful)
+    for lower, upper in zip(lowers, uppers, strict=True):
+        if not lower["run"].equals(upper["run"]) or (lower["value"] > upper["value"]).any():
+            raise Untestable(f"{test.upper} does not bound {test.metric} from above in every run.")
+    return uppers
 
 
 def _paired_sides(test: Comparison, contrast: Contrast, doubtful: set[str]) -> list[pd.DataFrame]:

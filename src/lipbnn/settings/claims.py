@@ -17,6 +17,8 @@ class Comparison(Settings):
     """The experiments whose rows are used. By default, all."""
     metric: str
     """The metric that is compared."""
+    upper: str | None = None
+    """For a quantity that is only bracketed: the metric that bounds it from above, as `metric` does from below."""
     where: Filter = {}
     """Keep only the rows of `metrics.csv` with these values."""
     treatment: Filter = {}
@@ -42,6 +44,8 @@ class Comparison(Settings):
             raise ValueError("needs exactly one of `above` and `below`")
         if self.along and (self.treatment or self.control):
             raise ValueError("takes either `along` or `treatment` and `control`")
+        if self.upper and any("metric" in rows for rows in (self.where, self.treatment, self.control)):
+            raise ValueError("has `upper`, so no filter may replace its `metric`")
         return self
 
 

@@ -76,6 +76,7 @@ METRICS = {
     "crown_accuracy": Metric("Certified without branching", "%", "higher", 1),
     "undecided_share": Metric("Undecided", "%", "lower", 1),
     "missed_share": Metric("Left by the attack, but broken", "%", "lower", 1),
+    "missed_share_upper": Metric("Left by the attack, and not proved safe", "%", "lower", 1),
     "certificate_clean_accuracy": Metric("Clean accuracy", "%", "higher", 1, "radius"),
     "radius_lower": Metric("Robustness radius, lower bound", "", "higher", 4, "radius"),
     "radius_upper": Metric("Robustness radius, upper bound", "", "higher", 4, "radius"),

@@ -60,7 +60,7 @@ def _check_metrics(
     test: Comparison, experiments: Mapping[str, Experiment], content: Any, index: int, place: Place
 ) -> None:
     filtered = [(key, str(name)) for key in _FILTERS for name in getattr(test, key).get("metric", ())]
-    for key, name in [("metric", test.metric), *filtered]:
+    for key, name in [("metric", test.metric), ("upper", test.upper or test.metric), *filtered]:
         checked_metric(name, experiments.values(), locate(content, ["tests", index, key], place))
 
 

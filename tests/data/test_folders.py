@@ -120,6 +120,14 @@ def test_a_layout_that_could_be_meant_otherwise_gets_a_note(tmp_path, tops, belo
     assert note in dataset.notes[0]
 
 
+@pytest.mark.parametrize("tops", [("trainval", "test"), ("learn", "holdout")])
+def test_a_test_part_is_not_taken_for_a_class_beside_a_part_of_unknown_name(tmp_path, tops):
+    for index, image in enumerate(COLOUR):
+        put(tmp_path / tops[index % 2] / ("ash", "oak")[index // 3] / f"{index}.png", image)
+    with pytest.raises(LipbnnError, match="may be parts and not classes"):
+        own.survey(tmp_path, Reading())
+
+
 def test_a_folder_around_the_data_is_not_taken_for_a_class(tmp_path):
     fill(tmp_path / "archive")
     with pytest.raises(LipbnnError, match=r"Name .*archive as the data set"):

@@ -125,7 +125,7 @@ def test_too_much_data_is_refused_before_a_number_is_read(tmp_path, monkeypatch)
     ("form", "note"),
     [
         ("other columns", "These columns are left out: 'file', 'notes'."),
-        ("row numbers", "These columns are left out: 1."),
+        ("row numbers", "These columns are left out: column 1."),
         ("id column", "These columns are left out: 'ID'."),
         ("titles", "These lines stand above the table, and are left out: 1, 2, 3."),
         ("margins", None),

@@ -64,7 +64,8 @@ def find_columns(path: Path, reading: Reading) -> Columns:
     filled = {column for line, cells in opening if line >= columns.first_line for column in _filled(cells)}
     written = (filled | _filled(columns.header or [])) & {*range(columns.width)}
     if unused := sorted(written - {columns.label, *columns.values}):
-        notes.append(f"These columns are left out: {listed([*map(columns.name, unused)])}.")
+        names = [f"column {name}" if name.isdigit() else name for name in map(columns.name, unused)]
+        notes.append(f"These columns are left out: {listed(names)}.")
     return replace(columns, notes=tuple(notes))
 
 

@@ -1,6 +1,7 @@
 """One folder of images per class, directly or under one folder for training and one for testing."""
 
 from collections.abc import Iterator
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -60,6 +61,12 @@ def _parts(root: Path) -> list[Path]:
             )
         if len(present) == 1 and _folders(present[0]):
             raise LipbnnError(f"its only folder would be the only class. Name {present[0]} as the data set.")
+        for part, other in product([*test, *validation], present):
+            if part != other and {f.name for f in _folders(_inner(part))} & {f.name for f in _folders(_inner(other))}:
+                raise LipbnnError(
+                    f"'{other.name}' and '{part.name}' have the same subfolders, so they may be parts and not classes. "
+                    f"If so, name the training part 'train'. If not, give '{part.name}' another name."
+                )
         return [root]
     test = test or validation
     others = [] if test else [folder for folder in present if folder not in train]

@@ -14,8 +14,9 @@ from lipbnn.data.prepared import Dataset, describe_dataset, read_dataset, write_
 from lipbnn.data.shuffle import stratified_split
 from lipbnn.data.sources import Extent, extent, identify
 from lipbnn.errors import LipbnnError
-from lipbnn.layout import data_file
+from lipbnn.layout import POSTERIOR, data_file, run_folder
 from lipbnn.settings.data import DataSettings, Reading, Source
+from lipbnn.settings.run import RunSettings
 from lipbnn.study.planning import make_plan
 from lipbnn.workflow.review import review
 
@@ -131,6 +132,16 @@ def test_the_first_releases_digest_is_kept_unless_it_read_other_images(tmp_path,
     identity = [[(file, hashlib.sha256((tmp_path / file).read_bytes()).hexdigest()) for file in files], {}]
     first = hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:16]
     assert (identify(".", tmp_path, Reading(features=False)).digest == first) == is_kept
+
+    # A run that the first release stored under its digest is replaced, with the reason.
+    (study := tmp_path / "study.yaml").write_text("experiments: {e: {dataset: ., seed: 1}}")
+    (run,) = (plan := make_plan(str(study))).runs.values()
+    results = tmp_path / ".results"
+    assert not review(plan, results).reasons
+    old = RunSettings(source={"name": run.source.name, "digest": first}, seed=1)
+    (folder := run_folder(results, old.name)).mkdir(parents=True)
+    (folder / POSTERIOR).touch()
+    assert ["other images" in reason for reason in review(plan, results).reasons] == [True] * (not is_kept)
 
 
 def test_a_file_that_is_newly_left_out_has_the_data_prepared_again_under_its_old_name(tmp_path):

@@ -69,7 +69,7 @@ def _some(lines: list[str], state: str) -> list[str]:
 
 
 def _remarks(found: Review) -> Iterator[str]:
-    for reason, count in Counter(found.runs.values()).items():
+    for reason, count in found.reasons.items():
         yield f"{counted(count, 'run')} will be trained again. {reason}"
     if found.earlier:
         yield f"Earlier code trained {counted(len(found.earlier), 'run')}. --retrain would train them again."

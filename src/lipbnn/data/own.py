@@ -28,6 +28,8 @@ class Findings:
     digest: str
     """Of the files that are read, their places under the path, and the way they are read. Moving them keeps it."""
     notes: tuple[str, ...]
+    misread: str
+    """The digest under which the first release made other images of these files, if it did."""
 
     @property
     def survey(self) -> str:
@@ -43,7 +45,9 @@ def survey(path: Path, reading: Reading) -> Findings:
         if path.is_dir() and (unused := list(_left_out(path, found.files))):
             names = [entry.relative_to(path).as_posix() + "/" * entry.is_dir() for entry in unused]
             notes.append(f"These files and folders are left out: {listed(names)}.")
-        return Findings(extent, _digest(path, found, reading), tuple(notes))
+        identity = _identity(path, found, reading)
+        first, corrected = digest(identity, DIGEST_LENGTH), digest([*identity, "corrected"], DIGEST_LENGTH)
+        return Findings(extent, corrected if found.corrected else first, tuple(notes), first * found.corrected)
 
 
 def load(path: Path, reading: Reading, findings: Findings | None = None) -> Dataset:
@@ -85,14 +89,14 @@ def _extent(found: Survey, reading: Reading) -> Extent:
     return extent
 
 
-def _digest(path: Path, found: Survey, reading: Reading) -> str:
+def _identity(path: Path, found: Survey, reading: Reading) -> list[object]:
     checksums = []
     for file in found.files:
         with file.open("rb") as content:
             checksums.append((file.relative_to(path).as_posix(), hashlib.file_digest(content, "sha256").hexdigest()))
     # `features: false` only answers a question, and changes no image.
     settings = reading.model_dump(exclude_defaults=True, exclude=None if reading.features else {"features"})
-    return digest([checksums, settings, *["corrected"] * found.corrected], DIGEST_LENGTH)
+    return [checksums, settings]
 
 
 def _left_out(root: Path, files: list[Path]) -> Iterator[Path]:

@@ -43,7 +43,14 @@ def identify(dataset: str, folder: Path, reading: Reading) -> Source:
     reading = Reading(**reading.model_dump(include=set(Reading.model_fields)))
     findings = own.survey(path, reading)
     _extents[findings.digest] = findings.extent
-    return Source(name=name, digest=findings.digest, path=str(path), reading=reading, survey=findings.survey)
+    return Source(
+        name=name,
+        digest=findings.digest,
+        path=str(path),
+        reading=reading,
+        survey=findings.survey,
+        misread=findings.misread,
+    )
 
 
 def extent(source: Source) -> Extent:

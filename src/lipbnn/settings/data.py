@@ -59,3 +59,5 @@ class Source(Settings):
     reading: Reading = Reading()
     survey: str = Field("", exclude=True)
     """Hash of the notes on what is left out. They may change while the images stay the same."""
+    misread: str = Field("", exclude=True)
+    """The digest under which the first release made other images of the same files, if it did."""

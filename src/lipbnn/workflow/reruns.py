@@ -2,7 +2,6 @@
 
 import sys
 import time
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -106,7 +105,7 @@ class Reruns:
         if not self.as_stored:
             outdated += [*(layout.run_folder(results, name) / layout.POSTERIOR for name in found.runs)]
             outdated += found.evaluations
-            for reason, count in Counter(found.runs.values()).items():
+            for reason, count in found.reasons.items():
                 self._say(f"{counted(count, 'run')} will be trained again. {reason}")
             if count := len(found.evaluations):
                 self._say(f"{counted(count, 'evaluation')} will be made again, because their code or run has changed.")

@@ -47,6 +47,13 @@ class Review:
     """The kept runs that other code trained."""
     doubts: Counter[str] = field(default_factory=Counter)
     """How many kept runs may have each corrected fault."""
+    misread: int = 0
+    """How many runs that are still to be trained are stored under another name, trained on misread data."""
+
+    @property
+    def reasons(self) -> Counter[str]:
+        """How many runs are trained again for each reason."""
+        return Counter(self.runs.values()) + Counter({_OTHER_IMAGES: self.misread})
 
     @property
     def notes(self) -> list[Note]:
@@ -78,6 +85,7 @@ def review(plan: Plan, results: Path, recorded: Recorded = lambda _: {}) -> Revi
         header = _header(folder / layout.POSTERIOR, found)
         record, history = (_json(folder / file, found) for file in (layout.SETTINGS, layout.HISTORY))
         if header is None or record is None or history is None:
+            found.misread += _was_misread(run, results)
             continue
         planned = read_fingerprint(triggers.training(run))
         made_from = record.get("made_from") or _of_first_release(run, planned, recorded(folder / layout.POSTERIOR))
@@ -116,6 +124,13 @@ def read_header(path: Path) -> dict[str, Any]:
     """It says how long the file must be, so this fails for one that is cut off."""
     with safe_open(path, framework="numpy") as file:
         return dict(json.loads((file.metadata() or {}).get("lipbnn", "{}")))
+
+
+def _was_misread(run: RunSettings, results: Path) -> bool:
+    if not run.source.misread:
+        return False
+    earlier = RunSettings(**dict(run.model_dump(), source=run.source.model_copy(update={"digest": run.source.misread})))
+    return (layout.run_folder(results, earlier.name) / layout.POSTERIOR).exists()
 
 
 def _reason_to_train(

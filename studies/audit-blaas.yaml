@@ -3,7 +3,7 @@ title: Which claims of Blaas & Roberts survive?
 description: >
   The runs of the blaas study, and the same grid trained with Adam, under an adaptive attack, masking checks and
   certificates. The paper does not give its optimiser settings, so a verdict is about our two recipes.
-cost: 12 min on two cores after blaas
+cost: about 15 min on two cores
 include: [blaas]
 experiments:
   recipes:

@@ -5,7 +5,7 @@ description: >
   the paper's epochs with one sample per step, and a verdict is about these runs. To save time, the adaptive attack
   has one start and three samples per gradient, so the true accuracies can only be lower. The networks with
   adversarial training are not audited.
-cost: 40 min on two cores after sebr-small
+cost: about 2 h on two cores
 include: [sebr-small]
 experiments:
   audit-mlp-mnist:

@@ -5,5 +5,5 @@ description: >
   Our scale and assumptions differ from the authors': Blaas & Roberts do not give their optimiser settings, and the
   SEBR networks here train for a fifth of the paper's epochs with one sample per step. A verdict is about these runs.
   Feng et al., "Attacking Bayes", have challenged claims of this kind before.
-cost: about 1.5 h on two cores after blaas and sebr-small
+cost: about 2.7 h on two cores
 include: [audit-blaas, audit-exact, audit-sebr]

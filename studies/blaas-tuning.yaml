@@ -4,7 +4,7 @@ description: >
   The optimiser settings that the paper omits, tried on MNIST validation images with a seed that no other study uses.
   The recipe in blaas.yaml misses the fewest of the paper's accuracy and posterior Lipschitz cells and, among those that
   tie, lies nearest to its clean accuracies.
-cost: about 5 min on two cores
+cost: about 3 min on two cores
 experiments:
   recipes:
     title: Candidate recipes

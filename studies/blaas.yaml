@@ -3,7 +3,7 @@ title: Prior variance, Lipschitz constants and adversarial robustness
 description: >
   Tables 1 and 2 of Blaas & Roberts, "The Effect of Prior Lipschitz Continuity on the Adversarial Robustness of
   Bayesian Neural Networks", at the paper's scale.
-cost: 3.5 min on two cores
+cost: about 3 min on two cores
 claims: [blaas]
 experiments:
   blaas:

@@ -4,7 +4,7 @@ description: >
   Blaas & Roberts end with this question, since they fit only a mean-field approximation. Their network, data and four
   prior variances are fitted here by every built-in inference method with its default options, and attacked by an
   attacker who has the scoring draws and by one who has not. A sampler whose chains have not converged gives no verdict.
-cost: about 2 h on two cores
+cost: about 3.5 h on two cores
 experiments:
   methods:
     title: The prior's variance under each method

@@ -3,7 +3,7 @@ title: Prior variance against SEBR
 description: >
   The two papers shrink a network's Lipschitz constant in two ways: through the prior, and through a penalty. This
   study crosses them, on the network and with the recipe of the blaas study, whose runs are its λ = 0 column.
-cost: 17 min on two cores after blaas and priors
+cost: about 12 min on two cores
 experiments:
   prior-vs-sebr:
     title: What does the penalty add to the prior?

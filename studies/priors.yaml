@@ -4,7 +4,7 @@ description: >
   Blaas & Roberts ask whether their results carry over from the Gaussian to other priors. Here a Laplace prior and a
   mixture of a wide and a narrow Gaussian are scaled to the same variances. Training uses the Adam recipe of the audit,
   which reaches a far better ELBO than SGD does.
-cost: 4 min on two cores
+cost: about 4 min on two cores
 experiments:
   priors:
     title: Three priors of equal variance

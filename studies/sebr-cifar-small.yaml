@@ -5,7 +5,7 @@ description: >
   The authors' start has weight noise far above the means, which takes thousands of steps to overcome, so this one
   has little noise, a low learning rate, normalised inputs and batch norms that start at 1. It is too small to test a
   claim.
-cost: 11 min on two cores
+cost: about 8 min on two cores
 experiments:
   vgg16:
     title: Does VGG16 learn?

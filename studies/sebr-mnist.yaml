@@ -4,7 +4,7 @@ description: >
   The largest gain that Zhang et al. report, that of the MLP on MNIST, under their attacks and under the audit's. These
   are six of the runs of sebr-small: the authors' network and settings on all 60,000 training images, but 10 epochs in
   place of 50 and one sample per step in place of 15. A verdict is about these runs.
-cost: about 35 min on two cores
+cost: about 30 min on two cores
 claims: [sebr]
 experiments:
   mlp-mnist:

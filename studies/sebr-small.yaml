@@ -5,7 +5,7 @@ description: >
   Expectation Bound Regularization": the paper's networks and all 60,000 training images, but 10 epochs in place of
   50, one sample per step in place of 15, and 2,000 test images. The attacks follow the authors' code: they use the
   mean network's gradient, are not clipped to [0, 1], and are scored on the mean logits of five samples.
-cost: 1.9 h on two cores
+cost: about 1.3 h on two cores
 claims: [sebr]
 experiments:
   mlp-mnist:

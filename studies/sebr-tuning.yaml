@@ -3,7 +3,7 @@ title: Choosing what the SEBR paper omits
 description: >
   On 5,000 held-out training images, with a seed that no other study uses. Each experiment states the rule by which
   its setting is chosen. The costlier ones train for five epochs, and the others for the ten of sebr-small.
-cost: 20 min on two cores
+cost: about 15 min on two cores
 experiments:
   lenet-optimizer:
     <<: &held-out

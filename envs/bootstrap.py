@@ -72,8 +72,9 @@ def bring_up_to_date(venv: Path, stamp: IO[str]) -> None:
     print(f"{'Updating' if sound else 'Setting up'} {venv}. This can take a few minutes.", file=sys.stderr)
     rewrite(stamp, UNFINISHED)
     if not sound:
+        interpreter = os.path.realpath(sys.executable)  # If the environment is active, this is a link inside it.
         empty(venv)
-        if not succeeds([sys.executable, "-m", "venv", str(venv)], stamp):
+        if not succeeds([interpreter, "-m", "venv", str(venv)], stamp):
             sys.exit(f"Cannot make {venv}: see above. On Debian and Ubuntu, install python3-venv.")
     pip = [str(python), "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
     if not succeeds([*pip, "--constraint", str(CONSTRAINTS), "--editable", ".[dev]"], stamp):

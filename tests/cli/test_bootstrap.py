@@ -117,6 +117,13 @@ def test_set_up_survives_a_kill_a_rival_a_failed_update_and_a_move(project):
     assert str(moved / "lipbnn" / "cli.py") in finish(reproduce(moved))
 
 
+def test_an_active_environment_is_rebuilt_by_its_own_python(project):
+    venv = project / ".venv"
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", venv], check=True)
+    (venv / "lipbnn-stamp").write_text("unfinished")
+    assert "['run']" in finish(reproduce(project, PYTHON=str(venv / "bin" / "python")))
+
+
 def test_ctrl_c_during_set_up_shows_no_traceback(project):
     python = project / ".venv" / "bin" / "python"
     python.parent.mkdir(parents=True)

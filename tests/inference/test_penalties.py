@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from lipbnn import regression_uncertainty
 from lipbnn.inference.vi.bound import expected_maximum, noise_bound, tracked_spectral_norm
 from lipbnn.inference.vi.loop import layer_norms
-from lipbnn.inference.vi.penalties import Layer, direct, sebr, sebr_literal
+from lipbnn.inference.vi.penalties import Layer, direct, sebr, sebr_literal, weight_decay
 from lipbnn.model.norms import spectral_norm, top_singular_vector
 from lipbnn.model.posterior import MeanField
 
@@ -136,3 +136,10 @@ def test_theorem_3_a_step_with_sebr_leaves_less_epistemic_uncertainty(new_traine
 
     (plain_std, plain), (penalised_std, penalised) = after_one_step(0), after_one_step(weight)
     assert (penalised_std <= plain_std).all() and penalised < plain
+
+
+def test_weight_decay_pulls_each_mean_to_zero_and_leaves_the_deviations():
+    means = [torch.randn(3, 4, requires_grad=True), torch.randn(2, 3, requires_grad=True)]
+    std = torch.ones(1, requires_grad=True)
+    weight_decay([Layer(mean, std.expand_as(mean), {}) for mean in means], torch.Generator()).backward()
+    assert all(torch.equal(mean.grad, mean) for mean in means) and std.grad is None

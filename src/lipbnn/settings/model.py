@@ -16,7 +16,7 @@ MODELS: dict[str, dict[str, Any]] = {
     "vgg16": {"normalize": True},
 }
 PRIORS = ("gaussian", "laplace", "scale_mixture")
-PENALTIES = ("sebr", "sebr_literal", "direct")
+PENALTIES = ("sebr", "sebr_literal", "direct", "weight_decay")
 
 
 class ModelSettings(Component):
@@ -72,7 +72,7 @@ class PriorSettings(Component):
 
 class PenaltySettings(Component):
     name: str = "sebr"
-    """`sebr` (Theorem 2), `sebr_literal` (Algorithm 1), `direct` (Eq. 13), or `file.py:function`."""
+    """`sebr` (Theorem 2), `sebr_literal` (Algorithm 1), `direct` (Eq. 13) of Zhang et al.; `weight_decay`; or `file.py:function`."""
     layers: Many[int] | None = None
     """Which linear and convolutional layers are penalised: 1 is the first, -1 the last. By default, all."""
 

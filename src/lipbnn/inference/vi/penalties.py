@@ -64,9 +64,14 @@ def direct(
     return _total(norms, squared)
 
 
+def weight_decay(layers: Sequence[Layer], generator: torch.Generator) -> Tensor:
+    """Half the sum of the squared means. Unlike a tighter prior, it leaves the standard deviations alone."""
+    return torch.stack([layer.mean.square().sum() for layer in layers]).sum() / 2
+
+
 def _total(per_layer: list[Tensor], squared: bool) -> Tensor:
     values = torch.stack(per_layer)
     return torch.dot(values, values) / 2 if squared else values.sum()
 
 
-PENALTIES = {"sebr": sebr, "sebr_literal": sebr_literal, "direct": direct}
+PENALTIES = {"sebr": sebr, "sebr_literal": sebr_literal, "direct": direct, "weight_decay": weight_decay}

@@ -4,6 +4,7 @@ A binding keeps its tensors, and each call works on their present values.
 """
 
 import ctypes
+import platform
 import subprocess
 import sys
 from collections.abc import Callable
@@ -20,7 +21,8 @@ from lipbnn.inference.vi.optimizers import Optimizer
 from lipbnn.inference.vi.penalties import ITERATIONS, Layer
 
 # With these, glibc's `exp` and `log` take many numbers at a time.
-FLAGS = ("-O3", "-march=native", "-ffast-math", "-fPIC")
+FLAGS: tuple[str, ...] = ("-O3", "-march=native", "-ffast-math", "-funroll-loops", "-fPIC")
+FLAGS += ("-mprefer-vector-width=512",) * (platform.machine() == "x86_64")  # On Intel, gcc would use half of that.
 CONSTANTS = {
     bound: ("BINS", "POINTS", "REACH", "DAMPED_SHARE"),
     optimizers: ("FIRST_DECAY", "SECOND_DECAY", "ADAM_EPSILON"),

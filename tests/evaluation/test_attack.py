@@ -1,5 +1,6 @@
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from torch.distributions import Normal, kl_divergence
@@ -9,6 +10,7 @@ from lipbnn.evaluation import attack, threats, timing
 from lipbnn.evaluation.record import Subject
 from lipbnn.inference.vi.loop import train
 from lipbnn.model.posterior import MeanField
+from lipbnn.outcomes import unpack
 from lipbnn.settings.attack import AttackSettings
 from lipbnn.settings.evaluation import AttackEvaluation, TimingEvaluation
 
@@ -119,3 +121,27 @@ def test_timed_penalties_of_one_name_stay_apart(subject):
     penalties = ["sebr", {"name": "sebr", "options": {"iterations": 1}}]
     record = timing.evaluate(subject, TimingEvaluation(timing={"steps": 1, "penalties": penalties}))
     assert {row["variant"] for row in record.metrics} == {"none", "sebr", "sebr (2)"}
+
+
+def test_each_images_outcome_is_kept_and_gives_the_area_under_the_curve(subject):
+    record = evaluate(subject, {"method": "pgd_sign", "epsilon": [0.1, 0.2, 0.5], "per_image": True})
+    right = [np.equal(entry["columns"]["prediction"], entry["columns"]["label"]) for entry in record.per_image]
+    kept = [row for row in record.metrics if "outcomes" in row and row.get("attack") != "strongest"]
+    accuracies = [unpack(r["outcomes"]) for r in kept if r["metric"] in ("clean_accuracy", "adversarial_accuracy")]
+    assert np.array_equal(accuracies, right) and right[0].mean() > right[-1].mean()
+    assert all(unpack(row["outcomes"]).mean() == pytest.approx(row["value"], rel=1e-4) for row in kept)
+    expected = np.mean(right, axis=1) @ [0.05, 0.1, 0.2, 0.15] / 0.5
+    assert values(record, epsilon=0.5)["adversarial_area"] == pytest.approx(expected)
+
+
+def test_large_logits_mask_fgsm_but_not_its_rescaled_form(subject):
+    def accuracies(factor):
+        mean = subject.posterior.mean.clone()
+        for part in subject.posterior.network.unflatten(mean)[-2:]:
+            part *= factor
+        scaled = replace(subject, posterior=replace(subject.posterior, mean=mean, std=torch.full_like(mean, 1e-8)))
+        record = evaluate(scaled, {"method": ["fgsm", "fgsm_rescaled"], "epsilon": 1})
+        return [values(record, attack=name)["adversarial_accuracy"] for name in ("fgsm", "fgsm_rescaled")]
+
+    (plain, rescaled), (masked, unmasked) = accuracies(1), accuracies(1024)
+    assert masked > plain + 0.3 and unmasked == rescaled <= plain

@@ -11,11 +11,16 @@ from lipbnn.settings.evaluation import KINDS
 from lipbnn.settings.metrics import METRICS, PER_EPOCH, listed_in
 
 EVERYTHING = {
-    "attack": {"attacks": AttackSettings(method="pgd_sign", steps=2, gradient_samples=2, masking=True).resolve()},
+    "attack": {
+        "attacks": AttackSettings(
+            method="pgd_sign", epsilon=[0.1, 0.2, 0.3], steps=2, gradient_samples=2, masking=True
+        ).resolve()
+    },
     "lipschitz": {"lipschitz": {"samples": 2, "prior_samples": [3], "bracket": True, "bracket_samples": 2}},
     "certificate": {"certificate": {"epsilon": [0.01], "samples": 2, "images": 4, "exact": True, "nodes": 20}},
     "metrics": {},
     "detection": {"attacks": AttackSettings(method="fgsm", epsilon=100).resolve(), "detection": {"steps": 1}},
+    "epistemic": {},
     "timing": {"timing": {"steps": 1, "penalties": ["sebr"]}},
 }
 

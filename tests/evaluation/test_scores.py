@@ -36,7 +36,7 @@ def test_the_regression_split_sums_to_the_mixtures_variance():
 def test_calibration_and_margin_worked_out_by_hand():
     probabilities = torch.tensor([[0.9, 0.1], [0.1, 0.9], [0.55, 0.45], [1.0, 0.0]])
     labels = torch.tensor([0, 0, 0, 0])
-    assert brier(probabilities, labels).item() == pytest.approx(2 * (0.01 + 0.81 + 0.2025) / 4)
+    assert brier(probabilities, labels).mean().item() == pytest.approx(2 * (0.01 + 0.81 + 0.2025) / 4)
     assert calibration_error(probabilities, labels).item() == pytest.approx((2 * 0.4 + 0.45) / 4)
     assert top_two_gap(torch.tensor([[1.0, 5.0, 3.5]])).item() == 1.5
 

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from lipbnn.attacks.apgd import Climb, Objective, apgd
 from lipbnn.attacks.balls import Box, ball, random_start
-from lipbnn.attacks.margins import log_odds, margin, rivals
+from lipbnn.attacks.margins import log_odds, margin, rivals, spread_temperature
 from lipbnn.attacks.search import square_search
 from lipbnn.attacks.worst_case import WorstCase
 from lipbnn.model.posterior import FixedPredictor, Sampler
@@ -17,8 +17,6 @@ from lipbnn.settings.attack import Attack
 Loss = Callable[[Tensor, Tensor], Tensor]
 """From class scores [N, K] and their rows to each image's loss."""
 
-LOGIT_SPREAD = 4.0
-"""Logits are rescaled to this standard deviation over the classes, wherever that leaves the prediction as it is."""
 TARGETS = 9
 SCOUTING_STEPS = 5
 HOPE = 0.5
@@ -89,8 +87,7 @@ class _Phases:
         self.epsilon, self.settings, self.generator = epsilon, settings, generator
         self.rows = torch.arange(len(images), device=images.device)
         self.worst = WorstCase(sampler, images, labels, settings.prediction, generator)
-        spread = self.worst.clean_logits.std(-1, keepdim=True) / LOGIT_SPREAD
-        self.temperature = spread.where(spread > 0, 1)
+        self.temperature = spread_temperature(self.worst.clean_logits)
         # Only a mean of several probabilities depends on the scale of the logits.
         self.is_scale_free = settings.prediction.average == "logits" or sampler.size == 1
 

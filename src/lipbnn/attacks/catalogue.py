@@ -16,6 +16,7 @@ ATTACKS = {
     "pgd_gradient": pgd_gradient,
     "pgd_mean": pgd,
     "fgsm": pgd,
+    "fgsm_rescaled": pgd,
     "pgd_released": pgd,
     "adaptive": adaptive,
 }

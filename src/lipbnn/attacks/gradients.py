@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from lipbnn.attacks.margins import spread_temperature
 from lipbnn.model.posterior import Sampler
 from lipbnn.model.predictive import batches, log_predictive, log_softmax
 from lipbnn.settings.attack import Attack
@@ -13,7 +14,8 @@ def attack_loss(
 ) -> Tensor:
     """Cross-entropy per image, from the source that `settings.gradient` names."""
     if settings.gradient == "mean_network":
-        log_probabilities = sampler.mean_logits(images).log_softmax(-1)
+        logits = sampler.mean_logits(images)
+        log_probabilities = (logits / spread_temperature(logits) if settings.rescale else logits).log_softmax(-1)
     else:
         logits = sampler.marginal_logits(images, settings.gradient_samples, generator)
         if settings.gradient == "expected_loss":

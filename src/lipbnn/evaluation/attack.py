@@ -14,11 +14,14 @@ from lipbnn.evaluation.record import Record, Subject
 from lipbnn.evaluation.scores import Scored, score, top_two_gap
 from lipbnn.evaluation.threats import Contest, contests
 from lipbnn.model.priors import make_prior
+from lipbnn.outcomes import unpack
 from lipbnn.settings.attack import PredictionSettings
 from lipbnn.settings.evaluation import MASKING_IMAGES, TRAIN_IMAGES, AttackEvaluation
 from lipbnn.settings.metrics import Measure
 
 EXAMPLES = 6
+AREA_RADII = 3
+"""An attack with so many radii above 0, or more, gets the area under its curve."""
 
 Row = dict[str, Any]
 
@@ -34,14 +37,24 @@ def evaluate(subject: Subject, evaluation: AttackEvaluation) -> Record:
     for contest in contests(subject, evaluation.attacks):
         is_same = contest.scorer is subject.posterior and contest.attack.prediction == prediction
         clean = test if is_same else contest.score(subject.x_test)
+        curve = {0.0: clean.prediction == clean.labels}
         for epsilon in contest.attack.epsilon:
             rows = add_attack(record, contest, epsilon, clean, contest.attacked(epsilon), evaluation.metrics)
             rivals[contest.attack.threat(epsilon)].append(rows)
+            curve[epsilon] = torch.tensor(unpack(rows[0]["outcomes"]), device=clean.labels.device)
             if contest.attack.masking and epsilon:
                 add_masking(record, contest, epsilon)
+        if len(curve) > AREA_RADII:
+            record.add("adversarial_area", area(curve), **contest.tags(max(curve)))
     for attacks in rivals.values():
         record.metrics += [{**row, "attack": "strongest", "variant": row["attack"]} for row in strongest(attacks)]
     return record
+
+
+def area(curve: dict[float, Tensor]) -> Tensor:
+    """Each image's accuracy, averaged over ε from 0 to the largest radius by the trapezoid rule."""
+    correct = torch.stack([outcome.double() for outcome in curve.values()])
+    return torch.trapezoid(correct, correct.new_tensor(list(curve)), dim=0) / max(curve)
 
 
 def strongest(attacks: list[list[Row]]) -> list[Row]:
@@ -77,11 +90,11 @@ def _add_training(record: Record, subject: Subject, prediction: PredictionSettin
 def add_clean(record: Record, subject: Subject, prediction: PredictionSettings) -> Scored:
     test = _score(subject, subject.x_test, subject.y_test, prediction)
     scores: dict[str, float | Tensor] = {
-        "clean_accuracy": test.agreement(test.labels),
-        "nll": test.losses.mean(),
+        "clean_accuracy": test.prediction == test.labels,
+        "nll": test.losses,
         **test.confidence(),
-        "margin": top_two_gap(test.probabilities).mean(),
-        "logit_margin": top_two_gap(test.mean_logits).mean(),
+        "margin": top_two_gap(test.probabilities),
+        "logit_margin": top_two_gap(test.mean_logits),
     }
     for metric, value in scores.items():
         record.add(metric, value, images=len(test.labels), **prediction.model_dump())
@@ -95,11 +108,12 @@ def add_attack(
     subject, attack = contest.subject, contest.attack
     measured = measure(own, subject, contest.scorer, attack.prediction.samples, images)
     scored, threat, tags = contest.score(images), contest.threat(epsilon), contest.tags(epsilon)
+    confidence = {key: values if attack.per_image else values.mean() for key, values in scored.confidence().items()}
     scores: dict[str, float | Tensor] = {
-        "adversarial_accuracy": scored.agreement(scored.labels),
-        "net_adversarial_accuracy": scored.agreement(clean.prediction),
-        "adversarial_loss": scored.losses.mean(),
-        **{f"adversarial_{key}": value for key, value in (scored.confidence() | measured).items()},
+        "adversarial_accuracy": scored.prediction == scored.labels,
+        "net_adversarial_accuracy": scored.prediction == clean.prediction,
+        "adversarial_loss": scored.losses,
+        **{f"adversarial_{key}": value for key, value in (confidence | measured).items()},
     }
     for metric, value in scores.items():
         record.add(metric, value, **tags)

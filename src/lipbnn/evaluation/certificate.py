@@ -61,11 +61,11 @@ def evaluate(subject: Subject, evaluation: CertificateEvaluation) -> Record:
 
     record = Record()
     tags = {"average": "logits", "samples": samples, "images": len(images)}
-    record.add("certificate_clean_accuracy", correct.double().mean(), **tags)
-    record.add("certificate_logit_margin", margin.mean(), **tags)
+    record.add("certificate_clean_accuracy", correct, **tags)
+    record.add("certificate_logit_margin", margin, **tags)
 
     def add_share(metric: str, holds: Tensor, epsilon: float, **variant: str) -> None:
-        record.add(metric, holds.double().mean(), epsilon=epsilon, **THREAT, **tags, **variant)
+        record.add(metric, holds, epsilon=epsilon, **THREAT, **tags, **variant)
 
     by_crown, by_attack, by_pgd = lower.clone(), upper.clone(), {}
     if settings.exact:
@@ -89,7 +89,7 @@ def evaluate(subject: Subject, evaluation: CertificateEvaluation) -> Record:
     # A ball of radius 1 holds every image, so no larger radius says more.
     radii = {"radius_lower": lower.clamp(max=1), "radius_upper": upper.clamp(max=1)} if settings.radius else {}
     for metric, values in radii.items():
-        record.add(metric, values.mean(), **tags)
+        record.add(metric, values, **tags)
     record.add_images({"label": labels, "prediction": logits.argmax(1), "logit_margin": margin, **radii})
     return record
 

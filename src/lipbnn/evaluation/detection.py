@@ -80,7 +80,7 @@ def _add_attack(record: Record, clean: Scored, attacked: Scored, entropy: Entrop
     before, after = (getattr(scored.uncertainty, entropy) for scored in (clean, attacked))
     is_right = attacked.prediction == attacked.labels
     fooled = (clean.prediction == clean.labels) & ~is_right
-    record.add("fooled", fooled.double().mean(), variant=entropy, **tags)
+    record.add("fooled", fooled, variant=entropy, **tags)
     if fooled.any():
         record.add("detection_auroc", auroc(before, after[fooled]), variant=entropy, **tags)
-    record.add("guarded_accuracy", (is_right | (after > threshold(before))).double().mean(), variant=entropy, **tags)
+    record.add("guarded_accuracy", is_right | (after > threshold(before)), variant=entropy, **tags)

@@ -9,6 +9,7 @@ from torch import Tensor
 from lipbnn.errors import LipbnnError
 from lipbnn.model.posterior import Posterior, Samples
 from lipbnn.model.seeding import Purpose, generator
+from lipbnn.outcomes import pack
 from lipbnn.settings.run import RunSettings
 
 
@@ -49,7 +50,13 @@ class Record:
     examples: list[dict[str, Any]] = field(default_factory=list)
 
     def add(self, metric: str, value: float | Tensor, **tags: Any) -> None:
-        """One row of `metrics.csv`. The tags say under which conditions the value was measured."""
+        """One row of `metrics.csv`. The tags say under which conditions the value was measured.
+
+        A value for each of the first test images gives their mean, and is kept for the intervals over images.
+        """
+        if isinstance(value, Tensor) and value.dim():
+            tags["outcomes"] = pack(value.detach().float().cpu().numpy())
+            value = (value if value.is_floating_point() else value.double()).mean()
         self.metrics.append({"metric": metric, "value": float(value), **tags})
 
     def add_images(self, columns: dict[str, Tensor], **threat: Any) -> None:

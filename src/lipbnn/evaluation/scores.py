@@ -42,10 +42,10 @@ class Scored:
         return (self.prediction == labels).sum().item() / len(labels)
 
     def confidence(self) -> dict[str, Tensor]:
-        """Calibration beside the mean uncertainties: a low uncertainty is no virtue on a misclassified image."""
+        """Calibration beside the uncertainties: a low uncertainty is no virtue on a misclassified image."""
         probabilities = self.probabilities
         scores = {"brier": brier(probabilities, self.labels), "ece": calibration_error(probabilities, self.labels)}
-        scores |= {name: values.mean() for name, values in self.uncertainties.items()}
+        scores |= self.uncertainties
         if (wrong := self.prediction != self.labels).any():
             scores["misclassified_uncertainty"] = self.uncertainties["total_uncertainty"][wrong].mean()
         return scores
@@ -78,9 +78,9 @@ def score(
 
 
 def brier(probabilities: Tensor, labels: Tensor) -> Tensor:
-    """Squared distance to the one-hot label, summed over classes and averaged over images."""
+    """Squared distance to the one-hot label, summed over classes, for each image."""
     errors = probabilities.scatter(1, labels[:, None], score_of(probabilities, labels)[:, None] - 1)
-    return errors.square().sum(1).mean()
+    return errors.square().sum(1)
 
 
 def calibration_error(probabilities: Tensor, labels: Tensor) -> Tensor:

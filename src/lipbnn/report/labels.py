@@ -42,12 +42,19 @@ ATTACKS = {
     "pgd_gradient": "Gradient PGD",
     "pgd_mean": "Mean-network PGD",
     "fgsm": "FGSM",
+    "fgsm_rescaled": "Rescaled FGSM",
     "pgd_released": "Released PGD",
     "adaptive": "Adaptive",
     "evasive": "Evasive",
     "strongest": "Strongest",
 }
-PENALTIES = {"none": "No penalty", "sebr": "SEBR", "sebr_literal": "Literal SEBR", "direct": "Direct E‖W‖₂"}
+PENALTIES = {
+    "none": "No penalty",
+    "sebr": "SEBR",
+    "sebr_literal": "Literal SEBR",
+    "direct": "Direct E‖W‖₂",
+    "weight_decay": "Weight decay",
+}
 _PROPER_NAMES = {"sgd": "SGD", "adam": "Adam", "sebr": "SEBR"}
 """Spelled so on any axis, since a study's own labels often name them."""
 _VALUES = {

@@ -52,6 +52,8 @@ class Attack(Settings):
     per_image: bool = False
     options: dict[str, JsonValue] = {}
     norm: Norm = "inf"
+    rescale: bool = False
+    """Whether the mean network's logits are brought to a fixed spread before its loss is taken."""
     knows: Knows | None = None
     """None until the posterior is known. An attack function never sees that."""
 
@@ -65,11 +67,13 @@ class Attack(Settings):
 
 
 _RELEASED = {"clip": False, "gradient": "mean_network", "prediction": {"samples": 5, "average": "logits"}}
+_FGSM = {**_RELEASED, "steps": 1, "step_size": 1e5, "random_start": False}
 METHODS: dict[str, dict[str, Any]] = {
     "pgd_sign": {},
     "pgd_gradient": {"step_size": 1},
     "pgd_mean": {"gradient": "mean_network"},
-    "fgsm": {**_RELEASED, "steps": 1, "step_size": 1e5, "random_start": False},
+    "fgsm": _FGSM,
+    "fgsm_rescaled": {**_FGSM, "rescale": True},
     "pgd_released": {**_RELEASED, "steps": 15, "step_size": 1e5},
     "adaptive": {"gradient": "predictive", "steps": 30, "gradient_samples": 8, "restarts": 2, "queries": 100},
 }
@@ -79,7 +83,7 @@ class AttackSettings(Settings):
     """An entry of `attacks`. What it leaves out comes from the method."""
 
     method: Many[str]
-    """`pgd_sign`, `pgd_gradient`, `pgd_mean`, `fgsm`, `pgd_released`, `adaptive`, or `file.py:function`."""
+    """A method that [Attacks](attacks.md) lists, such as `pgd_sign`, `fgsm` or `adaptive`, or `file.py:function`."""
     epsilon: Many[NonNegative] = (0.1,)
     """Radii of the ball, on the scale of images in [0, 1], such as `0.1` or `8/255`."""
     norm: Norm = "inf"

@@ -182,6 +182,17 @@ class DetectionEvaluation(_Predicting):
         return super().decisive_settings() | {"evasive": [a.model_dump(mode="json") for a in self.evasive_attacks()]}
 
 
+class EpistemicEvaluation(_Predicting):
+    kind: Literal["epistemic"] = "epistemic"
+    epistemic: bool = True
+
+    uses_attacks = True
+
+    def work(self, images: int, train_images: int, units: int) -> Work:
+        attacks = sum(_passes(attack.model_copy(update={"masking": False}), images) for attack in self.attacks)
+        return Work(passes=4 * images * self.prediction.samples, attack_passes=attacks)
+
+
 def _at_most(prediction: PredictionSettings, draws: int | None) -> PredictionSettings:
     return prediction.model_copy(update={"samples": min(prediction.samples, draws or prediction.samples)})
 
@@ -266,6 +277,8 @@ class Switches(Settings):
     """Time the training steps with each penalty."""
     detection: Switch[DetectionSettings] = False  # type: ignore[assignment]
     """Detect the experiment's attacks, one that evades the detector, and another data set, by their uncertainty."""
+    epistemic: bool = False
+    """Take three measures of epistemic uncertainty, before and after temperature scaling, also under each attack."""
     metrics: Many[OwnMetric] = ()
     """Metrics of your own."""
 

@@ -17,7 +17,7 @@ class Metric(NamedTuple):
     """Empty if neither is a virtue by itself."""
     decimals: int | None = None
     """None for quantities that span orders of magnitude, which get three significant digits."""
-    table: Literal["", "metrics", "calibration", "bracket", "radius", "sampler", "detection", "own"] = ""
+    table: Literal["", "metrics", "calibration", "bracket", "radius", "sampler", "detection", "epistemic", "own"] = ""
     """The table that lists it, in the order of the rows here. Tables with a layout of their own name their metrics."""
 
     @property
@@ -40,6 +40,7 @@ METRICS = {
     "adversarial_loss": Metric("Adversarial loss", "", "lower", 2, "metrics"),
     "adversarial_accuracy": Metric("Adversarial accuracy", "%", "higher", 1, "metrics"),
     "net_adversarial_accuracy": Metric("Net adversarial accuracy", "%", "higher", 1, "metrics"),
+    "adversarial_area": Metric("Mean accuracy from 0 to ε", "%", "higher", 1),
     "nll": Metric("Negative log-likelihood", "", "lower", 3, "calibration"),
     "brier": Metric("Brier score", "", "lower", 3, "calibration"),
     "ece": Metric("Expected calibration error", "", "lower", 3, "calibration"),
@@ -53,6 +54,10 @@ METRICS = {
     "adversarial_aleatoric_uncertainty": Metric("Aleatoric uncertainty under attack", "nats", "", 3),
     "adversarial_epistemic_uncertainty": Metric("Epistemic uncertainty under attack", "nats", "", 3),
     "adversarial_misclassified_uncertainty": Metric("Uncertainty when wrong under attack", "nats", "higher", 3),
+    "mutual_information": Metric("Mutual information", "nats", table="epistemic"),
+    "output_variance": Metric("Variance of the logits", table="epistemic"),
+    "entropy_deviation": Metric("Deviation of the entropies", "nats", table="epistemic"),
+    "calibration_temperature": Metric("Fitted temperature", decimals=2, table="epistemic"),
     "negative_elbo": Metric("Negative ELBO per image", "", "lower", 3, "calibration"),
     "margin": Metric("Probability margin", decimals=3),
     "logit_margin": Metric("Logit margin", decimals=2, table="calibration"),
@@ -105,6 +110,13 @@ PER_EPOCH = {
     "bound": Metric("Bound on E‖W‖₂", decimals=1),
 }
 """The columns of `history.csv`. There, the last two are followed by a layer's number, as in `norm_1`."""
+BRACKETS = {
+    ("bracket_lower", "bracket_upper"): ("bracket_pairs", "bracket_product"),
+    ("certified_accuracy", "attacked_accuracy"): ("crown_accuracy",),
+    ("radius_lower", "radius_upper"): (),
+    ("missed_share", "missed_share_upper"): (),
+}
+"""The bounds from below and above on each quantity that is only bracketed, and its looser bounds."""
 ACCURACIES = tuple(name for name, metric in METRICS.items() if metric.unit == "%")
 
 

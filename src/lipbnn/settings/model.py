@@ -72,7 +72,8 @@ class PriorSettings(Component):
 
 class PenaltySettings(Component):
     name: str = "sebr"
-    """`sebr` (Theorem 2), `sebr_literal` (Algorithm 1), `direct` (Eq. 13) of Zhang et al.; `weight_decay`; or `file.py:function`."""
+    """Zhang et al.'s `sebr` (Theorem 2), `sebr_literal` (Algorithm 1) or `direct` (Eq. 13);
+    `weight_decay`; or `file.py:function`."""
     layers: Many[int] | None = None
     """Which linear and convolutional layers are penalised: 1 is the first, -1 the last. By default, all."""
 

@@ -78,6 +78,18 @@ def methods_tables(experiments: list[Experiment], section: str) -> list[Table]:
     )
 
 
+def area_tables(experiments: list[Experiment], section: str) -> list[Table]:
+    found = select(experiments, "adversarial_area")
+    condition, attack = condition_labels(found), attack_names(found)
+    return tabulate(
+        "area",
+        titled(section, "area under the curve"),
+        found,
+        ((condition(one), Column(f"ε ≤ {radius(one)}", attack(one)), one.cell()) for one in found),
+        "Accuracy (%) under attack, averaged over the radius from 0 by the trapezoid rule.",
+    )
+
+
 def masking_tables(experiments: list[Experiment], section: str) -> list[Table]:
     found = select(experiments, "masking_flagged")
     condition, attack = condition_labels(found), attack_names(found)
@@ -124,6 +136,25 @@ def sampler_tables(experiments: list[Experiment], section: str) -> list[Table]:
         ((row(one), Column(one.definition.heading), cell(one)) for one in found),
         "R-hat compares the chains' predictions, and nears 1 as they agree. The effective sample size is the number of "
         "independent draws that would say as much. Converged counts the seeds whose sampler converged.",
+    )
+
+
+def epistemic_tables(experiments: list[Experiment], section: str) -> list[Table]:
+    found = select(experiments, *listed_in("epistemic"))
+    condition, attack = condition_labels(found), attack_names(found)
+
+    def entry(one: Measurement) -> Entry:
+        row = {"Attack": attack(one), "ε": radius(one)} | condition(one)
+        name, variant = one.definition.heading, one.tags["variant"]
+        return row, Column(variant.capitalize(), name) if variant else Column(name), one.cell()
+
+    return tabulate(
+        "epistemic",
+        titled(section, "three measures of epistemic uncertainty"),
+        found,
+        map(entry, found),
+        "Eq. 9 and Eq. 10 of Zhang et al., and the measure in their code. Scaled divides the logits by the temperature "
+        "that best calibrates the other half of the clean images, so that their mere size does not count.",
     )
 
 

@@ -10,6 +10,7 @@ rule collect:
         STUDY / "claim_cells.csv",
         STUDY / "history.csv",
         STUDY / "per_image.csv",
+        STUDY / "outcomes.npz",
         STUDY / "reference.csv",
         STUDY / "examples.json",
         STUDY / "study.json",

@@ -10,6 +10,7 @@ FILES = (
     "metrics.csv",
     "history.csv",
     "per_image.csv",
+    "outcomes.npz",
     "claims.csv",
     "claim_cells.csv",
     "reference.csv",

@@ -4,6 +4,7 @@ import pytest
 from lipbnn import layout, shipped
 from lipbnn.data.prepared import Dataset, write_dataset
 from lipbnn.files import write_json
+from lipbnn.outcomes import pack
 from lipbnn.settings.data import Source
 from lipbnn.settings.evaluation import AttackEvaluation
 from lipbnn.settings.run import RunSettings
@@ -32,7 +33,11 @@ def write_run(results, run, evaluation, shift):
         "metrics": [
             {"metric": "clean_accuracy", "value": accuracy(run) + shift, "samples": 100},
             {"attack": "strongest", **attacked, **winner},
-            {"metric": "seconds_per_step", "value": 1 + shift},
+            {
+                "metric": "seconds_per_step",
+                "value": 1 + shift,
+                "outcomes": pack(1 + np.array([-1, 1]) * run.sebr_lambda),
+            },
         ],
         "per_image": [
             {"attack": None, "epsilon": None, "clip": None, "columns": {"label": [0, 1], "prediction": [0, 0]}},

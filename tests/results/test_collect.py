@@ -4,6 +4,7 @@ import re
 import socket
 from dataclasses import replace
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -175,3 +176,14 @@ class TestReference:
 
     def test_another_study_of_the_same_name_is_not_compared(self, finished, tmp_path):
         assert collected(finished(training={"epochs": 3}), tmp_path).reference.empty
+
+
+@pytest.mark.parametrize(("statistics", "half_width"), [("seeds", 0), ("joint", 12.706 * 0.25)])
+def test_outcomes_stand_by_their_rows_and_count_only_if_the_study_asks(finished, tmp_path, statistics, half_width):
+    claim = Claim(id="c", words="W.", tests={"metric": "seconds_per_step", "along": "sebr_lambda", "above": 0})
+    results = collected(replace(finished(claims=[claim]), statistics=statistics), tmp_path)
+    assert results.claims.loc[0, "high"] == pytest.approx(half_width, rel=1e-4)
+    with np.load(results.folder / "outcomes.npz") as file:
+        kept = {int(row): values.tolist() for row, values in file.items()}
+    rows = results.metrics.query("metric == 'seconds_per_step'")["sebr_lambda"]
+    assert kept == {row: [1 - strength, 1 + strength] for row, strength in rows.items()}

@@ -109,7 +109,7 @@ IN_A_FILE = [
     (TEST + "below: 1, where: {seed: {a: 1}}}", "claims.tests.where.seed: should be a value or a list"),
     (TEST.replace("nll", "nl") + "below: 1}", "line 6, claims.tests.metric: there is no metric 'nl'. Did you mean"),
     (TEST + "below: 1, control: {metric: clean_acuracy}}", "claims.tests.control: there is no metric 'clean_acuracy'"),
-    (TEST + "below: 1, above: 1}", "line 6, claims.tests: needs exactly one of `above` and `below`"),
+    (TEST + "below: 1, above: 1}", "line 6, claims.tests: has both `above` and `below`, so `above` must be"),
     (TEST + "below: 1}\n- {id: c, words: Others., tests: {metric: nll, below: 1}}", "another claim has the id 'c'"),
 ]
 

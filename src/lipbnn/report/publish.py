@@ -24,7 +24,19 @@ MINOR = r"adversarial_(brier|ece|\w+_uncertainty)"
 """Half of the rows of `metrics.csv`. Tables show them only for an experiment that keeps scores per image."""
 COPYING_SECONDS = 2
 """A copy of a finished study has its time stamps in any order, but close together."""
-SHOWN = ("metrics", "attacks", "published", "timing", "masking", "bracket", "certificate", "sampler", "detection")
+SHOWN = (
+    "metrics",
+    "attacks",
+    "published",
+    "timing",
+    "area",
+    "epistemic",
+    "masking",
+    "bracket",
+    "certificate",
+    "sampler",
+    "detection",
+)
 """The kinds of table that the README shows open. The others are folded."""
 
 

@@ -6,20 +6,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from lipbnn import columns, layout, shipped
 from lipbnn.data.prepared import describe_dataset
-from lipbnn.files import write_json
+from lipbnn.files import atomic_path, write_json
+from lipbnn.outcomes import unpack
 from lipbnn.results.comparison import compare_with_reference
 from lipbnn.results.csv_files import write_csv
+from lipbnn.results.effects import Outcomes
 from lipbnn.results.job_files import Evaluated, History, Trained, read_stored
 from lipbnn.results.provenance import Note, gather_notes, provenance
 from lipbnn.results.reading import read_within
-from lipbnn.results.verdicts import judge_claims
+from lipbnn.results.verdicts import JUDGED, judge_claims
 from lipbnn.study.plan import Cell, Experiment, Plan
-
-_JUDGED = {"verdict", "effect", "low", "high", "treatment", "control", "decides"}
 
 
 @dataclass(frozen=True)
@@ -68,12 +69,16 @@ def collect(plan: Plan, results: Path, config: dict[str, Any], notes: Sequence[N
     write_csv(folder / "metrics.csv", _table(cells, map(_metric_rows, cells), columns.METRICS))
     write_csv(folder / "history.csv", _table(cells, map(_history_rows, cells), columns.HISTORY))
     write_csv(folder / "per_image.csv", _table(cells, map(_image_rows, cells), columns.PER_IMAGE))
+    outcomes = _outcomes(cells)
+    with atomic_path(folder / "outcomes.npz") as scratch, scratch.open("wb") as file:
+        arrays: dict[str, Any] = {str(row): values for row, (_, values) in outcomes.items()}
+        np.savez_compressed(file, **arrays)
 
-    # Read back, so that verdicts follow from the file that is published and from nothing else.
+    # Read back, so that verdicts follow from the numbers as they are published.
     metrics = read_within(folder).metrics
-    claims, claim_cells = judge_claims(plan.claims, metrics)
+    claims, claim_cells = judge_claims(plan.claims, metrics, outcomes if plan.statistics == "joint" else None)
     if plan.trial:  # What remains shows whether each claim finds its rows.
-        claims, claim_cells = (table.assign(**dict.fromkeys(_JUDGED & set(table))) for table in (claims, claim_cells))
+        claims, claim_cells = (table.assign(**dict.fromkeys(JUDGED & set(table))) for table in (claims, claim_cells))
     write_csv(folder / "claims.csv", claims)
     write_csv(folder / "claim_cells.csv", claim_cells)
     reference = shipped.reference_metrics(plan.name, plan.experiments)
@@ -88,6 +93,17 @@ def _metric_rows(filled: _Filled) -> list[Block]:
     rows = [row.model_dump() for evaluation in filled.evaluations for row in evaluation.metrics]
     rows += [{"metric": name, "value": value} for name, value in filled.diagnostics.items()]
     return [{column: [row.get(column) for row in rows] for column in columns.METRICS if column != "run"}]
+
+
+def _outcomes(cells: list[_Filled]) -> Outcomes:
+    """Runs that agree in these three settings are tested on the first images of one sequence."""
+    found, first = {}, 0
+    for filled in cells:
+        run, rows = filled.cell.run, [row for evaluation in filled.evaluations for row in evaluation.metrics]
+        images = run.source.digest, run.data.subset_seed, run.data.validation_size
+        found |= {number: (images, unpack(row.outcomes)) for number, row in enumerate(rows, first) if row.outcomes}
+        first += len(rows) + len(filled.diagnostics)
+    return found
 
 
 def _history_rows(filled: _Filled) -> list[Block]:
@@ -155,6 +171,7 @@ def _study(plan: Plan, data: dict[str, dict[str, Any]]) -> dict[str, Any]:
         "title": plan.title,
         "description": plan.description,
         "trial": plan.trial,
+        "statistics": plan.statistics,
         **plan.presentation,
         "chapters": [os.path.relpath(chapter) for chapter in plan.chapters],
         "coordinates": {axis: found.pop() if len(found) == 1 else "text" for axis, found in kinds.items()},

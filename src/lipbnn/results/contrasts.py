@@ -31,7 +31,7 @@ class Contrast:
 
 
 def contrasts(test: Comparison, metrics: pd.DataFrame) -> list[Contrast]:
-    each = list(dict.fromkeys(_column(name, metrics) for name in test.each))
+    each = list(dict.fromkeys(_column(name, metrics) for name in test.split_by))
     treatment = _side(test, test.treatment, metrics)
     if test.along:
         along = _column(test.along, metrics)
@@ -72,12 +72,13 @@ def describe(test: Comparison, contrast: Contrast) -> dict[str, str]:
         return [_column(name, contrast.treatment) for names in filters for name in names]
 
     apart = named(test.treatment, test.control) if test.control else []
-    said = {*apart, *named(test.each), "experiment", "metric"}
+    said = {*apart, *named(test.split_by), "experiment", "metric"}
     threat = ("attack", "epsilon", "norm", "knows", "clip")
     shared = [*(name for name in named(test.where, test.treatment) if name not in threat), *threat]
     return {
         "treated": _describe(fixed(apart, sides[0])),
         "controlled": _describe(fixed(apart, sides[-1])),
+        "~group": _describe(fixed(named([test.across] if test.across else []), *sides)),
         "conditions": _describe(fixed((name for name in shared if name not in said), *sides)),
     }
 
@@ -94,7 +95,7 @@ def one_per_seed(rows: pd.DataFrame) -> pd.DataFrame:
     if repeated or set(varying) - {"experiment"}:
         listed = "; ".join(f"{name} ({', '.join(map(spell, settings[name].unique()[:4]))})" for name in varying)
         raise Untestable(f"The rows are not one measurement per seed. Pin with `where`, or list in `each`: {listed}.")
-    return rows.set_index("seed").sort_index()
+    return rows.assign(**{"~row": rows.index}).set_index("seed").sort_index()
 
 
 def _side(test: Comparison, own: Filter, metrics: pd.DataFrame) -> pd.DataFrame:

@@ -30,6 +30,7 @@ class Row(BaseModel):
 
     metric: str
     value: float | None
+    outcomes: str = ""
 
 
 class PerImage(BaseModel):

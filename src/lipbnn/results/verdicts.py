@@ -1,64 +1,50 @@
-"""From declared claims and `metrics.csv` to effects, intervals and verdicts.
+"""From declared claims and `metrics.csv` to verdicts.
 
 A comparison that the results do not allow is inconclusive and says why. It raises nothing, because a slip in a
 filter must not cost the report of a long study.
 """
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit  # The quantile of Student's t, without the second that scipy.stats takes to import.
 
-from lipbnn.columns import THREAT
-from lipbnn.results.contrasts import Contrast, Untestable, contrasts, describe, one_per_seed
-from lipbnn.results.selection import gap, unconverged, with_every_seed
-from lipbnn.settings.claims import Claim, Comparison
-from lipbnn.settings.metrics import listed_in
-from lipbnn.study.grid.filters import column_named
+from lipbnn.results.contrasts import Untestable, contrasts, describe
+from lipbnn.results.effects import Outcomes, measure, pooled
+from lipbnn.results.intervals import CONFIDENCE, Interval
+from lipbnn.results.selection import unconverged, with_every_seed
+from lipbnn.settings.claims import Claim, Comparison, spell_rule
+from lipbnn.settings.metrics import BRACKETS
 
 _VERDICT = ["claim", "protocol", "effect", "low", "high", "verdict"]
 _TEST = ["note", "rule", "metric", "measure", "above", "below", "experiment", "cell", "treatment", "control", "seeds"]
-_WORDS = ["treated", "controlled", "conditions"]
-CLAIMS = [*_VERDICT, "words", "source", *_TEST, "cells", "problem", *_WORDS]
-CELLS = [*_VERDICT, *_TEST, "decides", "problem", *_WORDS]
+_LATER = ["treated", "controlled", "conditions", "upper", "images", "seeds_needed"]
+_COUNTS = ["across", "agreeing", "holding", "failing", "pooled", "pooled_low", "pooled_high"]
+CLAIMS = [*_VERDICT, "words", "source", *_TEST, "cells", "problem", *_LATER, *_COUNTS]
+CELLS = [*_VERDICT, *_TEST, "decides", "problem", *_LATER]
+JUDGED = {"verdict", "effect", "low", "high", "treatment", "control", "decides", "seeds_needed", *_COUNTS[1:]}
+"""The columns that depend on the measured values."""
 
 Row = dict[str, Any]
-CONFIDENCE = 0.95
-
-
-class Interval(NamedTuple):
-    effect: float
-    low: float
-    high: float
-
-
-def mean_interval(effects: np.ndarray) -> Interval:
-    """The mean of one effect per seed, ± t · s / √n. One seed has no interval: its ends are NaN."""
-    seeds, mean = len(effects), float(effects.mean())
-    if seeds < 2:
-        return Interval(mean, np.nan, np.nan)
-    half_width = float(stdtrit(seeds - 1, (1 + CONFIDENCE) / 2) * effects.std(ddof=1) / np.sqrt(seeds))
-    return Interval(mean, mean - half_width, mean + half_width)
-
-
-def geometric_interval(ratios: np.ndarray) -> Interval:
-    """The same on logarithms, so that a ratio and its inverse get the same verdict."""
-    return Interval(*(float(np.exp(end)) for end in mean_interval(np.log(ratios))))
+MORE_SEEDS = (*range(3, 11), 12, 15, 20, 30, 50, 100, 200, 500, 1000)
+POWER = 0.84
+"""Standard errors by which an effect must clear its interval to be found four times in five."""
 
 
 def verdict(interval: Interval, above: float | None, below: float | None) -> str:
-    """`holds` if all of the interval lies on the claimed side of the threshold, and `fails` if none of it does."""
-    claimed = [end > above if above is not None else below is not None and end < below for end in interval[1:]]
-    if np.isnan(interval.low) or claimed[0] != claimed[1]:
-        return "inconclusive"
-    return "holds" if claimed[0] else "fails"
+    """`holds` if all of the interval lies between the thresholds, and `fails` if none of it does."""
+    above, below = -np.inf if above is None else above, np.inf if below is None else below
+    if above < interval.low and interval.high < below:
+        return "holds"
+    return "fails" if interval.high <= above or interval.low >= below else "inconclusive"
 
 
-def judge_claims(claims: Iterable[Claim], metrics: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """One row per claim and protocol, and one for every cell that was tested."""
-    metrics = with_every_seed(metrics)
+def judge_claims(
+    claims: Iterable[Claim], metrics: pd.DataFrame, outcomes: Outcomes | None = None
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """One row per claim and protocol, and one for every cell. Without `outcomes`, under `statistics: seeds`."""
+    metrics, joint = with_every_seed(metrics), outcomes is not None
     doubtful = set(metrics.loc[unconverged(metrics), "run"])
     decided, tested = [], []
     for claim in claims:
@@ -67,29 +53,42 @@ def judge_claims(claims: Iterable[Claim], metrics: pd.DataFrame) -> tuple[pd.Dat
                 {"claim": claim.id, "protocol": protocol, **cell}
                 for test in claim.tests
                 if test.protocol == protocol
-                for cell in _judge_comparison(test, metrics, doubtful)
+                for cell in _cells(_with_both_bounds(test) if joint else test, metrics, doubtful, outcomes or {})
             ]
+            groups = [[one for one in cells if one["~group"] == key] for key in {one["~group"] for one in cells}]
+            for group in groups:
+                for cell in filter(lambda cell: not cell["problem"], group):
+                    cell |= _judged(cell, len(group) if joint else 1)
             worst = min(cells, key=_favour)
-            problem = worst["problem"] or next((cell["problem"] for cell in cells if cell["problem"]), "")
-            decided.append(
-                worst | {"words": claim.words, "source": claim.source, "cells": len(cells), "problem": problem}
-            )
-            tested += [cell | {"decides": cell is worst} for cell in cells]
+            rows = [worst | {"words": claim.words, "source": claim.source} | _summary(cells, groups, worst)]
+            rows += [cell | {"decides": cell is worst} for cell in cells]
+            for row in rows:
+                if joint and row["~guessed"] and row["verdict"] == "fails":
+                    row["verdict"] = "not reproduced"
+            decided.append(rows[0])
+            tested += rows[1:]
     return pd.DataFrame(decided, columns=CLAIMS), pd.DataFrame(tested, columns=CELLS)
 
 
-def _judge_comparison(test: Comparison, metrics: pd.DataFrame, doubtful: set[str]) -> list[Row]:
-    measure = test.effect if test.control or test.along else "value"
+def _with_both_bounds(test: Comparison) -> Comparison:
+    for (lower, upper), looser in BRACKETS.items():
+        if test.metric in (lower, upper, *looser) and not test.upper and not test.replaces_metric:
+            return test.model_copy(update={"metric": lower, "upper": upper})
+    return test
+
+
+def _cells(test: Comparison, metrics: pd.DataFrame, doubtful: set[str], outcomes: Outcomes) -> list[Row]:
+    kind = test.effect if test.control or test.along else "value"
     declared = {
-        "note": test.note,
-        "rule": f"{measure} > {test.above:g}" if test.above is not None else f"{measure} < {test.below:g}",
-        "metric": test.metric,
-        "measure": measure,
-        "above": test.above,
-        "below": test.below,
+        **test.model_dump(include={"note", "metric", "upper", "above", "below", "across"}),
+        "rule": spell_rule(kind, test.above, test.below),
+        "measure": kind,
         "experiment": ", ".join(test.experiment),
         "verdict": "inconclusive",
         "seeds": 0,
+        "problem": "",
+        "~guessed": test.guessed,
+        "~group": "",
     }
     try:
         found = contrasts(test, metrics)
@@ -98,88 +97,58 @@ def _judge_comparison(test: Comparison, metrics: pd.DataFrame, doubtful: set[str
             raise Untestable(f"{test.metric} and {test.upper} are measured in different cells. Pin them with `where`.")
     except Untestable as error:
         return [declared | {"cell": "", "problem": str(error)}]
-    return [
-        declared | {"cell": one.cell} | describe(test, one) | _judge_cell(test, one, upper, doubtful)
-        for one, upper in zip(found, uppers, strict=True)
-    ]
+    cells = [declared | {"cell": one.cell} | describe(test, one) for one in found]
+    for cell, lower, upper in zip(cells, found, uppers, strict=True):
+        try:
+            cell["~effect"], described = measure(test, lower, upper, doubtful, outcomes)
+            cell |= described
+        except Untestable as error:
+            cell["problem"] = str(error)
+    return cells
 
 
-def _judge_cell(test: Comparison, contrast: Contrast, upper: Contrast, doubtful: set[str]) -> Row:
-    try:
-        sides = _paired_sides(test, contrast, doubtful)
-        uppers = _upper_sides(test, upper, sides, doubtful) if test.upper else sides
-    except Untestable as error:
-        return {"problem": str(error)}
-    lows, highs = (np.array([side["value"] for side in bounds], float) for bounds in (sides, uppers))
-    treatment, *control = (lows + highs) / 2 if test.upper else lows
-    least, most = _interval(test, lows[0], *highs[1:]), _interval(test, highs[0], *lows[1:])
-    interval = Interval(_interval(test, treatment, *control).effect, least.low, most.high)
-    return {
-        **interval._asdict(),
-        "verdict": verdict(interval, test.above, test.below),
-        "metric": sides[0]["metric"].iloc[0],
-        "experiment": ", ".join(dict.fromkeys(name for side in sides for name in side["experiment"])),
-        "treatment": treatment.mean(),
-        "control": control[0].mean() if control else np.nan,
-        "seeds": len(treatment),
-        "problem": "",
+def _judged(cell: Row, chances: int) -> Row:
+    """A claim with many cells has as many `chances` to fail by luck, so a failure needs a wider interval."""
+    effect, rule = cell["~effect"], (cell["above"], cell["below"])
+
+    def decide(**options: Any) -> str:
+        found = verdict(effect.interval(**options), *rule)
+        if found != "fails":
+            return found
+        return verdict(effect.interval(confidence=1 - (1 - CONFIDENCE) / chances, **options), *rule)
+
+    interval = effect.interval()
+    agrees = verdict(Interval(*[interval.effect] * 3), *rule) == "holds"
+    row = interval._asdict() | {"verdict": decide(), "~agrees": agrees}
+    if row["verdict"] == "inconclusive" and cell["seeds"] > 1:
+        enough = (n for n in MORE_SEEDS if n > cell["seeds"] and decide(seeds=n, errors=POWER) != "inconclusive")
+        row["seeds_needed"] = next(enough, np.inf)
+    return row
+
+
+def _summary(cells: list[Row], groups: list[list[Row]], worst: Row) -> Row:
+    """What is counted are the cells, or with `across` its values, each of which its own worst cell decides."""
+    counted = groups if worst["across"] else [[cell] for cell in cells]
+    verdicts = [min(group, key=_favour)["verdict"] for group in counted]
+    summary = {
+        "problem": worst["problem"] or next((cell["problem"] for cell in cells if cell["problem"]), ""),
+        "cells": len(counted),
+        "agreeing": sum(all(cell.get("~agrees") for cell in group) for group in counted),
+        "holding": verdicts.count("holds"),
+        "failing": verdicts.count("fails"),
+        "seeds_needed": None,
     }
-
-
-def _interval(test: Comparison, treatment: np.ndarray, control: np.ndarray | None = None) -> Interval:
-    if test.effect == "ratio":
-        return geometric_interval(treatment if control is None else treatment / control)
-    return mean_interval(treatment if control is None else treatment - control)
-
-
-def _upper_sides(
-    test: Comparison, contrast: Contrast, lowers: list[pd.DataFrame], doubtful: set[str]
-) -> list[pd.DataFrame]:
-    uppers = _paired_sides(test, contrast, doubtful)
-    for lower, upper in zip(lowers, uppers, strict=True):
-        if not lower["run"].equals(upper["run"]) or (lower["value"] > upper["value"]).any():
-            raise Untestable(f"{test.upper} does not bound {test.metric} from above in every run.")
-    return uppers
-
-
-def _paired_sides(test: Comparison, contrast: Contrast, doubtful: set[str]) -> list[pd.DataFrame]:
-    """The treatment's rows and, if there is one, the control's, with the same seeds in the same order."""
-    if contrast.problem:
-        raise Untestable(contrast.problem)
-    sides = [one_per_seed(rows) for rows in (contrast.treatment, contrast.control) if rows is not None]
-    if not sides[0].index.equals(sides[-1].index):
-        first, second = (", ".join(map(str, side.index)) for side in sides)
-        raise Untestable(f"The treatment has the seeds {first}, but the control has {second}. Pin seed with `where`.")
-    _check_one_threat(test, sides)
-    for side in sides:
-        metric, values = side["metric"].iloc[0], side["value"]
-        if metric not in listed_in("sampler") and len(seeds := side.index[side["run"].isin(doubtful)]):
-            where = f"seed{'s' * (len(seeds) > 1)} {', '.join(map(str, seeds))}"
-            raise Untestable(f"The sampler did not converge for {where}, so its numbers support no verdict.")
-        if missing := gap(values.items()):
-            raise Untestable(f"A mean needs every seed, but {metric} has {missing}.")
-        if test.effect == "ratio" and values.min() <= 0:
-            raise Untestable(
-                f"A ratio needs positive values, but {metric} is {values.min():g} for seed {values.idxmin()}."
-            )
-    return sides
-
-
-def _check_one_threat(test: Comparison, sides: list[pd.DataFrame]) -> None:
-    """Methods are compared under one threat model. A claim about the attacker itself names both, on the same runs."""
-    differing = [tag for tag in ("clip", *THREAT) if len({value for side in sides for value in side[tag].dropna()}) > 1]
-    if "clip" in differing:
-        raise Untestable("One side's attack is clipped to [0, 1] and the other's is not. Pin clip with `where`.")
-    for tag in differing:
-        asked = all(
-            any(column_named(key, [tag, f"attacks.{tag}"]) for key in f) for f in (test.treatment, test.control)
-        )
-        if not (asked and sides[0]["run"].equals(sides[-1]["run"])):
-            first, second = (side[tag].iloc[0] for side in sides)
-            raise Untestable(
-                f"The treatment has {tag} = {first} and the control has {tag} = {second}, which are two threat models. "
-                f"Attack both with the same `{tag}`, and pin it with `where`."
-            )
+    if worst["across"] and len(set(verdicts)) > 1:
+        summary["verdict"] = "mixed" if {"holds", "fails"} <= set(verdicts) else "inconclusive"
+    elif worst["verdict"] == "inconclusive" and not summary["problem"] and worst["seeds"] > 1:
+        # One cell is enough to fail, but all are needed to hold.
+        needed = [(cell["seeds_needed"], cell["~agrees"]) for cell in cells if "seeds_needed" in cell]
+        against = [seeds for seeds, agrees in needed if not agrees]
+        summary["seeds_needed"] = min(against) if against else max(needed)[0]
+    alike = len({tuple(cell[key] for key in ("metric", "rule")) for cell in cells}) == 1
+    if len(cells) > 1 and alike and not summary["problem"]:
+        summary |= dict(zip(_COUNTS[-3:], pooled([cell["~effect"] for cell in cells]).interval(), strict=True))
+    return summary
 
 
 def _favour(cell: Row) -> tuple[int, float, float]:
@@ -190,6 +159,7 @@ def _favour(cell: Row) -> tuple[int, float, float]:
     rank = ("fails", "inconclusive", "holds").index(cell["verdict"])
     if cell["problem"]:
         return rank, -np.inf, -np.inf
-    lead = cell["effect"] - cell["above"] if cell["above"] is not None else cell["below"] - cell["effect"]
+    sides = [(sign, cell[key]) for sign, key in ((1, "above"), (-1, "below")) if cell[key] is not None]
+    lead = min(sign * (cell["effect"] - threshold) for sign, threshold in sides)
     half_width = (cell["high"] - cell["low"]) / 2
     return rank, lead / half_width if half_width > 0 else np.inf if lead > 0 else -np.inf, lead

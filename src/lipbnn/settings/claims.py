@@ -29,24 +29,46 @@ class Comparison(Settings):
     """In place of `treatment` and `control`: compare each value of this column with the next smaller one."""
     each: Many[str] = ()
     """Test every combination of these columns apart. The least favourable one decides."""
+    across: str | None = None
+    """A column of plausible settings. The claim is judged under each of them, and the verdicts are counted."""
     effect: Literal["difference", "ratio"] = "difference"
     """A ratio is averaged geometrically."""
     above: float | None = None
     """The claim holds if the 95% interval lies above this value, and fails if none of it does."""
     below: float | None = None
-    """The claim holds if the 95% interval lies below this value, and fails if none of it does."""
+    """The claim holds if the 95% interval lies below this value, and fails if none of it does.
+    With both, it claims equivalence: the interval must lie between them."""
+    guessed: bool = False
+    """The source omits settings that this test needs. Under `statistics: joint`, it is then `not reproduced` in place
+    of `fails`."""
     note: Text = ""
     """What this comparison measures, in a few words. It states no result."""
 
     @model_validator(mode="after")
     def _one_rule(self) -> Self:
-        if (self.above is None) == (self.below is None):
-            raise ValueError("needs exactly one of `above` and `below`")
+        if self.above is None and self.below is None:
+            raise ValueError("needs `above` or `below`, or both for a claim of equivalence")
+        if self.above is not None and self.below is not None and self.above >= self.below:
+            raise ValueError("has both `above` and `below`, so `above` must be the smaller: the effect lies between")
         if self.along and (self.treatment or self.control):
             raise ValueError("takes either `along` or `treatment` and `control`")
-        if self.upper and any("metric" in rows for rows in (self.where, self.treatment, self.control)):
+        if self.upper and self.replaces_metric:
             raise ValueError("has `upper`, so no filter may replace its `metric`")
         return self
+
+    @property
+    def replaces_metric(self) -> bool:
+        return any("metric" in rows for rows in (self.where, self.treatment, self.control))
+
+    @property
+    def split_by(self) -> tuple[str, ...]:
+        return (self.across, *self.each) if self.across else self.each
+
+
+def spell_rule(measure: str, above: float | None, below: float | None, scale: float = 1) -> str:
+    if below is None:
+        return f"{measure} > {(above or 0) * scale:g}"
+    return ("" if above is None else f"{above * scale:g} < ") + f"{measure} < {below * scale:g}"
 
 
 class Claim(Settings):

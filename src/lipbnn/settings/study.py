@@ -86,6 +86,8 @@ class StudySettings(Settings):
     """The experiments, by name."""
     claims: Many[Claim | str] = ()
     """Claims, or the shipped names or paths of YAML files that hold lists of them."""
+    statistics: Literal["seeds", "joint"] = "seeds"
+    """[How claims are judged](verdicts.md): by intervals over `seeds` alone, or over seeds and images together."""
     tables: dict[str, TableSettings] = {}
     """Your own tables, by the names of their files. They open the report."""
     figures: FigureSettings = Field(default_factory=FigureSettings)

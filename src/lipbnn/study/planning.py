@@ -46,6 +46,7 @@ def make_plan(study: str | Path, overrides: Mapping[str, Any] | None = None) -> 
         claims=tuple(_with_axes_first(claim, experiments) for claim in gather_claims(reader, file, experiments)),
         chapters=tuple(dict.fromkeys(path for part in reader.with_included(file) for path in _chapters(part))),
         presentation=gather_presentation(reader.with_included(file), experiments),
+        statistics=file.head.statistics,
     )
 
 
@@ -75,7 +76,8 @@ def _with_axes_first(claim: Claim, experiments: Mapping[str, Experiment]) -> Cla
         given = test.model_dump(exclude_unset=True)
         for key in given.keys() & {"where", "treatment", "control"}:
             given[key] = {column(name): values for name, values in given[key].items()}
-        return Comparison(**given | {"each": [*map(column, test.each)], "along": test.along and column(test.along)})
+        given |= {key: column(given[key]) for key in ("along", "across") if given.get(key)}
+        return Comparison(**given | {"each": [*map(column, test.each)]})
 
     return claim.model_copy(update={"tests": tuple(map(renamed, claim.tests))}) if meant else claim
 

@@ -12,7 +12,7 @@ from lipbnn.report.figures.panels import WIDTH, Drawing
 from lipbnn.results.reading import Results
 from lipbnn.settings.metrics import Metric
 
-_VERDICTS = {"holds": (BLUE, "o"), "fails": (RED, "X"), "inconclusive": (GREY, "s")}
+_VERDICTS = {"holds": (BLUE, "o"), "fails": (RED, "X"), "not reproduced": (RED, "X")}
 _LINE = 0.125
 """Inches per line of text."""
 
@@ -38,12 +38,12 @@ def claims(results: Results) -> Drawing | None:
         for place, (index, row) in enumerate(rows.iterrows()):
             y = top + height / 2 + 1.25 * (place - (len(rows) - 1) / 2)
             effect, low, high = ends.loc[index] / (reach[index] or 1)
-            colour, marker = _VERDICTS[row["verdict"]]
+            colour, marker = _VERDICTS.get(row["verdict"], (GREY, "s"))
             plot.plot([low, high], [y, y], color=colour, linewidth=1.3)
             plot.plot(effect, y, marker, color=colour, markersize=4.5)
             plot.text(-0.02, y, protocols[row["claim"], row["protocol"]][:12], ha="right", style="italic", **beside)
             plot.text(1.03, y, row["verdict"], color=colour, **beside)
-            plot.text(1.38, y, _numbers(row, labels.metric(row["metric"], results.metric_table)), **beside)
+            plot.text(1.43, y, _numbers(row, labels.metric(row["metric"], results.metric_table)), **beside)
         top += height
     plot.axvline(0, color="black", linewidth=0.7)
     plot.set(xlim=(-1.1, 1.1), ylim=(top, 0), yticks=[], frame_on=False, xlabel="Effect, from the claim's threshold")
@@ -56,15 +56,16 @@ def claims(results: Results) -> Drawing | None:
     return Drawing(
         figure,
         "The claims and their intervals",
-        "Each bar is a 95% interval paired over seeds, for the least favourable cell of a claim. The vertical line "
-        "is the threshold of its rule, and a claim holds if the whole bar lies to the right. Lengths can be "
+        "Each bar is a 95% interval, for the least favourable cell of a claim. The vertical line "
+        "is the nearest threshold of its rule: to hold, the whole bar must lie to its right. Lengths can be "
         "compared only between rows of one claim that measure the same thing. Ratios are on a logarithmic scale.",
     )
 
 
 def lead(row: pd.Series) -> np.ndarray:
     """How far the effect and both ends of its interval lie beyond the threshold, on the side that the claim asserts."""
-    sign, threshold = (1, row["above"]) if pd.notna(row["above"]) else (-1, row["below"])
+    sides = [(sign, row[key]) for sign, key in ((1, "above"), (-1, "below")) if pd.notna(row[key])]
+    sign, threshold = min(sides, key=lambda side: side[0] * (row["effect"] - side[1]))
     values = row[["effect", "low", "high"]].to_numpy(float)
     if row["measure"] == "ratio" and threshold > 0:
         return sign * np.log(values / threshold)

@@ -1,25 +1,34 @@
-"""The claims with their verdicts, and whether this run agrees with the shipped reference."""
+"""The claims with their verdicts."""
 
 from collections.abc import Iterator
 from dataclasses import replace
+from math import isinf
 from operator import itemgetter
+from typing import Any
 
-from lipbnn import columns
-from lipbnn.report import labels, threats
+from lipbnn.report import labels
 from lipbnn.report.tables.describing import counted, listed, scale
 from lipbnn.report.tables.formats import one_line
 from lipbnn.report.tables.measurements import Experiment, Row, grouped, records
-from lipbnn.report.tables.table import Cell, Column, Entry, Table, pivot
-from lipbnn.results import comparison
+from lipbnn.report.tables.table import Cell, Column, Table
 from lipbnn.results.reading import Results
+from lipbnn.settings.claims import spell_rule
 from lipbnn.settings.metrics import Metric
 
-MAX_DISAGREEMENTS = 40
 _CLAIM = (Column("Claim", kind="prose"), Column("Protocol", kind="word"), Column("Test", kind="prose"))
 _OUTCOME = (Column("Effect"), Column("95% interval", kind="word"), Column("Verdict", kind="word"))
 _VERDICTS = (
-    "The effect is paired over seeds. A claim holds if the whole 95% interval meets its rule, fails if none of it "
-    "does, and is otherwise inconclusive. Differences of accuracies are in percentage points."
+    "A claim holds if the whole 95% interval meets its rule, fails if none of it does, and is otherwise inconclusive. "
+    "Differences of accuracies are in percentage points."
+)
+_WORDS = {
+    "not reproduced": "Not reproduced is a failure under settings that we had to guess.",
+    "mixed": "Mixed holds under some settings and fails under others.",
+}
+_MARKS: dict[str, Any] = {"not reproduced": "fails", "mixed": "inconclusive"}
+_MORE_SEEDS = (
+    "The seeds that an open verdict needs are a rough guess from the effect and spread so far. Fix their number "
+    "beforehand, and take new ones: adding seeds until a claim holds voids its interval."
 )
 _KNOWS = "Draws known or unknown says whether the attacker has the very weight draws that score the result."
 
@@ -32,12 +41,14 @@ def claims_tables(results: Results, experiments: list[Experiment]) -> Iterator[T
     for row in [*claims, *cells]:
         row["~protocol"] = protocols[row["claim"], row["protocol"]]
         row["~metric"] = labels.metric(row["metric"], results.metric_table)
+        row["~seeds_alone"] = row.get("images") == 0 and any(cell["images"] for cell in cells)
     if results.trial:
         yield _unjudged(claims)
         return
     names = {name for cell in cells for name in (cell["experiment"] or "").split(", ")}
     tested = [experiment for experiment in experiments if experiment.name in names] or experiments
     scales = grouped(tested, _scale)
+    rules = " ".join(_rules(results, claims, cells))
     sizes = " ".join(
         text.replace("Scale", f"Scale of {listed((e.name for e in alike), 'and')}") if len(scales) > 1 else text
         for text, alike in scales.items()
@@ -49,15 +60,13 @@ def claims_tables(results: Results, experiments: list[Experiment]) -> Iterator[T
     def place(cell: Row) -> str:
         """With its experiment only where that tells it from the other cells of its claim and protocol."""
         several = len({other["experiment"] for other in tests[cell["claim"], cell["protocol"]]}) > 1
+        several &= "experiment = " not in (cell["cell"] or "")
         experiment = titles.get(cell["experiment"], cell["experiment"]) if several else ""
         parts = (labels.cell_label(cell.get(key) or "") for key in ("cell", "conditions"))
         return ", ".join(filter(None, [experiment, *parts])) or labels.MISSING
 
     def decider(claim: Row) -> Cell:
-        verdicts = [cell["verdict"] for cell in tests[claim["claim"], claim["protocol"]]]
-        if len(verdicts) == 1:
-            return Cell(place(claim))
-        return Cell(place(claim), note=f"({verdicts.count('holds')} of {len(verdicts)} hold)")
+        return Cell(place(claim), note=f"({tally(claim)})" if tally(claim) else "")
 
     def table(kind: str, title: str, caption: str, place_title: str, rows: list[tuple[Cell, ...]]) -> Table:
         return _table(kind, title, caption, (Column(place_title, kind="prose"), *_OUTCOME), rows)
@@ -67,7 +76,8 @@ def claims_tables(results: Results, experiments: list[Experiment]) -> Iterator[T
     several = any(claim["cells"] > 1 for claim in claims)
     caption = [
         "A claim may be tested in several cells, such as data sets. The least favourable one decides." * several,
-        _VERDICTS,
+        "A cell agrees if its effect lies on the claimed side. The pooled effect is the cells' mean." * several,
+        rules,
         *problems,
         _KNOWS * any("knows = " in (cell.get("conditions") or "") + (cell["cell"] or "") for cell in cells),
         sizes,
@@ -84,7 +94,36 @@ def claims_tables(results: Results, experiments: list[Experiment]) -> Iterator[T
         )
         for cell in cells
     ]
-    yield table("claim_cells", "Every cell of the claims", f"{_VERDICTS} {sizes}", "Cell", rows)
+    yield table("claim_cells", "Every cell of the claims", f"{rules} {sizes}", "Cell", rows)
+
+
+def _rules(results: Results, claims: list[Row], cells: list[Row]) -> Iterator[str]:
+    if images := [cell["images"] for cell in cells if cell.get("images")]:
+        yield f"Intervals are paired, and cover the seeds and the choice of {counted(images, 'image')}."
+        if len(images) < len(cells):
+            yield "Those marked * cover the seeds alone, since their metric is no mean over images."
+    else:
+        yield "Intervals are paired over seeds, and leave out the choice of test images."
+    yield _VERDICTS
+    if results.study.get("statistics") == "joint" and len(cells) > len(claims):
+        yield "To fail, a cell needs a wider interval, in which the 5% are shared among the cells of its claim."
+    if any(cell.get("upper") for cell in cells):
+        yield "For a quantity that is only bracketed, the interval spans both bounds."
+    yield from (text for word, text in _WORDS.items() if any(row["verdict"] == word for row in [*claims, *cells]))
+    if any(cell.get("seeds_needed") for cell in cells):
+        yield _MORE_SEEDS
+
+
+def tally(claim: Row) -> str:
+    """How a claim's cells fall, if it has several."""
+    if claim["cells"] == 1 or claim.get("holding") is None:
+        return ""
+    counts = f"{claim['agreeing']:.0f} of {claim['cells']} agree, {claim['holding']:.0f} hold"
+    if claim["across"]:
+        return f"by {claim['across']}, {counts}, {claim['failing']:.0f} do not"
+    if claim["pooled"] is None:
+        return counts
+    return f"{counts}; pooled {' '.join(numbers(claim, 'pooled', 'pooled_low', 'pooled_high'))}"
 
 
 def _table(kind: str, title: str, caption: str, last: tuple[Column, ...], rows: list[tuple[Cell, ...]]) -> Table:
@@ -135,65 +174,21 @@ def _number(row: Row) -> Metric:
 
 
 def _test(row: Row) -> Cell:
-    side, threshold = (">", row["above"]) if row["above"] is not None else ("<", row["below"])
-    rule = f"{row['measure']} {side} {threshold * _number(row).scale:g}".replace("-", labels.MINUS)
+    rule = spell_rule(row["measure"], row["above"], row["below"], _number(row).scale).replace("-", labels.MINUS)
     sides = [labels.cell_label(row.get(side) or "") for side in ("treated", "controlled")]
     what = row["~metric"].heading + f", {sides[0]} against {sides[1]}" * all(sides)
     return Cell(f"{row['note'].rstrip('.') if row['note'] else what}: {rule}")
 
 
+def numbers(row: Row, *names: str) -> tuple[str, str]:
+    """An effect and its interval, from these three columns."""
+    effect, low, high = (labels.number(_number(row), row[n], signed=row["measure"] == "difference") for n in names)
+    return effect, labels.MISSING if row[names[1]] is None else f"[{low}, {high}]"
+
+
 def _outcome(row: Row, note: str = "") -> tuple[Cell, ...]:
-    effect, low, high = (
-        labels.number(_number(row), row[name], signed=row["measure"] == "difference")
-        for name in ("effect", "low", "high")
-    )
-    interval = labels.MISSING if row["low"] is None else f"[{low}, {high}]"
-    return Cell(effect), Cell(interval), Cell(row["verdict"], note=note, mark=row["verdict"])
-
-
-def reference_tables(results: Results, experiments: list[Experiment]) -> Iterator[Table]:
-    rows = [] if results.trial else records(results.reference)
-    known = {experiment.name: experiment for experiment in experiments}
-    units = {row["metric"]: labels.metric(row["metric"], results.metric_table).unit for row in rows}
-    entries: list[Entry] = []
-    for name, compared in grouped(rows, lambda row: row["experiment"]).items():
-        misses = sum(not row["agrees"] for row in compared)
-        accuracies = [row["difference"] for row in compared if units[row["metric"]] == "%"]
-        largest = max((abs(difference) for difference in accuracies if difference is not None), default=None)
-        cells = {
-            "Seeds": Cell(str(max(row["seeds"] for row in compared))),
-            "Means compared": Cell(str(len(compared))),
-            "Agree": Cell(str(len(compared) - misses)),
-            "Differ": Cell(str(misses), mark="miss" if misses else ""),
-            "Largest difference in accuracy (points)": Cell(labels.number(labels.metric("clean_accuracy"), largest)),
-        }
-        entries += [({"Experiment": name}, Column(title), cell) for title, cell in cells.items()]
-    caption = f"Only runs with the same settings and data as the reference's are compared. {comparison.RULE}"
-    yield from pivot("reference", "This run against the shipped reference", caption, entries)
-
-    differing = [row for row in rows if not row["agrees"]]
-    shown = tuple(_disagreement(row, known[row["experiment"]]) for row in differing[:MAX_DISAGREEMENTS])
-    if shown:
-        titles = map(Column, ("Ours", "Reference", "Difference", "Tolerance"))
-        head = (Column("Experiment", kind="word"), Column("Cell", kind="prose"), Column("Metric", kind="prose"))
-        caption = f"{len(shown)} of {counted([len(differing)], 'mean')} that differ; reference.csv has all. {caption}"
-        yield Table("reference", "Where this run differs from the reference", caption, (*head, *titles), shown, 3)
-
-
-def _disagreement(row: Row, experiment: Experiment) -> tuple[Cell, ...]:
-    at = {axis: row[columns.axis_column(axis, comparison.OUTCOME)] for axis in experiment.axes}
-    place = map(labels.coordinate_label, at, at.values())
-    doubtful = any(one.unconverged and at.items() <= one.at.items() for one in experiment.select("converged"))
-    metric = labels.metric(row["metric"], experiment.metric_table)
-    what = [
-        metric.heading,
-        row["attack"] and labels.attack_label(row["attack"], threats.label(row)),
-        None if row["epsilon"] is None else labels.coordinate_label("epsilon", row["epsilon"]),
-        row["variant"],
-    ]
-    numbers = (
-        labels.number(metric._replace(decimals=None), row[name], signed=name == "difference")
-        for name in ("ours", "reference", "difference", "tolerance")
-    )
-    cell = Cell(", ".join(place), note="(not converged)" * doubtful)
-    return Cell(row["experiment"]), cell, *map(Cell, [", ".join(filter(None, what)), *numbers])
+    effect, interval = numbers(row, "effect", "low", "high")
+    if needed := row.get("seeds_needed"):
+        note += " (more seeds will hardly settle it)" if isinf(needed) else f" (needs about {needed:.0f} seeds)"
+    verdict = Cell(row["verdict"], note=note.strip(), mark=_MARKS.get(row["verdict"], row["verdict"]))
+    return Cell(effect), Cell(interval, note="*" * row.get("~seeds_alone", False)), verdict

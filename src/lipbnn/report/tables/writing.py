@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lipbnn.files import write_json, write_text
 from lipbnn.report.labels import TRIAL
-from lipbnn.report.tables import details, findings, layouts, origins, papers
+from lipbnn.report.tables import agreement, details, findings, layouts, origins, papers
 from lipbnn.report.tables.formats import to_frame, to_html, to_markdown, to_text
 from lipbnn.report.tables.latex import to_latex, to_tabular
 from lipbnn.report.tables.measurements import Experiment, grouped, read_experiments
@@ -20,11 +20,13 @@ from lipbnn.settings.run import slug
 _OF_A_SECTION = (
     details.sampler_tables,
     details.methods_tables,
+    details.area_tables,
     details.masking_tables,
     details.lipschitz_tables,
     details.certificate_tables,
     details.calibration_tables,
     details.uncertainty_tables,
+    details.epistemic_tables,
     details.detection_tables,
     details.plugin_tables,
 )
@@ -59,7 +61,7 @@ def make_tables(results: Results) -> dict[str, Table]:
         *findings.claims_tables(results, experiments),
         *origins.label_tables(experiments),
         *_without_repeats(list(_section_tables(members, section)) for section, members in sections.items()),
-        *findings.reference_tables(results, experiments),
+        *agreement.reference_tables(results, experiments),
         *(table for section, members in sections.items() for table in origins.settings_tables(members, section)),
     ]
     stems = [slug("-".join(table.experiments[:1])).lower() * bool(table.experiments) for table in tables]

@@ -67,7 +67,8 @@ def _check_metrics(
 def _check(test: Comparison, experiments: Mapping[str, Experiment], content: Any, index: int, place: Place) -> None:
     for key, name in _named_experiments(test):
         checked_experiment(name, experiments, locate(content, ["tests", index, key], place))
-    used = {key: getattr(test, key) for key in _FILTERS} | {"along": as_list(test.along or []), "each": test.each}
+    used = {key: getattr(test, key) for key in (*_FILTERS, "each")}
+    used |= {key: as_list(getattr(test, key) or []) for key in ("along", "across")}
     for key, names in used.items():
         for name in names:
             checked_column(name, experiments.values(), locate(content, ["tests", index, key, name], place))

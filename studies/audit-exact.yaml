@@ -6,6 +6,8 @@ description: >
   draws. Their own predictor has 100 draws and averages probabilities, which is out of a verifier's reach.
   The claims' use of both bounds, their MAP cells and the claim on α² = 1 were added after the results were known.
 cost: 20 min on two cores
+role: part
+statistics: joint
 experiments:
   ten-draws:
     title: Ten draws

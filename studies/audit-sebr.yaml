@@ -6,6 +6,8 @@ description: >
   has one start and three samples per gradient, so the true accuracies can only be lower. The networks with
   adversarial training are not audited.
 cost: about 2 h on two cores
+role: part
+statistics: joint
 include: [sebr-small]
 experiments:
   audit-mlp-mnist:

@@ -6,4 +6,5 @@ description: >
   SEBR networks here train for a fifth of the paper's epochs with one sample per step. A verdict is about these runs.
   Feng et al., "Attacking Bayes", have challenged claims of this kind before.
 cost: about 2.7 h on two cores
+statistics: joint
 include: [audit-blaas, audit-exact, audit-sebr]

@@ -5,6 +5,7 @@ description: >
   The recipe in blaas.yaml misses the fewest of the paper's accuracy and posterior Lipschitz cells and, among those that
   tie, lies nearest to its clean accuracies.
 cost: about 3 min on two cores
+role: tuning
 experiments:
   recipes:
     title: Candidate recipes

@@ -4,6 +4,7 @@ description: >
   Tables 1 and 2 of Blaas & Roberts, "The Effect of Prior Lipschitz Continuity on the Adversarial Robustness of
   Bayesian Neural Networks", at the paper's scale.
 cost: about 3 min on two cores
+statistics: joint
 claims: [blaas]
 experiments:
   blaas:

@@ -5,6 +5,7 @@ description: >
   prior variances are fitted here by every built-in inference method with its default options, and attacked by an
   attacker who has the scoring draws and by one who has not. A sampler whose chains have not converged gives no verdict.
 cost: about 3.5 h on two cores
+statistics: joint
 experiments:
   methods:
     title: The prior's variance under each method

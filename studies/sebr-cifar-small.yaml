@@ -6,6 +6,7 @@ description: >
   has little noise, a low learning rate, normalised inputs and batch norms that start at 1. It is too small to test a
   claim.
 cost: about 8 min on two cores
+role: part
 experiments:
   vgg16:
     title: Does VGG16 learn?

@@ -6,6 +6,7 @@ description: >
   the authors' code: they use the mean network's gradient, are not clipped to [0, 1], and are scored on the mean logits
   of five samples.
 cost: about 4 h on two cores
+statistics: joint
 claims: [sebr]
 experiments:
   mlp-mnist:

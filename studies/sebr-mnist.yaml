@@ -5,6 +5,8 @@ description: >
   are six of the runs of sebr-small: the authors' network and settings on all 60,000 training images, but 10 epochs in
   place of 50 and one sample per step in place of 15. A verdict is about these runs.
 cost: about 30 min on two cores
+role: part
+statistics: joint
 claims: [sebr]
 experiments:
   mlp-mnist:

@@ -6,6 +6,7 @@ description: >
   50, one sample per step in place of 15, and 2,000 test images. The attacks follow the authors' code: they use the
   mean network's gradient, are not clipped to [0, 1], and are scored on the mean logits of five samples.
 cost: about 1.3 h on two cores
+statistics: joint
 claims: [sebr]
 experiments:
   mlp-mnist:

@@ -4,6 +4,7 @@ description: >
   On 5,000 held-out training images, with a seed that no other study uses. Each experiment states the rule by which
   its setting is chosen. The costlier ones train for five epochs, and the others for the ten of sebr-small.
 cost: about 15 min on two cores
+role: tuning
 experiments:
   lenet-optimizer:
     <<: &held-out

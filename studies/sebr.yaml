@@ -5,6 +5,7 @@ description: >
   Regularization", at the paper's scale. The attacks follow the authors' code: they use the mean network's gradient,
   are not clipped to [0, 1], and are scored on the mean logits of five samples.
 cost: a GPU or a cluster
+statistics: joint
 include: [sebr-table2, sebr-cifar]
 experiments:
   mlp-adversarial:

@@ -34,5 +34,5 @@ def test_each_half_gets_the_temperature_that_the_other_was_made_with():
     true = 2 * torch.randn(6000, 5, generator=generator)
     labels = torch.multinomial(true.softmax(1), 1, generator=generator)[:, 0]
     inflated = true * torch.tensor([4, 0.5]).repeat(3000)[:, None]
-    found = held_out_temperatures(iter([(slice(None), inflated[None])]), labels)
+    found = held_out_temperatures(iter([(slice(None), inflated[None])]), labels, 32)
     assert found[:4].tolist() == pytest.approx([0.5, 4, 0.5, 4], rel=0.1)

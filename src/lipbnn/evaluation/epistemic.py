@@ -17,7 +17,7 @@ from lipbnn.model.posterior import Sampler
 from lipbnn.model.predictive import Tile, log_softmax, logit_tiles
 from lipbnn.settings.evaluation import EpistemicEvaluation
 
-TEMPERATURES = 2 ** torch.linspace(-5, 5, 81)
+TEMPERATURES = 81
 
 
 def evaluate(subject: Subject, evaluation: EpistemicEvaluation) -> Record:
@@ -34,7 +34,8 @@ def evaluate(subject: Subject, evaluation: EpistemicEvaluation) -> Record:
             for metric, values in found.items():
                 record.add(metric, values, variant=variant, **tags)
 
-    temperatures = held_out_temperatures(tiles(subject.posterior, subject.x_test, samples), subject.y_test)
+    clean = tiles(subject.posterior, subject.x_test, samples)
+    temperatures = held_out_temperatures(clean, subject.y_test, evaluation.epistemic.largest_temperature)
     tags = {"samples": samples, "images": len(temperatures)}
     record.add("calibration_temperature", temperatures.mean(), **tags)
     add(subject.posterior, subject.x_test, tags)
@@ -44,9 +45,9 @@ def evaluate(subject: Subject, evaluation: EpistemicEvaluation) -> Record:
     return record
 
 
-def held_out_temperatures(tiles: Iterator[Tile], labels: Tensor) -> Tensor:
+def held_out_temperatures(tiles: Iterator[Tile], labels: Tensor, largest: float) -> Tensor:
     """For each image, the temperature that gives the other half of the images their lowest predictive NLL."""
-    grid = TEMPERATURES.to(labels.device)
+    grid = largest ** torch.linspace(-1, 1, TEMPERATURES, device=labels.device)
     log_sums = grid.new_full((len(grid), len(labels)), -torch.inf)
     for rows, logits in tiles:
         found = [score_of(log_softmax(logits / temperature), labels[rows]).logsumexp(0) for temperature in grid]

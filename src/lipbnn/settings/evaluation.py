@@ -12,7 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from lipbnn.errors import LipbnnError
 from lipbnn.settings.attack import METHODS, Attack, AttackSettings, Entropy, PredictionSettings
-from lipbnn.settings.base import Count, Many, Settings, Text, digest, suggest
+from lipbnn.settings.base import Count, Many, Positive, Settings, Text, digest, suggest
 from lipbnn.settings.bounds import CertificateSettings, LipschitzSettings
 from lipbnn.settings.data import Source
 from lipbnn.settings.metrics import Measure, OwnMetric
@@ -45,6 +45,11 @@ class DetectionSettings(Settings):
     """A data set with images of the same shape, whose test images count as out-of-distribution."""
     steps: Count = 30
     """Gradient steps in each run of the attack that also evades the detector."""
+
+
+class EpistemicSettings(Settings):
+    largest_temperature: Positive = Field(32, gt=1)
+    """Temperatures between its inverse and this are tried."""
 
 
 class Work(NamedTuple):
@@ -184,7 +189,7 @@ class DetectionEvaluation(_Predicting):
 
 class EpistemicEvaluation(_Predicting):
     kind: Literal["epistemic"] = "epistemic"
-    epistemic: bool = True
+    epistemic: EpistemicSettings = EpistemicSettings()
 
     uses_attacks = True
 
@@ -277,7 +282,7 @@ class Switches(Settings):
     """Time the training steps with each penalty."""
     detection: Switch[DetectionSettings] = False  # type: ignore[assignment]
     """Detect the experiment's attacks, one that evades the detector, and another data set, by their uncertainty."""
-    epistemic: bool = False
+    epistemic: Switch[EpistemicSettings] = False  # type: ignore[assignment]
     """Take three measures of epistemic uncertainty, before and after temperature scaling, also under each attack."""
     metrics: Many[OwnMetric] = ()
     """Metrics of your own."""

@@ -1,0 +1,86 @@
+# yaml-language-server: $schema=study.schema.json
+title: Which claims of Zhang et al. survive at full length?
+description: >
+  The runs of sebr-long under the adaptive attack over a range of radii, under FGSM on rescaled logits, and with three
+  measures of epistemic uncertainty. The adaptive attack has the authors' predictor, one start and three samples per
+  gradient; a much larger budget checks that.
+cost: about 6 h on two cores
+statistics: joint
+include: [sebr-long]
+experiments:
+  curve-mlp-mnist:
+    <<: &curve
+      data: {test_size: 1000}
+      lipschitz: false
+      report: {section: "Does SEBR's gain survive the adaptive attack?"}
+      origins: {attacks: assumed, data.test_size: reduced}
+    title: MLP on MNIST
+    description: The attack is not clipped to [0, 1], as in the authors' code.
+    extends: sebr-long.mlp-mnist
+    attacks: &mnist {method: adaptive, epsilon: [0.04, 0.08, 0.12, 0.16], clip: false, gradient_samples: 3, restarts: 1}
+  curve-mlp-fashion:
+    <<: *curve
+    title: MLP on Fashion-MNIST
+    extends: sebr-long.mlp-fashion
+    attacks: &fashion {<<: *mnist, epsilon: [0.025, 0.05, 0.075, 0.1]}
+  clipped-mlp-mnist:
+    <<: *curve
+    title: MLP on MNIST, clipped
+    extends: curve-mlp-mnist
+    attacks: {<<: *mnist, clip: true}
+  clipped-mlp-fashion:
+    <<: *curve
+    title: MLP on Fashion-MNIST, clipped
+    extends: curve-mlp-fashion
+    attacks: {<<: *fashion, clip: true}
+  budget:
+    title: Has the attack converged?
+    description: >
+      The large budget has twice the steps and starts, 8 samples per gradient in place of 3, and three times the
+      rounds of search: about ten times the work.
+    extends: curve-mlp-mnist
+    data: {test_size: 200}
+    grid:
+      budget:
+        usual: {attacks: {<<: *mnist, epsilon: 0.08}}
+        large: {attacks: {<<: *mnist, epsilon: 0.08, steps: 60, restarts: 2, gradient_samples: 8, queries: 300}}
+    report: {section: "Has the attack converged?"}
+  rescaled:
+    title: Do larger logits mask FGSM?
+    description: >
+      Rescaled FGSM divides each image's logits by a constant before it takes the gradient. That changes no prediction,
+      but a saturated softmax no longer hides the direction.
+    extends: sebr-long.mlp-mnist
+    attacks: {method: [fgsm, fgsm_rescaled], epsilon: [0.04, 0.16, 0.3]}
+    lipschitz: false
+    report: {section: "Do larger logits mask FGSM?"}
+    origins: {attacks.method: assumed}
+  epistemic:
+    <<: *curve
+    title: Does SEBR lower the uncertainty?
+    description: Figure 4 of the paper, with each of its three measures of epistemic uncertainty.
+    extends: sebr-long.mlp-mnist
+    prediction: {samples: 20, average: logits}
+    attacks: {method: fgsm, epsilon: 0.1, per_image: true}
+    epistemic: true
+    report: {section: "Does SEBR lower the uncertainty?"}
+    origins: {prediction: assumed, data.test_size: reduced}
+claims:
+  - id: audit-converged
+    words: Ten times the attack's budget lowers the accuracy by less than a point.
+    source: Our check on the audit
+    tests:
+      - {protocol: adaptive, experiment: budget, metric: adversarial_accuracy, where: {attack: adaptive},
+         treatment: {budget: usual}, control: {budget: large}, each: sebr_lambda, below: 0.01}
+  - id: audit-masking
+    words: With SEBR, large logits mask FGSM, so that it overstates the accuracy at ε = 0.16.
+    source: Our question
+    tests:
+      - {protocol: rescaled, experiment: rescaled, metric: adversarial_accuracy, above: 0,
+         where: {epsilon: 0.16, sebr_lambda: 0.02}, treatment: {attack: fgsm}, control: {attack: fgsm_rescaled}}
+  - id: audit-unmasked
+    words: SEBR still gains under FGSM at ε = 0.16 once the logits are rescaled.
+    source: Our question
+    tests:
+      - {protocol: rescaled, experiment: rescaled, metric: adversarial_accuracy, along: sebr_lambda, above: 0,
+         where: {epsilon: 0.16, attack: fgsm_rescaled}}

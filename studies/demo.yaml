@@ -32,7 +32,7 @@ experiments:
     certificate: {images: 50}
 claims:
   - id: prior-constant
-    words: A wider prior gives the posterior a larger Lipschitz constant.
+    words: A wider prior gives the posterior a larger Lipschitz estimate.
     tests:
       - {protocol: demo, experiment: demo, metric: posterior_lipschitz_l2, along: prior_variance, each: sebr_lambda,
          effect: ratio, above: 1}

@@ -24,7 +24,7 @@ experiments:
     origins: {sebr_lambda: assumed, penalty: stated}
 claims:
   - id: sebr-constant
-    words: At every prior variance from 0.1 up, SEBR lowers the posterior's Lipschitz constant.
+    words: At every prior variance from 0.1 up, SEBR lowers the posterior's Lipschitz estimate (Blaas & Roberts, Eq. 10).
     tests:
       - &constant
         protocol: SGD

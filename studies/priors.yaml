@@ -18,7 +18,7 @@ experiments:
     origins: {prior: assumed, training.optimizer: assumed, seed: reduced}
 claims:
   - id: priors-constant
-    words: Under each prior, every step up in variance raises the posterior's Lipschitz constant.
+    words: Under each prior, every step up in variance raises the posterior's Lipschitz estimate (Blaas & Roberts, Eq. 10).
     tests:
       - {protocol: ours, metric: posterior_lipschitz_l2, along: prior_variance, each: prior, above: 0}
   - id: priors-loss

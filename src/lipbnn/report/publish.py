@@ -2,42 +2,28 @@
 
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from urllib.parse import quote
+from typing import Any
 
 import pandas as pd
 
 from lipbnn import columns
 from lipbnn.errors import LipbnnError
 from lipbnn.files import read_json, write_json, write_text
-from lipbnn.report.chapter import Item, short_title
-from lipbnn.report.tables.formats import escape_markdown
+from lipbnn.report import reference_page as page
+from lipbnn.report.chapter import Item
 from lipbnn.results.csv_files import read_csv, write_csv
 from lipbnn.results.reading import Results, read_within
 from lipbnn.results.seals import check_whole
 from lipbnn.study.plan import Plan
 
-FORMATS = {"tables": ("csv", "tex"), "figures": ("png",)}
-"""The README has every table as Markdown."""
+FORMATS = {"tables": "csv", "figures": "png"}
 MINOR = r"adversarial_(brier|ece|\w+_uncertainty)"
 """Half of the rows of `metrics.csv`. Tables show them only for an experiment that keeps scores per image."""
 COPYING_SECONDS = 2
 """A copy of a finished study has its time stamps in any order, but close together."""
-SHOWN = (
-    "metrics",
-    "attacks",
-    "published",
-    "timing",
-    "area",
-    "epistemic",
-    "masking",
-    "bracket",
-    "certificate",
-    "sampler",
-    "detection",
-)
-"""The kinds of table that the README shows open. The others are folded."""
 
 
 def publish(folder: Path, target: Path, whole: Plan | None = None) -> list[str]:
@@ -58,7 +44,7 @@ def publish(folder: Path, target: Path, whole: Plan | None = None) -> list[str]:
     fresh, old = (target.with_name(f".{target.name}.{state}") for state in ("partial", "old"))
     try:
         shutil.rmtree(fresh, ignore_errors=True)
-        _assemble(results, fresh)
+        _assemble(results, fresh, _parts(results, target))
         # No portable call swaps two folders, so the old one steps aside until the new one is in place.
         if target.exists():
             shutil.rmtree(old, ignore_errors=True)
@@ -93,7 +79,7 @@ def _check_finished(folder: Path) -> None:
         return LipbnnError(f"The study in {folder} is not finished: {problem}. Run it to its end, then try again.")
 
     derived = ["tables/index.json", "figures/index.json", "report.html"]
-    for name in [*columns.FILES, *derived]:
+    for name in sorted({*columns.FILES, *derived} - {"outcomes.npz"}):  # The first release wrote none.
         if not (folder / name).is_file():
             raise refuse(f"{name} is missing")
     for name in derived:
@@ -114,28 +100,50 @@ def _check_replaceable(target: Path, folder: Path) -> None:
 
 
 def _items(folder: Path, part: str) -> list[Item]:
-    """Without the comparison with the reference that is being replaced."""
-    return [item for item in read_json(folder / part / "index.json")["items"] if item["kind"] != "reference"]
+    return list(read_json(folder / part / "index.json")["items"])
 
 
 def _files(part: str, items: list[Item]) -> list[str]:
-    return [f"{part}/{item['name']}.{suffix}" for item in items for suffix in FORMATS[part]]
+    return [f"{part}/{item['name']}.{FORMATS[part]}" for item in items]
 
 
-def _assemble(results: Results, target: Path) -> None:
+def _parts(results: Results, target: Path) -> dict[str, Results]:
+    """The other references whose numbers are all among these, by the same experiments and runs."""
+
+    def facts(of: Results) -> set[tuple[Any, ...]]:
+        rows = of.metrics[~of.metrics["metric"].str.fullmatch(MINOR)].dropna(subset="value")
+        return set(rows[["experiment", "run", "metric", "value"]].itertuples(index=False, name=None))
+
+    parts, ours = {}, facts(results)
+    for file in sorted(target.parent.glob("[!.]*/study.json")):
+        with suppress(LipbnnError):  # A damaged reference is no reason to lose this one.
+            names = set((other := read_within(file.parent)).study["experiments"])
+            is_part = file.parent != target and names < set(results.study["experiments"])
+            if is_part and facts(other) == {fact for fact in ours if fact[0] in names}:
+                parts[file.parent.name] = other
+    return parts
+
+
+def _assemble(results: Results, target: Path, parts: dict[str, Results]) -> None:
     """Without the history, the scores per image and the example images: they are bulky, and figures show them."""
-    folder = results.folder
-    items = {part: _items(folder, part) for part in FORMATS}
-    for part in FORMATS:
-        write_json(target / part / "index.json", read_json(folder / part / "index.json") | {"items": items[part]})
-        for name in _files(part, items[part]):
+    folder, elsewhere = results.folder, {name for part in parts.values() for name in part.study["experiments"]}
+    tables, figures = (
+        [item for item in _items(folder, part) if not item["experiments"] or set(item["experiments"]) - elsewhere]
+        for part in FORMATS
+    )
+    shown = {"tables": page.shown_tables(tables), "figures": page.shown_figures(figures)}
+    of_history = [item for item in tables if item["kind"] == "norms"]
+    for part, items in (shown | {"tables": shown["tables"] + of_history}).items():
+        write_json(target / part / "index.json", read_json(folder / part / "index.json") | {"items": items})
+        for name in _files(part, items):
             shutil.copyfile(folder / name, target / name)
     for name in ("claims.csv", "claim_cells.csv", "provenance.json"):
         shutil.copyfile(folder / name, target / name)
     write_csv(target / "metrics.csv", _main_metrics(results))
     write_csv(target / "reference.csv", results.reference[:0])
     write_json(target / "study.json", results.study, indent=None)
-    write_text(target / "README.md", readme(results, **items))
+    write_text(target / "README.md", page.readme(results, **shown, parts=parts))
+    write_text(target / "settings.md", page.settings_page(results, [t for t in tables if t["kind"] == "settings"]))
 
 
 def _main_metrics(results: Results) -> pd.DataFrame:
@@ -146,68 +154,3 @@ def _main_metrics(results: Results) -> pd.DataFrame:
     ]
     rows = read_csv(results.folder / "metrics.csv", text=list(results.metrics))  # As text, so that no digit changes.
     return rows[~rows["metric"].str.fullmatch(MINOR) | rows["experiment"].isin(detailed)]
-
-
-def readme(results: Results, tables: list[Item], figures: list[Item]) -> str:
-    return "\n\n".join(filter(None, _paragraphs(results, tables, figures))) + "\n"
-
-
-def _paragraphs(results: Results, tables: list[Item], figures: list[Item]) -> Iterator[str]:
-    def table(item: Item) -> str:
-        text = (results.folder / "tables" / f"{item['name']}.md").read_text(encoding="utf-8").strip()
-        title, body = escape_markdown(short_title(item)), text.split("\n\n", 1)[1]
-        if item["kind"] in (*SHOWN, "claims", "own"):
-            return f"### {title}\n\n{body}"
-        return f"<details><summary>\n\n{title}\n\n</summary>\n\n{body}\n\n</details>"
-
-    yield f"# {escape_markdown(results.study['title'] or results.study['name'])}"
-    if lacks := results.study.get("lacks"):
-        yield f"**This reference is partial.** Of the study {escape_markdown(results.study['part_of'])}, it lacks:"
-        yield "\n".join(f"- {escape_markdown(part)}" for part in lacks)
-    yield escape_markdown(results.study["description"])
-    notes = (f"{n['text']} ({n['about']})" if n["about"] else n["text"] for n in results.provenance.get("notes", []))
-    yield "\n".join(f"- **Note.** {escape_markdown(note)}" for note in notes)
-    yield from _origin(results)
-    if claims := [item for item in tables if item["kind"] in ("claims", "claim_cells")]:
-        yield "## Claims"
-        yield from map(table, claims)
-    if own := [item for item in tables if item["kind"] in ("own", "labels")]:
-        yield "## Tables"
-        yield from map(table, own)
-    for section in dict.fromkeys(item["section"] for item in [*tables, *figures] if item["section"]):
-        yield f"## {escape_markdown(section)}"
-        yield from (table(item) for item in tables if item["section"] == section and item["kind"] in SHOWN)
-        yield from (_figure(item) for item in figures if item["section"] == section)
-        yield from (table(item) for item in tables if item["section"] == section and item["kind"] not in SHOWN)
-    if general := [item for item in figures if not item["section"]]:
-        yield "## Across the study"
-        yield from map(_figure, general)
-    yield "## Settings"
-    yield from (table(item) for item in tables if item["kind"] == "settings")
-
-
-def _figure(item: Item) -> str:
-    title = escape_markdown(item["title"])
-    return f"### {title}\n\n![{title}](figures/{quote(item['name'])}.png)\n\n{escape_markdown(item['caption'])}"
-
-
-def _origin(results: Results) -> Iterator[str]:
-    """Runs outlive commits and may come from other machines, so the jobs' own environments are listed too."""
-    provenance = results.provenance
-    hardware, changed = provenance["hardware"], ", with uncommitted changes" if provenance["dirty"] else ""
-    yield escape_markdown(
-        f"Collected at commit {provenance['commit'] or 'unknown'}{changed}, on {hardware['cpu']} "
-        f"({hardware['cores']} cores, {hardware['memory_gb']} GB). The jobs ran as follows."
-    )
-    keys = ("commit", "device", "cpu", "threads", "python", "torch", "runs", "evaluations")
-    rows = [["Commit", "Device", "Processor", "Threads", "Python", "torch", "Runs", "Evaluations", "Minutes"]]
-    rows.append(["---"] * len(rows[0]))
-    for jobs in provenance["environments"]:
-        shown = jobs | {"commit": (jobs.get("commit") or "unknown")[:12]}
-        rows.append([*(escape_markdown(str(shown.get(key, "unknown"))) for key in keys), f"{jobs['seconds'] / 60:.1f}"])
-    yield "\n".join(f"| {' | '.join(row)} |" for row in rows)
-    yield (
-        "The numbers are in [metrics.csv](metrics.csv), and versions and data hashes are in "
-        "[provenance.json](provenance.json). [tables/](tables) has each table as CSV and LaTeX, and "
-        "[figures/](figures) each figure as PNG."
-    )

@@ -18,6 +18,7 @@ from lipbnn.files import read_json
 from lipbnn.report.figures import write_figures
 from lipbnn.report.figures.axis import level, setting_axis
 from lipbnn.report.figures.effects import lead
+from lipbnn.report.figures.frontier import frontier
 from lipbnn.report.figures.panels import STYLE, Panel, curves, log_scale
 from lipbnn.report.figures.sweep import read_sweeps, spaced
 from lipbnn.report.figures.write import KINDS, drawings
@@ -281,3 +282,17 @@ def test_spaced_radii():
     assert spaced([0.3, 0, 0.04, 0.16], 1) == [0.16]
     assert spaced(range(10), 3) == [2, 5, 8]
     assert spaced([0], 1) == [0]
+
+
+def test_a_frontier_joins_each_defences_means_in_the_order_of_its_strength(made_up, tmp_path):
+    shared = {"report": {"section": "One"}, "lipschitz": False, "seed": [1, 2], "attacks": "adaptive"}
+    grids = {"penalty": {"sebr_lambda": [0.2, 0, 0.02]}, "prior": {"prior_variance": [1, 0.1, 10]}}
+    study = {"experiments": {name: shared | {"grid": grid} for name, grid in grids.items()}}
+    results = read_results(made_up(tmp_path, study))
+    sweeps = read_sweeps(results)
+    for line, (name, (axis,)) in zip(frontier(sweeps).figure.axes[0].lines, grids.items(), strict=True):
+        means = 100 * results.metrics.query("experiment == @name").groupby(["metric", axis])["value"].mean()
+        assert line.get_xdata() == pytest.approx(means["clean_accuracy"].tolist())
+        assert line.get_ydata() == pytest.approx(means["adversarial_accuracy"].tolist())
+    other_radius = replace(sweeps[1], metrics=sweeps[1].metrics.assign(epsilon=0.3))
+    assert frontier([sweeps[0], other_radius]) is None

@@ -4,12 +4,13 @@ import os
 import re
 import shutil
 
+import pandas as pd
 import pytest
 import yaml
 
 from lipbnn.cli import main
 from lipbnn.errors import LipbnnError
-from lipbnn.files import write_json
+from lipbnn.files import read_json, write_json
 from lipbnn.report.publish import publish
 from lipbnn.results.reading import read_results
 
@@ -18,7 +19,14 @@ from lipbnn.results.reading import read_results
 def finished(everything, tmp_path, monkeypatch):
     monkeypatch.setattr("os.fsync", lambda _: None)
     folder = shutil.copytree(everything.folder, tmp_path / "my study", copy_function=shutil.copyfile)
-    figure = {"name": "curve", "kind": "x", "section": "Table 2", "experiments": [], "title": "A [b]", "caption": "c"}
+    figure = {
+        "name": "curve",
+        "kind": "epsilon",
+        "section": "Table 2",
+        "experiments": [],
+        "title": "A [b]",
+        "caption": "c",
+    }
     write_json(folder / "figures" / "index.json", {"items": [figure]})
     for name in ("figures/curve.png", "figures/curve.pdf", "tables/.snakemake_timestamp", "report.html"):
         (folder / name).touch()
@@ -42,10 +50,29 @@ def test_a_reference_is_readable_and_shows_its_origin_tables_and_figures(everyth
 
     readme = (target / "README.md").read_text(encoding="utf-8")
     assert readme.startswith("# All &lt;of&gt; it") and "c0ffee" in readme and "Abacus" in readme
-    assert "### MNIST, beside the paper" in readme and "Prior variance: settings" in readme
+    assert "### MNIST, beside the paper" in readme
+    assert "Prior variance: settings" in (target / "settings.md").read_text(encoding="utf-8")
     assert "![A \\[b\\]](figures/curve.png)" in readme
-    assert all(everything.text(name, "md").split("\n\n")[1] in readme for name in everything.items)
+    shown = {
+        item["kind"]
+        for name, item in everything.items.items()
+        if everything.text(name, "md").split("\n\n")[1] in readme
+    }
+    assert {"claims", "published", "masking", "certificate"} <= shown and not shown & {"claim_cells", "calibration"}
     assert all((target / link).exists() for link in re.findall(r"\]\((.*?)\)", readme))
+
+
+def test_a_part_that_another_reference_has_is_linked_and_not_copied(finished, tmp_path):
+    part, whole = tmp_path / "reference" / "the part", tmp_path / "reference" / "whole"
+    publish(finished, part)
+    study, rows = read_json(part / "study.json"), pd.read_csv(part / "metrics.csv", dtype=str)
+    write_json(part / "study.json", study | {"experiments": {"priors": study["experiments"]["priors"]}})
+    rows = rows[rows["experiment"] == "priors"]
+    for values, is_linked in ((rows["value"], True), ("0.5", False)):
+        rows.assign(value=values).to_csv(part / "metrics.csv", index=False)
+        publish(finished, whole)
+        assert ("(../the%20part/README.md)" in (whole / "README.md").read_text(encoding="utf-8")) == is_linked
+        assert bool(list(whole.glob("tables/priors-*"))) != is_linked
 
 
 def test_an_old_reference_is_replaced_whole_or_not_at_all(finished, tmp_path, monkeypatch):

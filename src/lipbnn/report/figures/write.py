@@ -17,6 +17,7 @@ from lipbnn.report import threats
 from lipbnn.report.figures import attacks, constants, history, images, overview
 from lipbnn.report.figures.axis import RED
 from lipbnn.report.figures.effects import claims
+from lipbnn.report.figures.frontier import frontier
 from lipbnn.report.figures.panels import FIXED, STYLE, Drawing
 from lipbnn.report.figures.sweep import Sweep, read_sweeps
 from lipbnn.report.labels import TRIAL
@@ -95,7 +96,13 @@ def drawings(results: Results) -> Iterator[tuple[str, Sweep | None, Drawing]]:
     if not results.trial and (drawing := claims(results)):
         yield "claims", None, drawing
     drawn: dict[str, list[Sweep]] = {kind: [] for kind in KINDS}
-    for sweep in read_sweeps(results):
+    sweeps = read_sweeps(results)
+    for section in dict.fromkeys(sweep.section for sweep in sweeps):
+        first = next(replace(one, title=section, left_out=[], attackers=[]) for one in sweeps if one.section == section)
+        members = [replace(one, left_out=first.left_out, attackers=first.attackers) for one in sweeps]
+        if drawing := frontier([one for one in members if one.section == section]):
+            yield "frontier", first, _stamped(drawing) if results.trial else drawing
+    for sweep in sweeps:
         for kind, draw in KINDS.items():
             if not _repeats(kind, sweep, drawn[kind]) and (
                 drawing := draw(own := replace(sweep, left_out=[], attackers=[]))

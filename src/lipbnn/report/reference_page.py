@@ -1,0 +1,109 @@
+"""The pages of a reference: what answers the study's questions, to be read in a few minutes."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from urllib.parse import quote
+
+from lipbnn.report.chapter import Item, short_title
+from lipbnn.report.tables.formats import escape_markdown
+from lipbnn.results.reading import Results
+
+TABLES = {"claims", "own", "labels", "published", "attacks", "metrics", "area", "epistemic", "timing", "masking"}
+TABLES |= {"bracket", "certificate", "sampler", "detection", "own_metrics"}
+FIGURES = (
+    "frontier",
+    "overview",
+    "draws",
+    "prior-samples",
+    "certificate",
+    "histograms",
+    "epsilon",
+    "bracket",
+    "rivals",
+    "norms",
+)
+"""The kinds that are shown. A section gets its first `MOST_FIGURES` in this order, each of another kind."""
+MOST_FIGURES = 2
+
+
+def shown_tables(items: list[Item]) -> list[Item]:
+    """A table beside the paper's has our numbers too, so it stands for the main table of its experiments."""
+    compared = {name for item in items if item["kind"] == "published" for name in item["experiments"]}
+    repeated = [
+        item for item in items if item["kind"] in ("attacks", "metrics") and set(item["experiments"]) <= compared
+    ]
+    return [item for item in items if item["kind"] in TABLES and item not in repeated]
+
+
+def shown_figures(items: list[Item]) -> list[Item]:
+    kept: dict[str, dict[str, Item]] = {}
+    for item in (item for kind in FIGURES for item in items if item["kind"] == kind):
+        if len(section := kept.setdefault(item["section"], {})) < MOST_FIGURES:
+            section.setdefault(item["kind"], item)
+    return [item for section in kept.values() for item in section.values()]
+
+
+def readme(results: Results, tables: list[Item], figures: list[Item], parts: Mapping[str, Results]) -> str:
+    """`parts` are other references, by name, which have some of the experiments."""
+    return _page(_paragraphs(results, tables, figures, parts))
+
+
+def settings_page(results: Results, tables: list[Item]) -> str:
+    return _page(["# Settings", *(_table(results, item, item["title"], "##") for item in tables)])
+
+
+def _page(paragraphs: Iterable[str]) -> str:
+    return "\n\n".join(filter(None, paragraphs)) + "\n"
+
+
+def _paragraphs(
+    results: Results, tables: list[Item], figures: list[Item], parts: Mapping[str, Results]
+) -> Iterator[str]:
+    yield f"# {escape_markdown(results.study['title'] or results.study['name'])}"
+    if lacks := results.study.get("lacks"):
+        yield f"**This reference is partial.** Of the study {escape_markdown(results.study['part_of'])}, it lacks:"
+        yield "\n".join(f"- {escape_markdown(part)}" for part in lacks)
+    yield escape_markdown(results.study["description"])
+    notes = (f"{n['text']} ({n['about']})" if n["about"] else n["text"] for n in results.provenance.get("notes", []))
+    yield "\n".join(f"- **Note.** {escape_markdown(note)}" for note in notes)
+    for name, part in parts.items():
+        link = f"[{escape_markdown(name)}](../{quote(name)}/README.md)"
+        yield f"The reference {link} has the experiments {escape_markdown(', '.join(part.study['experiments']))}."
+    yield from (_table(results, item, item["title"], "##") for item in tables if not item["section"])
+    for section in dict.fromkeys(item["section"] for item in [*tables, *figures] if item["section"]):
+        yield f"## {escape_markdown(section)}"
+        yield from (_table(results, item, short_title(item)) for item in tables if item["section"] == section)
+        yield from (_figure(item) for item in figures if item["section"] == section)
+    yield "## Origin"
+    yield from _origin(results)
+
+
+def _table(results: Results, item: Item, title: str, level: str = "###") -> str:
+    text = (results.folder / "tables" / f"{item['name']}.md").read_text(encoding="utf-8").strip()
+    return f"{level} {escape_markdown(title)}\n\n" + text.split("\n\n", 1)[1]
+
+
+def _figure(item: Item) -> str:
+    title = escape_markdown(item["title"])
+    return f"### {title}\n\n![{title}](figures/{quote(item['name'])}.png)\n\n{escape_markdown(item['caption'])}"
+
+
+def _origin(results: Results) -> Iterator[str]:
+    """Runs outlive commits and may come from other machines, so the jobs' own environments are listed too."""
+    provenance = results.provenance
+    hardware, changed = provenance["hardware"], ", with uncommitted changes" if provenance["dirty"] else ""
+    yield escape_markdown(
+        f"Collected at commit {provenance['commit'] or 'unknown'}{changed}, on {hardware['cpu']} "
+        f"({hardware['cores']} cores, {hardware['memory_gb']} GB). The jobs ran as follows."
+    )
+    keys = ("commit", "device", "cpu", "threads", "python", "torch", "runs", "evaluations")
+    rows = [["Commit", "Device", "Processor", "Threads", "Python", "torch", "Runs", "Evaluations", "Minutes"]]
+    rows.append(["---"] * len(rows[0]))
+    for jobs in provenance["environments"]:
+        shown = jobs | {"commit": (jobs.get("commit") or "unknown")[:12]}
+        rows.append([*(escape_markdown(str(shown.get(key, "unknown"))) for key in keys), f"{jobs['seconds'] / 60:.1f}"])
+    yield "\n".join(f"| {' | '.join(row)} |" for row in rows)
+    yield (
+        "[metrics.csv](metrics.csv) has the numbers, [claim_cells.csv](claim_cells.csv) each cell of the claims, and "
+        "[provenance.json](provenance.json) the versions and data hashes. [Settings](settings.md) says where each "
+        "setting comes from. The study's own report has more tables and figures."
+    )

@@ -18,15 +18,20 @@
        along: prior_variance, each: dataset, effect: ratio, above: 1, note: Each step up in α²}
 
 - id: blaas-posterior-constant
-  words: A smaller α² gives the posterior a smaller Lipschitz constant.
+  words: A smaller α² gives the posterior a smaller Lipschitz estimate.
   source: Blaas & Roberts, Tables 1 and 2
   tests:
     - &estimate {protocol: paper, experiment: blaas, metric: posterior_lipschitz_l2, along: prior_variance,
        each: dataset, above: 0, guessed: true, note: "Their estimate, Eq. 10, at each step up in α²"}
     - {<<: *estimate, protocol: audit, experiment: recipes, where: {recipe: adam}}
-    - {<<: *estimate, protocol: bracket, experiment: recipes, where: {recipe: adam}, metric: bracket_lower,
-       upper: bracket_upper, effect: ratio, above: 1, note: "The constant of ten fixed samples, between its bounds"}
     - {<<: *estimate, protocol: recipes, experiment: guesses, across: recipe}
+
+- id: blaas-true-constant
+  words: A smaller α² gives the posterior a smaller Lipschitz constant.
+  source: Blaas & Roberts, Contributions. They measure only a lower bound.
+  tests:
+    - {<<: *estimate, protocol: audit, experiment: recipes, where: {recipe: adam}, metric: bracket_lower,
+       upper: bracket_upper, effect: ratio, above: 1, note: "Of ten fixed samples, between its bounds"}
 
 - id: blaas-bound
   words: Proposition 1's bound for the posterior rises with α².
@@ -43,7 +48,8 @@
   tests:
     - &collapse {protocol: paper, experiment: blaas, metric: clean_accuracy, below: 0.15, guessed: true,
        where: {dataset: mnist, prior_variance: 0.01}, note: Clean accuracy stays near chance}
-    - {<<: *collapse, protocol: audit, experiment: recipes, where: {dataset: mnist, prior_variance: 0.01, recipe: adam}}
+    - {<<: *collapse, protocol: audit, experiment: recipes, where: {dataset: mnist, prior_variance: 0.01, recipe: adam},
+       guessed: false, note: "With Adam in place of their SGD: is it the posterior, or the optimiser?"}
     - {<<: *collapse, protocol: recipes, experiment: guesses, across: recipe}
 
 - id: blaas-loss
@@ -72,7 +78,7 @@
   tests:
     - &step {protocol: audit, experiment: recipes, metric: adversarial_accuracy, each: dataset, above: 0,
        where: {attack: strongest, recipe: adam}, treatment: {prior_variance: 1}, control: {prior_variance: 10},
-       guessed: true, note: "Under the strongest attack, adaptive included"}
+       note: "Under the strongest attack, adaptive included"}
 
 - id: blaas-step-2
   words: Tightening it from α² = 1 to 0.1 does too.

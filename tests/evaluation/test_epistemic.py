@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import torch
+from scipy.optimize import minimize_scalar
 from scipy.special import softmax
 from scipy.stats import entropy
 
@@ -34,5 +35,24 @@ def test_each_half_gets_the_temperature_that_the_other_was_made_with():
     true = 2 * torch.randn(6000, 5, generator=generator)
     labels = torch.multinomial(true.softmax(1), 1, generator=generator)[:, 0]
     inflated = true * torch.tensor([4, 0.5]).repeat(3000)[:, None]
-    found = held_out_temperatures(iter([(slice(None), inflated[None])]), labels, 32)
+    found, _ = held_out_temperatures(iter([(slice(None), inflated[None])]), labels, 32)
     assert found[:4].tolist() == pytest.approx([0.5, 4, 0.5, 4], rel=0.1)
+
+
+def test_an_images_pull_is_what_leaving_it_out_does_to_the_temperature():
+    generator = torch.Generator().manual_seed(0)
+    logits = 2 * torch.randn(3, 2000, 4, generator=generator) + 3 * torch.randn(2000, 4, generator=generator)
+    labels = torch.multinomial((logits[0] / 2).softmax(1), 1, generator=generator)[:, 0]
+    temperatures, pulls = held_out_temperatures(iter([(slice(None), logits)]), labels, 32)
+
+    def best(rows):
+        def loss(point):
+            predictive = softmax(logits[:, rows].double().numpy() / np.exp(point), -1).mean(0)
+            return -np.log(predictive[np.arange(len(rows)), labels[rows]]).sum()
+
+        return minimize_scalar(loss, (0, 1)).x
+
+    even = list(range(0, 2000, 2))
+    assert temperatures[1].log().item() == pytest.approx(best(even), abs=0.003)
+    moves = [1000 * (best(even) - best([row for row in even if row != gone])) for gone in even[:5]]
+    assert pulls[even[:5]].tolist() == pytest.approx(moves, rel=0.05, abs=0.02) and abs(pulls.sum()) < 1e-6

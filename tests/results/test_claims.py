@@ -266,7 +266,8 @@ def test_a_bracketed_quantity_needs_bounds_that_separate(metric, width, verdict)
     lowers = pair(0.2, metric="bracket_lower")
     table = lowers + [row | {"metric": "bracket_upper", "value": row["value"] + width} for row in lowers]
     assert decide_by(table, GAIN | {"metric": metric}).verdict == "holds"
-    assert decide_by(table, GAIN | {"metric": metric}, {}).verdict == verdict
+    found = decide_by(table, GAIN | {"metric": metric}, {})
+    assert (found.verdict, found.agreeing) == (verdict, verdict == "holds")
 
 
 def test_guessed_settings_refute_nothing():
@@ -287,3 +288,25 @@ def test_the_seeds_that_are_needed_settle_it_about_four_times_in_five(gain):
     seeds = int(decide_by(pair(gain), GAIN).seeds_needed)
     studies = np.random.default_rng(0).normal(gain, NOISE.std(ddof=1), (2000, seeds))
     assert 0.75 < np.mean(stats.ttest_1samp(studies, 0, axis=1).pvalue < 0.05) < 0.9
+
+
+def test_across_serves_a_shared_baseline_and_stays_open_beside_an_open_setting():
+    def judged(**gains):
+        table = [row for name, gain in gains.items() for row in rows(BASE + gain + NOISE, recipe=name)]
+        test = {"treatment": {"recipe": list(gains)}, "control": {"recipe": "base"}, "across": "recipe", "above": 0}
+        found = decide_by(table + rows(BASE, recipe="base"), test, {})
+        return found.verdict, found.cells, found.holding, found.cell
+
+    assert judged(a=0.1, b=-0.1, c=0.1) == ("mixed", 3, 2, "recipe = b")
+    assert judged(a=-0.1, b=0.01) == ("inconclusive", 2, 0, "recipe = b")
+
+
+def test_a_failure_under_known_settings_is_not_hidden_by_a_guessed_one():
+    tests = [GAIN | {"metric": "accuracy", "where": {"dataset": f"set{i}"}, "guessed": bool(i)} for i in (0, 1)]
+    claims, _ = judge_claims([Claim(id="c", words="W.", tests=tests)], pd.DataFrame(gains_in(-0.1, -0.2)), {})
+    assert claims.loc[0, "verdict"] == "fails"
+
+
+def test_outcomes_count_only_if_both_sides_have_them():
+    found = decide_by(pair(0.1), GAIN, {row: ("test", np.arange(10) % 2) for row in range(3)})
+    assert (found.verdict, found.images) == ("holds", 0)

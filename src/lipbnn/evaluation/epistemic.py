@@ -4,6 +4,7 @@ All three change with the size of the logits, even where no prediction does. Sca
 """
 
 from collections.abc import Iterator
+from math import exp, log
 from typing import Any
 
 import torch
@@ -18,6 +19,8 @@ from lipbnn.model.predictive import Tile, log_softmax, logit_tiles
 from lipbnn.settings.evaluation import EpistemicEvaluation
 
 TEMPERATURES = 81
+NUDGE = 0.01
+"""Of the temperature's logarithm, for a measure's slope."""
 
 
 def evaluate(subject: Subject, evaluation: EpistemicEvaluation) -> Record:
@@ -27,15 +30,18 @@ def evaluate(subject: Subject, evaluation: EpistemicEvaluation) -> Record:
         return logit_tiles(sampler, images, samples, subject.generator("prediction"))
 
     def add(sampler: Sampler, images: Tensor, tags: dict[str, Any]) -> None:
-        for variant, divisors in (("raw", torch.ones_like(temperatures)), ("scaled", temperatures)):
-            found = measures(
-                tiles(sampler, images, tags["samples"]), divisors, tags["samples"], sampler.network.classes
-            )
-            for metric, values in found.items():
-                record.add(metric, values, variant=variant, **tags)
+        raw, scaled, nudged = (
+            measures(tiles(sampler, images, tags["samples"]), divisors, tags["samples"], sampler.network.classes)
+            for divisors in (torch.ones_like(temperatures), temperatures, temperatures * exp(NUDGE))
+        )
+        for metric, values in scaled.items():
+            record.add(metric, raw[metric], variant="raw", **tags)
+            # Each image also acts through the temperature. That moves no mean, but the interval must know of it.
+            slope = (nudged[metric] - values).mean() / NUDGE
+            record.add(metric, values + slope * pulls, variant="scaled", **tags)
 
     clean = tiles(subject.posterior, subject.x_test, samples)
-    temperatures = held_out_temperatures(clean, subject.y_test, evaluation.epistemic.largest_temperature)
+    temperatures, pulls = held_out_temperatures(clean, subject.y_test, evaluation.epistemic.largest_temperature)
     tags = {"samples": samples, "images": len(temperatures)}
     record.add("calibration_temperature", temperatures.mean(), **tags)
     add(subject.posterior, subject.x_test, tags)
@@ -45,15 +51,27 @@ def evaluate(subject: Subject, evaluation: EpistemicEvaluation) -> Record:
     return record
 
 
-def held_out_temperatures(tiles: Iterator[Tile], labels: Tensor, largest: float) -> Tensor:
-    """For each image, the temperature that gives the other half of the images their lowest predictive NLL."""
-    grid = largest ** torch.linspace(-1, 1, TEMPERATURES, device=labels.device)
-    log_sums = grid.new_full((len(grid), len(labels)), -torch.inf)
+def held_out_temperatures(tiles: Iterator[Tile], labels: Tensor, largest: float) -> tuple[Tensor, Tensor]:
+    """For each image, the temperature that gives the other half of the images their lowest predictive NLL.
+
+    Also each image's pull on the logarithm of the temperature that it helps to fit. These sum to 0.
+    """
+    grid = torch.linspace(-log(largest), log(largest), TEMPERATURES, dtype=torch.float64, device=labels.device)
+    fits = grid.new_full((len(grid), len(labels)), -torch.inf)
     for rows, logits in tiles:
-        found = [score_of(log_softmax(logits / temperature), labels[rows]).logsumexp(0) for temperature in grid]
-        log_sums[:, rows] = log_sums[:, rows].logaddexp(torch.stack(found))
-    best = torch.stack([grid[log_sums[:, other::2].sum(1).argmax()] for other in (1, 0)])
-    return best[torch.arange(len(labels), device=labels.device) % 2]
+        found = [score_of(log_softmax(logits.double() / point.exp()), labels[rows]).logsumexp(0) for point in grid]
+        fits[:, rows] = fits[:, rows].logaddexp(torch.stack(found))
+    logs, pulls = grid.new_zeros(2, len(labels))
+    for half in range(min(2, len(labels))):
+        own = fits[:, half::2]
+        best, shift = int(own.sum(1).argmax()), grid.new_zeros(())
+        if 0 < best < len(grid) - 1:  # The top of the parabola through the best point and its neighbours.
+            (left, middle, right), step = own[best - 1 : best + 2], grid[1] - grid[0]
+            slopes, curvatures = (right - left) / (2 * step), (2 * middle - left - right) / step**2
+            shift = slopes.sum() / curvatures.sum()
+            pulls[half::2] = (slopes - shift * curvatures) / curvatures.mean()
+        logs[1 - half :: 2] = grid[best] + shift
+    return logs.exp(), pulls
 
 
 def measures(tiles: Iterator[Tile], temperatures: Tensor, samples: int, classes: int) -> dict[str, Tensor]:

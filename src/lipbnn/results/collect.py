@@ -1,7 +1,7 @@
 """The collect rule: from the files of all runs to the study's folder, from which every table and figure is made."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -97,7 +97,8 @@ def _metric_rows(filled: _Filled) -> list[Block]:
 
 def _outcomes(cells: list[_Filled]) -> Outcomes:
     """Runs that agree in these three settings are tested on the first images of one sequence."""
-    found, first = {}, 0
+    found: dict[int, tuple[Hashable, np.ndarray]] = {}
+    first = 0
     for filled in cells:
         run, rows = filled.cell.run, [row for evaluation in filled.evaluations for row in evaluation.metrics]
         images = run.source.digest, run.data.subset_seed, run.data.validation_size

@@ -23,11 +23,15 @@ class Untestable(Exception):
 class Contrast:
     """One cell of a comparison."""
 
-    cell: str
+    at: dict[str, Any]
     treatment: pd.DataFrame
     control: pd.DataFrame | None
     """None if the value itself is tested."""
     problem: str = ""
+
+    @property
+    def cell(self) -> str:
+        return _describe(self.at)
 
 
 def contrasts(test: Comparison, metrics: pd.DataFrame) -> list[Contrast]:
@@ -37,24 +41,24 @@ def contrasts(test: Comparison, metrics: pd.DataFrame) -> list[Contrast]:
         along = _column(test.along, metrics)
         return [step for cell, rows in _split(treatment, each) for step in _steps(cell, rows, along)]
     if not test.control:
-        return [Contrast(_describe(cell), rows, None) for cell, rows in _split(treatment, each)]
+        return [Contrast(cell, rows, None) for cell, rows in _split(treatment, each)]
 
     control = _side(test, test.control, metrics)
     treated, controlled = _splitting(each, test.treatment, treatment), _splitting(each, test.control, control)
     shared = [column for column in treated if column in controlled]
-    sides = [{_describe(cell): part for cell, part in _split(rows, shared)} for rows in (treatment, control)]
-    found = []
-    for cell in {**sides[0], **sides[1]}:
+    splits = [_split(rows, shared) for rows in (treatment, control)]
+    sides, found = [{_describe(at): part for at, part in split} for split in splits], []
+    for cell, at in {_describe(at): at for split in splits for at, _ in split}.items():
         if cell not in sides[0] or cell not in sides[1]:
             lacking = "control" if cell in sides[0] else "treatment"
             problem = f"The {lacking} has no rows for {cell}. Leave that cell out with `where`."
-            found.append(Contrast(cell, treatment[:0], None, problem))
+            found.append(Contrast(at, treatment[:0], None, problem))
             continue
         for first, treated_rows in _split(sides[0][cell], treated):
             for second, control_rows in _split(sides[1][cell], controlled):
                 # A filter that takes in the baseline does not ask to compare the baseline with itself.
                 if not treated_rows.index.equals(control_rows.index):
-                    found.append(Contrast(_describe(first | second), treated_rows, control_rows))
+                    found.append(Contrast(first | second, treated_rows, control_rows))
     if not found:
         raise Untestable("The treatment and the control are the same rows.")
     return found
@@ -78,7 +82,7 @@ def describe(test: Comparison, contrast: Contrast) -> dict[str, str]:
     return {
         "treated": _describe(fixed(apart, sides[0])),
         "controlled": _describe(fixed(apart, sides[-1])),
-        "~group": _describe(fixed(named([test.across] if test.across else []), *sides)),
+        "~group": spell(contrast.at.get(named([test.across])[0])) if test.across else "",
         "conditions": _describe(fixed((name for name in shared if name not in said), *sides)),
     }
 
@@ -138,12 +142,10 @@ def _steps(cell: dict[str, Any], rows: pd.DataFrame, along: str) -> Iterator[Con
     numbered = [(number, part) for number, part in levels if number is not None and not math.isnan(number)]
     if len(numbered) < max(2, len(levels)):
         values = ", ".join(map(spell, rows[along].unique()))
-        yield Contrast(_describe(cell), rows, None, f"`along` needs two or more numbers, but {along} has: {values}.")
+        yield Contrast(cell, rows, None, f"`along` needs two or more numbers, but {along} has: {values}.")
         return
     for (smaller, control), (larger, treatment) in pairwise(sorted(numbered, key=lambda level: level[0])):
-        yield Contrast(
-            _describe({**cell, along: f"{spell(smaller, along)} → {spell(larger, along)}"}), treatment, control
-        )
+        yield Contrast({**cell, along: f"{spell(smaller, along)} → {spell(larger, along)}"}, treatment, control)
 
 
 def _describe(cell: dict[str, Any]) -> str:

@@ -32,6 +32,11 @@ class Effect:
         ends = np.array([(least.effect + most.effect) / 2, least.low, most.high])
         return Interval(*map(float, np.exp(ends) if self.is_ratio else ends))
 
+    def without_error(self) -> Interval:
+        """A point, unless the quantity is only bracketed."""
+        ends = (self.least.effects.mean(), self.most.effects.mean())
+        return Interval(self.interval().effect, *map(float, np.exp(ends) if self.is_ratio else ends))
+
 
 def pooled(effects: Sequence[Effect]) -> Effect:
     """Their mean."""
@@ -48,7 +53,9 @@ def measure(
     uppers = _upper_sides(test, upper, lowers, doubtful) if test.upper else lowers
 
     def difference(*sides: pd.DataFrame) -> Evidence:
-        terms = [_evidence(side, outcomes) for side in sides]
+        # Outcomes on one side alone would count the images without pairing them.
+        kept = all(row in outcomes and len(outcomes[row][1]) > 1 for side in sides for row in side["~row"])
+        terms = [_evidence(side, outcomes) if kept else Evidence(side["value"].astype(float)) for side in sides]
         return weighted_sum([*map(logarithm, terms)] if test.effect == "ratio" else terms, [1, -1][: len(terms)])
 
     effect = Effect(difference(lowers[0], *uppers[1:]), difference(uppers[0], *lowers[1:]), test.effect == "ratio")
@@ -63,10 +70,8 @@ def measure(
 
 
 def _evidence(side: pd.DataFrame, outcomes: Outcomes) -> Evidence:
-    values, found = side["value"].astype(float), [outcomes[row] for row in side["~row"] if row in outcomes]
-    if len(found) < len(side) or len(found[0][1]) < 2:
-        return Evidence(values)
-    return of_means(values, found[0][0], np.stack([each for _, each in found]))
+    images, values = zip(*(outcomes[row] for row in side["~row"]), strict=True)
+    return of_means(side["value"].astype(float), images[0], np.stack(values))
 
 
 def _upper_sides(

@@ -55,11 +55,12 @@ def judge_claims(
                 if test.protocol == protocol
                 for cell in _cells(_with_both_bounds(test) if joint else test, metrics, doubtful, outcomes or {})
             ]
-            groups = [[one for one in cells if one["~group"] == key] for key in {one["~group"] for one in cells}]
+            keys = dict.fromkeys(cell["~group"] for cell in cells)
+            groups = [[one for one in cells if one["~group"] == key] for key in keys]
             for group in groups:
                 for cell in filter(lambda cell: not cell["problem"], group):
                     cell |= _judged(cell, len(group) if joint else 1)
-            worst = min(cells, key=_favour)
+            worst = _decider(groups)
             rows = [worst | {"words": claim.words, "source": claim.source} | _summary(cells, groups, worst)]
             rows += [cell | {"decides": cell is worst} for cell in cells]
             for row in rows:
@@ -117,13 +118,20 @@ def _judged(cell: Row, chances: int) -> Row:
             return found
         return verdict(effect.interval(confidence=1 - (1 - CONFIDENCE) / chances, **options), *rule)
 
-    interval = effect.interval()
-    agrees = verdict(Interval(*[interval.effect] * 3), *rule) == "holds"
-    row = interval._asdict() | {"verdict": decide(), "~agrees": agrees}
+    agrees = verdict(effect.without_error(), *rule) == "holds"
+    row = effect.interval()._asdict() | {"verdict": decide(), "~agrees": agrees}
     if row["verdict"] == "inconclusive" and cell["seeds"] > 1:
         enough = (n for n in MORE_SEEDS if n > cell["seeds"] and decide(seeds=n, errors=POWER) != "inconclusive")
         row["seeds_needed"] = next(enough, np.inf)
     return row
+
+
+def _decider(groups: list[list[Row]]) -> Row:
+    """The least favourable cell. Settings that fail do not settle a claim while others are open and none holds."""
+    worst = [min(group, key=_favour) for group in groups]
+    if all(cell["verdict"] != "holds" for cell in worst):
+        worst = [cell for cell in worst if cell["verdict"] == "inconclusive"] or worst
+    return min(worst, key=_favour)
 
 
 def _summary(cells: list[Row], groups: list[list[Row]], worst: Row) -> Row:
@@ -138,11 +146,12 @@ def _summary(cells: list[Row], groups: list[list[Row]], worst: Row) -> Row:
         "failing": verdicts.count("fails"),
         "seeds_needed": None,
     }
-    if worst["across"] and len(set(verdicts)) > 1:
-        summary["verdict"] = "mixed" if {"holds", "fails"} <= set(verdicts) else "inconclusive"
+    if worst["across"] and {"holds", "fails"} <= set(verdicts):
+        summary["verdict"] = "mixed"
     elif worst["verdict"] == "inconclusive" and not summary["problem"] and worst["seeds"] > 1:
         # One cell is enough to fail, but all are needed to hold.
-        needed = [(cell["seeds_needed"], cell["~agrees"]) for cell in cells if "seeds_needed" in cell]
+        beside = (cell for cell in cells if cell["~group"] == worst["~group"])
+        needed = [(cell["seeds_needed"], cell["~agrees"]) for cell in beside if "seeds_needed" in cell]
         against = [seeds for seeds, agrees in needed if not agrees]
         summary["seeds_needed"] = min(against) if against else max(needed)[0]
     alike = len({tuple(cell[key] for key in ("metric", "rule")) for cell in cells}) == 1
@@ -156,7 +165,8 @@ def _favour(cell: Row) -> tuple[int, float, float]:
 
     The lead counts in half-widths of the interval, because one protocol may test metrics of different units.
     """
-    rank = ("fails", "inconclusive", "holds").index(cell["verdict"])
+    rank = 2 * ("fails", "inconclusive", "holds").index(cell["verdict"])
+    rank += cell["verdict"] == "fails" and cell["~guessed"]
     if cell["problem"]:
         return rank, -np.inf, -np.inf
     sides = [(sign, cell[key]) for sign, key in ((1, "above"), (-1, "below")) if cell[key] is not None]

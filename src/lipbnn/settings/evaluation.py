@@ -195,7 +195,7 @@ class EpistemicEvaluation(_Predicting):
 
     def work(self, images: int, train_images: int, units: int) -> Work:
         attacks = sum(_passes(attack.model_copy(update={"masking": False}), images) for attack in self.attacks)
-        return Work(passes=4 * images * self.prediction.samples, attack_passes=attacks)
+        return Work(passes=7 * images * self.prediction.samples, attack_passes=attacks)
 
 
 def _at_most(prediction: PredictionSettings, draws: int | None) -> PredictionSettings:

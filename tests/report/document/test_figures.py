@@ -291,7 +291,7 @@ def test_a_frontier_joins_each_defences_means_in_the_order_of_its_strength(made_
     results = read_results(made_up(tmp_path, study))
     sweeps = read_sweeps(results)
     for line, (name, (axis,)) in zip(frontier(sweeps).figure.axes[0].lines, grids.items(), strict=True):
-        means = 100 * results.metrics.query("experiment == @name").groupby(["metric", axis])["value"].mean()
+        means = 100 * results.metrics.query(f"experiment == {name!r}").groupby(["metric", axis])["value"].mean()
         assert line.get_xdata() == pytest.approx(means["clean_accuracy"].tolist())
         assert line.get_ydata() == pytest.approx(means["adversarial_accuracy"].tolist())
     other_radius = replace(sweeps[1], metrics=sweeps[1].metrics.assign(epsilon=0.3))

@@ -190,5 +190,5 @@ def _outcome(row: Row, note: str = "") -> tuple[Cell, ...]:
     effect, interval = numbers(row, "effect", "low", "high")
     if needed := row.get("seeds_needed"):
         note += " (more seeds will hardly settle it)" if isinf(needed) else f" (needs about {needed:.0f} seeds)"
-    verdict = Cell(row["verdict"], note=note.strip(), mark=_MARKS.get(row["verdict"], row["verdict"]))
+    verdict = Cell(row["verdict"], note=note.strip(), mark=_MARKS.get(row["verdict"]) or row["verdict"])
     return Cell(effect), Cell(interval, note="*" * row.get("~seeds_alone", False)), verdict

@@ -110,7 +110,7 @@ def test_claims_show_effects_and_thresholds_in_points(everything):
     assert (audit["Test"], audit["Verdict"]) == ("A large gain: difference > 20", "fails")
     assert paper["Test"] == "Adversarial accuracy (%), λ = 0.02 against λ = 0: difference > 5"
     assert re.fullmatch(r"ε = 0\.(04|16), FGSM, L∞, draws unknown, unclipped", audit["Deciding cell"])
-    assert audit["Deciding cell (note)"] == "(0 of 2 hold)"
+    assert audit["Deciding cell (note)"] == "(0 of 2 agree, 0 hold; pooled +10.0 [+10.0, +10.0])"
     assert len(everything.rows("claim-cells")) == 4
 
 

@@ -85,8 +85,11 @@ def area_tables(experiments: list[Experiment], section: str) -> list[Table]:
         "area",
         titled(section, "area under the curve"),
         found,
-        ((condition(one), Column(f"ε ≤ {radius(one)}", attack(one)), one.cell()) for one in found),
-        "Accuracy (%) under attack, averaged over the radius from 0 by the trapezoid rule.",
+        (
+            ({"Attack": attack(one), "ε": radius(one)} | condition(one), Column(one.definition.heading), one.cell())
+            for one in found
+        ),
+        "Accuracy under attack, averaged over the radius by the trapezoid rule.",
     )
 
 

@@ -1,0 +1,19 @@
+# Our own questions about the attacks on SEBR's networks.
+- id: audit-converged
+  words: Ten times the attack's budget lowers the accuracy by less than a point.
+  source: Our check on the audit
+  tests:
+    - {protocol: adaptive, experiment: budget, metric: adversarial_accuracy, where: {attack: adaptive},
+       treatment: {budget: usual}, control: {budget: large}, each: sebr_lambda, below: 0.01}
+- id: audit-masking
+  words: With SEBR, large logits mask FGSM, so that it overstates the accuracy at ε = 0.16.
+  source: Our question
+  tests:
+    - {protocol: rescaled, experiment: rescaled, metric: adversarial_accuracy, above: 0,
+       where: {epsilon: 0.16, sebr_lambda: 0.02}, treatment: {attack: fgsm}, control: {attack: fgsm_rescaled}}
+- id: audit-unmasked
+  words: SEBR still gains under FGSM at ε = 0.16 once the logits are rescaled.
+  source: Our question
+  tests:
+    - {protocol: rescaled, experiment: rescaled, metric: adversarial_accuracy, along: sebr_lambda, above: 0,
+       where: {epsilon: 0.16, attack: fgsm_rescaled}}

@@ -191,9 +191,9 @@ def rivals(sweep: Sweep) -> Drawing | None:
 
 
 def certificate(sweep: Sweep) -> Drawing | None:
-    """Certified and attacked accuracy against ε."""
+    """Certified and attacked accuracy against ε. At a single radius, the table says it better."""
     rows = sweep.rows(*_SIDES.names)
-    if rows.empty:
+    if rows["epsilon"].nunique() < 2:
         return None
     panels = [Panel(name, "Robust accuracy (%)", group) for name, group in sweep.groups(rows, after=1)]
     return Drawing(

@@ -1,0 +1,91 @@
+"""Writes the README's findings from the references' claims: python docs/findings.py
+
+Each number is asked for with the verdict that its sentence relies on, so a new verdict stops this until the sentence
+is rewritten.
+"""
+
+import re
+import textwrap
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from lipbnn.files import read_json
+from lipbnn.report import labels
+from lipbnn.report.tables.findings import numbers
+from lipbnn.report.tables.measurements import records
+from lipbnn.results.reading import read_results
+
+ROOT = Path(__file__).resolve().parents[1]
+REFERENCES = ROOT / "results" / "reference"
+START, END = "<!-- Written by docs/findings.py. -->", "<!-- End of docs/findings.py. -->"
+
+TABLE = [
+    ("A tighter prior lowers the Lipschitz estimate", "audit", "blaas-posterior-constant", "paper"),
+    ("α² = 0.1 is more robust than α² = 1", "audit", "blaas-step-2", "audit"),
+    ("α² = 0.01 is more robust than α² = 0.1", "audit", "blaas-step-3", "audit"),
+    ("On MNIST, α² = 1 is more robust than α² = 0.1, as in their table", "audit", "blaas-mnist-reversal", "paper"),
+    ("SEBR helps in every cell of their Table 2", "audit", "sebr-everywhere", "paper"),
+    ("SEBR helps MNIST's MLP under the adaptive attack", "audit", "sebr-mlp-mnist", "audit"),
+]
+
+
+@cache
+def claim(reference: str, name: str, protocol: str, verdict: str | None = None) -> dict[str, Any]:
+    rows = records(read_results(REFERENCES / reference).claims)
+    (row,) = (row for row in rows if (row["claim"], row["protocol"]) == (name, protocol))
+    if verdict not in (None, row["verdict"]):
+        raise SystemExit(f"{name} ({protocol}) in {reference} is now '{row['verdict']}'. Rewrite its sentence.")
+    return row | {"~metric": labels.metric(row["metric"])}
+
+
+def effect(row: dict[str, Any]) -> str:
+    """Pooled over the cells, if there are several."""
+    names = ("effect", "low", "high") if row["pooled"] is None else ("pooled", "pooled_low", "pooled_high")
+    return "×" * (row["measure"] == "ratio") + " ".join(numbers(row, *names))
+
+
+def matching(reference: str, source: str) -> str:
+    """How many cells match, in the tables beside the paper's that cite `source`."""
+    items = read_json(REFERENCES / reference / "tables" / "index.json")["items"]
+    counts = [re.findall(r"Misses: (\d+) of (\d+)", item["caption"]) for item in items if source in item["caption"]]
+    misses, cells = (sum(int(count[side]) for found in counts for count in found) for side in (0, 1))
+    return f"{cells - misses} of the {cells}"
+
+
+def sentences() -> list[str]:
+    claim("audit", "blaas-posterior-constant", "paper", "holds")
+    everywhere = claim("audit", "sebr-everywhere", "paper")
+    return [
+        "As Blaas & Roberts report, each tighter prior gives a smaller Lipschitz estimate, and our guess at their "
+        f"training matches {matching('blaas', 'Blaas')} numbers in their tables.",
+        "Robustness follows only so far: trained with Adam, accuracy under attack changes by "
+        f"{effect(claim('audit', 'blaas-step-2', 'audit', 'holds'))} points from α² = 1 to 0.1, but by "
+        f"{effect(claim('audit', 'blaas-step-3', 'audit', 'fails'))} from there to 0.01.",
+        "What they measure as the prior's own constant is sampling noise: a hundred times as many samples shrink it "
+        f"{effect(claim('audit', 'blaas-prior-constant', 'audit', 'fails'))}.",
+        f"SEBR's gain under its authors' attacks appears in {everywhere['agreeing']} of their {everywhere['cells']} "
+        f"comparisons after a fifth of their epochs, where we match {matching('sebr-small', 'Table 2')} numbers of "
+        f"their Table 2 and {matching('sebr-small', 'Table 3')} of Table 3.",
+    ]
+
+
+def table() -> str:
+    lines = ["| Claim | Effect, with its 95% interval | Cells that hold | Verdict |", "| --- | --- | --- | --- |"]
+    for words, reference, name, protocol in TABLE:
+        row = claim(reference, name, protocol)
+        unit = " points" * (row["~metric"].unit == "%" and row["measure"] == "difference")
+        verdict = f"[{row['verdict']}](results/reference/{reference}/README.md)"
+        lines.append(f"| {words} | {effect(row)}{unit} | {row['holding']} of {row['cells']} | {verdict} |")
+    return "\n".join(lines)
+
+
+def rewritten(readme: str) -> str:
+    before, rest = readme.split(START)
+    points = (textwrap.fill(f"- {sentence}", 120, subsequent_indent="  ") for sentence in sentences())
+    return "\n".join([before + START, "", *points, "", table(), "", END + rest.split(END)[1]])
+
+
+if __name__ == "__main__":
+    path = ROOT / "README.md"
+    path.write_text(rewritten(path.read_text(encoding="utf-8")), encoding="utf-8")

@@ -1,0 +1,28 @@
+"""The README and the committed references say what the results say, and stay small."""
+
+import runpy
+
+import pytest
+
+from lipbnn.results.reading import read_results
+from lipbnn.shipped import ROOT
+from lipbnn.study.planning import make_plan
+
+REFERENCES = ROOT / "results" / "reference"
+
+
+def test_the_findings_of_the_readme_are_those_of_the_references():
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    assert runpy.run_path(str(ROOT / "docs" / "findings.py"))["rewritten"](readme) == readme
+
+
+@pytest.mark.parametrize("name", sorted(folder.name for folder in REFERENCES.glob("[!.]*")))
+def test_a_reference_has_its_studys_claims_and_a_short_page(name):
+    claims = read_results(REFERENCES / name).claims
+    assert set(zip(claims["claim"], claims["words"], strict=True)) <= {(c.id, c.words) for c in make_plan(name).claims}
+    assert all(len(page.read_bytes().splitlines()) < 500 for page in (REFERENCES / name).glob("*.md"))
+
+
+def test_the_references_stay_small():
+    sizes = [path.stat().st_size for path in REFERENCES.rglob("*") if path.is_file()]
+    assert len(sizes) < 300 and sum(sizes) < 15e6

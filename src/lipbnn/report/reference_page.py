@@ -37,7 +37,8 @@ def shown_tables(items: list[Item]) -> list[Item]:
 def shown_figures(items: list[Item]) -> list[Item]:
     kept: dict[str, dict[str, Item]] = {}
     for item in (item for kind in FIGURES for item in items if item["kind"] == kind):
-        if len(section := kept.setdefault(item["section"], {})) < MOST_FIGURES:
+        section = kept.setdefault(item["section"], {})
+        if len(section) < MOST_FIGURES and not (item["kind"] == "rivals" and "epsilon" in section):  # The same numbers.
             section.setdefault(item["kind"], item)
     return [item for section in kept.values() for item in section.values()]
 

@@ -123,7 +123,9 @@ def tally(claim: Row) -> str:
         return f"by {claim['across']}, {counts}, {claim['failing']:.0f} do not"
     if claim["pooled"] is None:
         return counts
-    return f"{counts}; pooled {' '.join(numbers(claim, 'pooled', 'pooled_low', 'pooled_high'))}"
+    return f"{counts}; pooled {' '.join(numbers(claim, 'pooled', 'pooled_low', 'pooled_high'))}".removesuffix(
+        f" {labels.MISSING}"
+    )
 
 
 def _table(kind: str, title: str, caption: str, last: tuple[Column, ...], rows: list[tuple[Cell, ...]]) -> Table:

@@ -25,8 +25,9 @@ TABLE = [
     ("α² = 0.1 is more robust than α² = 1", "audit", "blaas-step-2", "audit"),
     ("α² = 0.01 is more robust than α² = 0.1", "audit", "blaas-step-3", "audit"),
     ("On MNIST, α² = 1 is more robust than α² = 0.1, as in their table", "audit", "blaas-mnist-reversal", "paper"),
-    ("SEBR helps in every cell of their Table 2", "audit", "sebr-everywhere", "paper"),
-    ("SEBR helps MNIST's MLP under the adaptive attack", "audit", "sebr-mlp-mnist", "audit"),
+    ("SEBR helps in every cell of their Table 2, after short training", "audit", "sebr-everywhere", "paper"),
+    ("SEBR helps MNIST's MLP under their attacks, at full length", "sebr-long", "sebr-mlp-mnist", "paper"),
+    ("It does so under an adaptive attack", "audit-long", "sebr-mlp-mnist", "adaptive"),
 ]
 
 
@@ -56,6 +57,7 @@ def matching(reference: str, source: str) -> str:
 def sentences() -> list[str]:
     claim("audit", "blaas-posterior-constant", "paper", "holds")
     everywhere = claim("audit", "sebr-everywhere", "paper")
+    masking = claim("audit-long", "audit-masking", "rescaled", "holds")
     return [
         "As Blaas & Roberts report, each tighter prior gives a smaller Lipschitz estimate, and our guess at their "
         f"training matches {matching('blaas', 'Blaas')} numbers in their tables.",
@@ -67,6 +69,11 @@ def sentences() -> list[str]:
         f"SEBR's gain under its authors' attacks appears in {everywhere['agreeing']} of their {everywhere['cells']} "
         f"comparisons after a fifth of their epochs, where we match {matching('sebr-small', 'Table 2')} numbers of "
         f"their Table 2 and {matching('sebr-small', 'Table 3')} of Table 3.",
+        f"With all their epochs and {masking['seeds']} seeds, their fully connected network on MNIST matches "
+        f"{matching('sebr-long', 'Table 2')} published numbers.",
+        "Its largest gain hides the gradient from a one-step attack: merely rescaling the outputs for that attack "
+        f"takes away {effect(masking)} points, and an attack that adapts to the network leaves SEBR a gain of "
+        f"{effect(claim('audit-long', 'sebr-mlp-mnist', 'adaptive'))}, averaged over its strengths.",
     ]
 
 

@@ -72,8 +72,8 @@ def sentences() -> list[str]:
         f"With all their epochs and {masking['seeds']} seeds, their fully connected network on MNIST matches "
         f"{matching('sebr-long', 'Table 2')} published numbers.",
         "Its largest gain hides the gradient from a one-step attack: merely rescaling the outputs for that attack "
-        f"takes away {effect(masking)} points, and an attack that adapts to the network leaves SEBR a gain of "
-        f"{effect(claim('audit-long', 'sebr-mlp-mnist', 'adaptive'))}, averaged over its strengths.",
+        f"takes away {effect(masking)} points, and under an adaptive attack SEBR changes the accuracy by "
+        f"{effect(claim('audit-long', 'sebr-mlp-mnist', 'adaptive'))}, averaged over that attack's strengths.",
     ]
 
 

@@ -4,10 +4,8 @@ from collections.abc import Iterator
 
 import torch
 from torch import Tensor
-from torch.nn.functional import conv2d
 
 from lipbnn.inference.problem import Problem
-from lipbnn.model.dense import activate
 from lipbnn.model.predictive import batches
 
 
@@ -36,15 +34,7 @@ class Potential:
 
     def logits(self, weights: Tensor, batch: slice) -> Tensor:
         """[K, N]: with few classes, a softmax is several times faster along the images."""
-        images = self.problem.images[batch]
-        blocks = next((count for count in range(16, 64) if len(images) % count == 0), None)
-        if not (blocks and self.network.is_dense and images.is_cpu):
-            return self.network(images, weights).T.contiguous()
-        # As 1×1 convolutions on 16 or more blocks, thin layers go to oneDNN, which takes a third less time than BLAS.
-        values = self.network.dense_inputs(images).view(blocks, len(images) // blocks, 1, -1).permute(0, 3, 1, 2)
-        for weight, bias, activation in self.network.dense_layers(weights):
-            values = activate(conv2d(values, weight[:, :, None, None], bias), activation)
-        return values.transpose(0, 1).flatten(1).contiguous()
+        return self.network(self.problem.images[batch], weights).T.contiguous()
 
     def _log_terms(self, weights: Tensor) -> Iterator[Tensor]:
         yield self.problem.log_prior(weights, torch.float64)

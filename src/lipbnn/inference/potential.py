@@ -1,11 +1,14 @@
 """U(w) = −log posterior over all training images, and its gradient: what a sampler's steps follow."""
 
 from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from lipbnn.inference.problem import Problem
+from lipbnn.model.dense import activate, apply_one
 from lipbnn.model.predictive import batches
 
 
@@ -34,10 +37,33 @@ class Potential:
 
     def logits(self, weights: Tensor, batch: slice) -> Tensor:
         """[K, N]: with few classes, a softmax is several times faster along the images."""
-        return self.network(self.problem.images[batch], weights).T.contiguous()
+        images = self.problem.images[batch]
+        if not self.network.is_dense:
+            return self.network(images, weights).T.contiguous()
+        (weight, bias, activation), *later = self.network.dense_layers(weights)
+        hidden = _FirstProduct.apply(weight, self.network.dense_inputs(images), self._columns[:, batch])
+        hidden = activate(hidden if bias is None else hidden.add_(bias), activation)
+        return apply_one(later, hidden).T.contiguous()
+
+    @cached_property
+    def _columns(self) -> Tensor:
+        return self.network.dense_inputs(self.problem.images).T.contiguous()
 
     def _log_terms(self, weights: Tensor) -> Iterator[Tensor]:
         yield self.problem.log_prior(weights, torch.float64)
         for batch in self.batches:
             of_labels = self.logits(weights, batch).log_softmax(0).gather(0, self.problem.labels[None, batch])
             yield self.power * of_labels.sum(dtype=torch.float64)
+
+
+class _FirstProduct(torch.autograd.Function):
+    """Most of a small network's gradient. BLAS is a quarter faster when no factor is transposed, so both are kept."""
+
+    @staticmethod
+    def forward(context: Any, weight: Tensor, inputs: Tensor, columns: Tensor) -> Tensor:
+        context.columns = columns
+        return inputs @ weight.T.contiguous()
+
+    @staticmethod
+    def backward(context: Any, errors: Tensor) -> tuple[Tensor, None, None]:
+        return (context.columns @ errors).T, None, None

@@ -1,6 +1,6 @@
 """A leapfrog step of HMC against its matrix products and pyro's, on one core: python benchmarks/sampler.py
 
-On mlp-small and 5,000 images of 28×28 pixels.
+On mlp-small and 5,000 images of 28×28 pixels. Both samplers have our mass matrix, whose product is not among those counted.
 """
 
 import time
@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.nn.functional import cross_entropy, linear
 
 from lipbnn.inference.hmc import propose
+from lipbnn.inference.mass import INVERSE, Mass
 from lipbnn.inference.potential import Potential
 from lipbnn.inference.problem import Problem
 from lipbnn.model.device import prepare_device
@@ -31,11 +32,11 @@ def measure() -> dict[str, float]:
     draws = torch.Generator().manual_seed(0)
     images, labels = torch.rand(IMAGES, 1, 28, 28, generator=draws), torch.randint(10, (IMAGES,), generator=draws)
     problem = Problem(RunSettings(source={"name": "random", "digest": "0"}), images, labels, 10)
-    potential, start = Potential(problem), problem.start()
+    mass, start = Mass.of_prior(Potential(problem)), problem.start()
     variants = {
         "products": _products(),
-        "hmc": lambda: propose(potential, start, STEP_SIZE, STEPS, draws),
-        "pyro": _pyro(problem.network.unflatten(start), images.flatten(1), labels),
+        "hmc": lambda: propose(mass, start, STEP_SIZE, STEPS, draws),
+        "pyro": _pyro(problem.network.unflatten(start), images.flatten(1), labels, mass),
     }
     # In turns, so that other load slows all alike.
     turns = [{name: _milliseconds(work) for name, work in variants.items()} for _ in range(ROUNDS)]
@@ -60,7 +61,7 @@ def _products() -> Work:
     return multiply
 
 
-def _pyro(parts: list[Tensor], inputs: Tensor, labels: Tensor) -> Work:
+def _pyro(parts: list[Tensor], inputs: Tensor, labels: Tensor, mass: Mass) -> Work:
     """The integrator of pyro's HMC and NUTS at its fastest: on a potential written by hand, with no model to trace."""
 
     def energy(values: dict[int, Tensor]) -> Tensor:
@@ -69,10 +70,15 @@ def _pyro(parts: list[Tensor], inputs: Tensor, labels: Tensor) -> Work:
             hidden = linear(hidden.relu() if index else hidden, values[index], values[index + 1])
         return cross_entropy(hidden, labels, reduction="sum") + sum(w.square().sum() for w in values.values()) / 2
 
+    def velocity(momenta: dict[int, Tensor]) -> dict[int, Tensor]:
+        inverses = (block[INVERSE] for block in mass.blocks)
+        pairs = zip(momenta.items(), inverses, strict=True)
+        return {index: (part.view(-1, len(inverse)) @ inverse).view_as(part) for (index, part), inverse in pairs}
+
     def trajectory() -> object:
         position = {index: part.clone() for index, part in enumerate(parts)}
         momentum = {index: torch.randn_like(part) for index, part in position.items()}
-        return velocity_verlet(position, momentum, energy, lambda momenta: momenta, STEP_SIZE, STEPS)
+        return velocity_verlet(position, momentum, energy, velocity, STEP_SIZE, STEPS)
 
     return trajectory
 

@@ -1,6 +1,6 @@
 """What the samplers share: chains that start at modes of their own, advance in turn, and are judged at the end."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import torch
@@ -14,15 +14,16 @@ from lipbnn.model.noisy import draws_noise
 from lipbnn.model.posterior import Samples
 from lipbnn.model.seeding import seeded_globally
 
-Transition = Callable[[Tensor, Tensor, int, torch.Generator], dict[str, float]]
+Transition = Callable[[Tensor, list[Tensor], int, torch.Generator], dict[str, float]]
 """Moves a chain's weights [P] in place, from its memory, the draw's number and a generator. Returns its statistics.
 
-The memory is `MEMORY` numbers, at first 0, that the chain keeps from draw to draw.
+The memory is tensors that the chain keeps from draw to draw, and changes in place.
 """
-MEMORY = 3
 
 
-def run_chains(potential: Potential, transition: Transition, chains: int, warmup: int, draws: int) -> Samples:
+def run_chains(
+    potential: Potential, transition: Transition, chains: int, warmup: int, draws: int, memory: Sequence[Tensor] = ()
+) -> Samples:
     """In the history, each draw is an epoch after those of the start. Batch norm keeps the start's statistics."""
     problem, network = potential.problem, potential.network
     progress, epochs = problem.progress, problem.run.training.epochs
@@ -32,9 +33,9 @@ def run_chains(potential: Potential, transition: Transition, chains: int, warmup
             "random numbers at evaluation. Draw them only `if self.training`."
         )
     saved = progress.resume()
-    state = {
+    memories = {f"memory.{index}": torch.stack([tensor] * chains) for index, tensor in enumerate(memory)}
+    state = memories | {
         "weights": problem.images.new_empty(chains, network.size),
-        "memory": torch.zeros(chains, MEMORY, dtype=torch.float64),
         "kept": problem.images.new_zeros(chains, draws, network.size),
     }
     if "kept" not in saved:
@@ -45,9 +46,10 @@ def run_chains(potential: Potential, transition: Transition, chains: int, warmup
 
     for number in range(progress.finished - epochs, warmup + draws):
         rows = []
-        for chain, (weights, memory) in enumerate(zip(state["weights"], state["memory"], strict=True)):
+        for chain, weights in enumerate(state["weights"]):
+            own = [tensor[chain] for tensor in memories.values()]
             with seeded_globally(problem.run.seed, "modules", chain, number, device=problem.device):
-                statistics = transition(weights, memory, number, problem.generator("chain", chain, number))
+                statistics = transition(weights, own, number, problem.generator("chain", chain, number))
                 rows.append(_fit_of(potential, weights) | statistics)
         if number >= warmup:
             state["kept"][:, number - warmup] = state["weights"]

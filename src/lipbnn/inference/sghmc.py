@@ -24,7 +24,7 @@ def fit(
     kept = 1 - friction
     largest = sqrt(learning_rate * settings.kl_weight / images)
 
-    def transition(weights: Tensor, memory: Tensor, number: int, generator: torch.Generator) -> dict[str, float]:
+    def transition(weights: Tensor, memory: list[Tensor], number: int, generator: torch.Generator) -> dict[str, float]:
         momentum, batches = normal_like(weights, generator), list[Tensor]()
         for step in range(steps):
             if not batches:

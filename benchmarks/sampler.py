@@ -1,6 +1,6 @@
 """A leapfrog step of HMC against its matrix products and pyro's, on one core: python benchmarks/sampler.py
 
-On mlp-small and 5,000 images of 28×28 pixels. Both samplers have our mass matrix, whose product is not among those counted.
+On mlp-small and 5,000 images of 28×28 pixels. Both samplers have our mass matrix, whose product is not counted.
 """
 
 import time

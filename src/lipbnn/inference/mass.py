@@ -1,8 +1,8 @@
 """HMC's mass matrix. It is heavy where the likelihood is steep, so that one step size suits more directions.
 
 Neighbouring pixels move together, so the likelihood curves far more along the mean image than along a pixel that is
-seldom lit. The mass is the prior's precision plus the empirical Fisher information, as a matrix over each layer's inputs
-that all its units share. Unlike one over the units, that stays apt when they trade roles.
+seldom lit. The mass is the prior's precision plus the empirical Fisher information, as a matrix over each layer's
+inputs that all its units share. Unlike one over the units, that stays apt when they trade roles.
 """
 
 from dataclasses import dataclass

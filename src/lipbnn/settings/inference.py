@@ -84,14 +84,14 @@ class ChainOptions(Settings):
     chains: Annotated[Count, _at_least(2)] = 4
     """Independent chains. Each starts from a mode of its own, which `training` finds."""
     warmup: Natural = 25
-    """Draws that each chain discards first."""
+    """Draws that each chain discards first. HMC learns its mass and step size from them."""
     draws: Annotated[Count, _at_least(4)] = 25
     """Draws that each chain keeps."""
 
 
 class HmcOptions(ChainOptions):
     steps: Count = 200
-    """The most leapfrog steps for one draw, on average. Fewer are taken if they cross the prior."""
+    """The most leapfrog steps for one draw, on average. Fewer are taken if they make a quarter turn under the mass."""
     target_acceptance: Positive = Field(0.75, lt=1)
     """The step size is adapted to this during the warm-up."""
 

@@ -28,6 +28,7 @@ TABLE = [
     ("SEBR helps in every cell of their Table 2, after short training", "audit", "sebr-everywhere", "paper"),
     ("SEBR helps MNIST's MLP under their attacks, at full length", "sebr-long", "sebr-mlp-mnist", "paper"),
     ("It does so under an adaptive attack", "audit-long", "sebr-mlp-mnist", "adaptive"),
+    ("On the small network, SEBR beats every prior under that attack", "audit-frontier", "frontier-prior", "adaptive"),
 ]
 
 
@@ -68,12 +69,14 @@ def sentences() -> list[str]:
         f"{effect(claim('audit', 'blaas-prior-constant', 'audit', 'fails'))}.",
         f"SEBR's gain under its authors' attacks appears in {everywhere['agreeing']} of their {everywhere['cells']} "
         f"comparisons after a fifth of their epochs, where we match {matching('sebr-small', 'Table 2')} numbers of "
-        f"their Table 2 and {matching('sebr-small', 'Table 3')} of Table 3.",
-        f"With all their epochs and {masking['seeds']} seeds, their fully connected network on MNIST matches "
-        f"{matching('sebr-long', 'Table 2')} published numbers.",
-        "Its largest gain hides the gradient from a one-step attack: merely rescaling the outputs for that attack "
+        f"their Table 2 and {matching('sebr-small', 'Table 3')} of Table 3; with all their epochs, their wide "
+        f"fully connected network on MNIST matches {matching('sebr-long', 'Table 2')}.",
+        "That network's largest gain hides the gradient from a one-step attack: merely rescaling the outputs for that attack "
         f"takes away {effect(masking)} points, and under an adaptive attack SEBR changes the accuracy by "
         f"{effect(claim('audit-long', 'sebr-mlp-mnist', 'adaptive'))}, averaged over that attack's strengths.",
+        "On the small network of Blaas & Roberts, though, SEBR's gain survives the adaptive attack: it keeps "
+        f"{effect(claim('audit-frontier', 'frontier-prior', 'adaptive', 'holds'))} points more than a prior alone, "
+        "on average over five priors.",
     ]
 
 

@@ -36,8 +36,9 @@ def fit(problem: Problem, chains: int, warmup: int, draws: int, steps: int, targ
         adapted = first - sqrt(number) / SHRINKAGE * shortfall
         step_size = exp(adapted if number < warmup else average)
         stretch, chance = torch.rand(2, generator=generator, device=generator.device).tolist()
-        count = ceil(min(steps, QUARTER_PERIOD / step_size) * (0.5 + stretch))  # A fixed length could resonate.
-        proposal, acceptance = propose(mass, weights, step_size, count, generator)
+        count = ceil(min(steps, QUARTER_PERIOD / step_size))
+        # A fixed step could resonate, or trap a chain for good where the posterior is steeper than in the warm-up.
+        proposal, acceptance = propose(mass, weights, step_size * (0.5 + stretch), count, generator)
         if chance < acceptance:
             weights.copy_(proposal)
         if number < warmup:

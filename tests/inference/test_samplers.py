@@ -74,7 +74,6 @@ def test_the_metropolis_step_mends_steps_that_are_too_coarse(one_pixel, monkeypa
 def test_a_chain_moves_where_its_step_size_is_unstable(one_pixel, monkeypatch):
     """On N(0, 1), leapfrog steps above 2 diverge."""
     monkeypatch.setattr(hmc, "first_step_size", lambda *arguments: 2.1)
-    monkeypatch.setattr(hmc, "QUARTER_PERIOD", 100)
     problem = one_pixel(sampler("hmc", warmup=0, draws=20, steps=10), training={"kl_weight": 1e6, "epochs": 0})
     fit(problem)
     assert problem.diagnostics["acceptance"] > 0.05

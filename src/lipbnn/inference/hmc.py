@@ -1,6 +1,6 @@
 """Hamiltonian Monte Carlo on full batches, with a Metropolis step and a step size and mass that the warm-up adapts."""
 
-from math import ceil, exp, log, pi, sqrt
+from math import exp, log, pi, sqrt
 from statistics import fmean
 
 import torch
@@ -14,8 +14,6 @@ from lipbnn.model.device import allow_tf32
 from lipbnn.model.posterior import Samples
 
 TRIAL_STEPS = 10
-QUARTER_PERIOD = pi / 2
-"""In this time, a direction whose curvature is its mass forgets where it was."""
 MASS_WARMUP = 0.7
 """The share of the warm-up in which the mass is learned. In the rest, the step size settles on it."""
 SHRINKAGE, DELAY, FORGETTING = 0.2, 10, 0.75
@@ -36,15 +34,14 @@ def fit(problem: Problem, chains: int, warmup: int, draws: int, steps: int, targ
         adapted = first - sqrt(number) / SHRINKAGE * shortfall
         step_size = exp(adapted if number < warmup else average)
         stretch, chance = torch.rand(2, generator=generator, device=generator.device).tolist()
-        count = ceil(min(steps, QUARTER_PERIOD / step_size))
         # A fixed step could resonate, or trap a chain for good where the posterior is steeper than in the warm-up.
-        proposal, acceptance = propose(mass, weights, step_size * (0.5 + stretch), count, generator)
+        proposal, acceptance = propose(mass, weights, step_size * (0.5 + stretch), steps, generator)
         if chance < acceptance:
             weights.copy_(proposal)
         if number < warmup:
             tuning[1] += (target_acceptance - acceptance - shortfall) / (number + 1 + DELAY)
             tuning[2] += (first - sqrt(number + 1) / SHRINKAGE * tuning[1] - average) / (number + 1) ** FORGETTING
-        return {"acceptance": acceptance, "leapfrog_step": step_size, "leapfrog_steps": count}
+        return {"acceptance": acceptance, "leapfrog_step": step_size}
 
     memory = [torch.zeros(3, dtype=torch.float64), *Mass.of_prior(potential).blocks]
     posterior = run_chains(potential, transition, chains, warmup, draws, memory)
@@ -69,7 +66,7 @@ def propose(
 
 def first_step_size(mass: Mass, weights: Tensor, generator: torch.Generator) -> float:
     """The first of ever smaller ones under which a short trajectory is more likely accepted than not."""
-    step_size = QUARTER_PERIOD / TRIAL_STEPS
+    step_size = pi / 2 / TRIAL_STEPS  # A quarter turn of a direction whose curvature is its mass.
     while step_size > 1e-8 and propose(mass, weights, step_size, TRIAL_STEPS, generator)[1] < 0.5:
         step_size /= 2
     return step_size

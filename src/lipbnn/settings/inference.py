@@ -91,7 +91,7 @@ class ChainOptions(Settings):
 
 class HmcOptions(ChainOptions):
     steps: Count = 200
-    """The most leapfrog steps for one draw. Fewer are taken if they make a quarter turn under the mass."""
+    """Leapfrog steps for one draw."""
     target_acceptance: Positive = Field(0.75, lt=1)
     """The step size is adapted to this during the warm-up."""
 

@@ -20,33 +20,114 @@ experiments:
     certificate: false
     origins: {inference: assumed}
   chains:
-    title: Samplers under tight priors
+    title: Short chains
     description: >
-      Two chains of 100 draws, each from a mode of its own. With the draws unknown, one chain scores, and the attacker
+      Two chains of 25 draws, each from 20 epochs of descent. With the draws unknown, one chain scores, and the attacker
       has the other.
     extends: methods
+    training: {epochs: 20}
     grid:
-      prior_variance: [0.01, 0.1]
-      inference:
-        - &sghmc {name: sghmc, options: {chains: 2, warmup: 15, draws: 100, steps: 200}}
-        - &hmc {name: hmc, options: {chains: 2, warmup: 15, draws: 100, steps: 60, target_acceptance: 0.65}}
-  wide-chains:
-    title: Samplers under wide priors
-    description: >
-      Two chains of 25 draws. Pilot chains showed that convergence here would take far more than the study can spend.
-    extends: methods
-    grid:
-      prior_variance: [1, 10]
       inference:
         - {name: sghmc, options: {chains: 2, warmup: 15, draws: 25, steps: 200}}
-        - {name: hmc, options: {chains: 2, warmup: 15, draws: 25, steps: 60, target_acceptance: 0.65}}
+        - {name: hmc, options: {chains: 2, warmup: 15, draws: 25, steps: 40, target_acceptance: 0.65}}
+  long-tightest:
+    title: Long chains at α² = 0.01
+    description: >
+      The study's gradients go where pilot chains, judged by their diagnostics alone, promised to converge: to MNIST
+      under the two tightest priors.
+    extends: methods
+    dataset: mnist
+    prior_variance: 0.01
+    inference: {name: hmc, options: {chains: 2, warmup: 20, draws: 100, steps: 50, target_acceptance: 0.65}}
+    report: {section: Long chains}
+  long-tight:
+    title: Long chains at α² = 0.1
+    extends: long-tightest
+    prior_variance: 0.1
+    inference: &long {name: hmc, options: {chains: 2, warmup: 15, draws: 100, steps: 170, target_acceptance: 0.65}}
   draws:
     title: Do more draws help?
-    description: The runs on MNIST at α² = 0.1, scored by ever more draws.
+    description: The runs on MNIST at α² = 0.1, with the long chains, scored by ever more draws.
     extends: methods
+    dataset: mnist
     prior_variance: 0.1
     grid:
-      dataset: [mnist]
-      inference: [vi, *sghmc, *hmc]
+      inference: [vi, dropout, *long]
       prediction.samples: [1, 3, 10, 30, 100]
     lipschitz: false
+tables:
+  known:
+    title: Every method, with the draws known
+    experiment: [methods, chains]
+    rows: [dataset, inference]
+    across: prior_variance
+    where: {knows: samples}
+    columns: [clean_accuracy, adversarial_accuracy]
+    spread: false
+  unknown:
+    title: Every method, with the draws unknown
+    experiment: [methods, chains]
+    rows: [dataset, inference]
+    across: prior_variance
+    where: {knows: posterior}
+    columns: [adversarial_accuracy]
+claims:
+  - id: inference-hmc-constant
+    words: Under HMC on MNIST, α² = 0.01 has a smaller Lipschitz estimate than α² = 0.1.
+    source: The closing question of Blaas & Roberts, for their Eq. 10
+    tests:
+      - {protocol: audit, metric: posterior_lipschitz_l2, treatment: &tightest {experiment: long-tightest},
+         control: &tight {experiment: long-tight}, effect: ratio, below: 1}
+  - id: inference-hmc-tightest
+    words: Under HMC on MNIST, α² = 0.01 is more robust than α² = 0.1.
+    source: The closing question of Blaas & Roberts
+    tests:
+      - &known
+        protocol: draws known
+        metric: adversarial_accuracy
+        where: {dataset: mnist, inference: hmc, attack: adaptive, knows: samples}
+        treatment: *tightest
+        control: *tight
+        above: 0
+      - &unknown
+        <<: *known
+        protocol: draws unknown
+        where: {dataset: mnist, inference: hmc, attack: adaptive, knows: posterior}
+  - id: inference-true-posterior
+    words: Under HMC on MNIST, α² = 0.1 is more robust than α² = 10.
+    source: The closing question of Blaas & Roberts
+    tests:
+      - {<<: *known, treatment: *tight, control: &widest {experiment: chains, prior_variance: 10}}
+      - {<<: *unknown, treatment: *tight, control: *widest}
+  - id: inference-hmc-over-vi
+    words: On MNIST at α² = 0.1, HMC is more robust than mean-field variational inference.
+    source: Our extension of that question
+    tests:
+      - {<<: *known, treatment: *tight, control: &vi {experiment: methods, inference: vi, prior_variance: 0.1}}
+      - {<<: *unknown, treatment: *tight, control: *vi}
+  - id: inference-knowledge
+    words: On MNIST at α² = 0.1, HMC keeps over 20 points more accuracy if the attacker lacks its draws.
+    source: Our extension of that question
+    tests:
+      - {protocol: audit, experiment: long-tight, metric: adversarial_accuracy, where: {attack: adaptive},
+         treatment: {knows: posterior}, control: {knows: samples}, above: 0.2}
+  - id: inference-every-method
+    words: Under every method without chains, α² = 0.1 is more robust than α² = 10.
+    source: Our extension of that question
+    tests:
+      - &chainless
+        protocol: draws known
+        experiment: methods
+        metric: adversarial_accuracy
+        where: {attack: adaptive, knows: samples}
+        treatment: {prior_variance: 0.1}
+        control: {prior_variance: 10}
+        each: [dataset, inference]
+        above: 0
+      - {<<: *chainless, protocol: draws unknown, where: {attack: adaptive, knows: posterior}}
+  - id: inference-constant
+    words: Under every method without chains, the Lipschitz estimate rises with each step of α².
+    source: Eq. 10 of Blaas & Roberts, which bounds the constant only from below
+    tests:
+      - {protocol: audit, experiment: methods, metric: posterior_lipschitz_l2, along: prior_variance,
+         each: [dataset, inference], effect: ratio, above: 1}

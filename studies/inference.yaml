@@ -33,8 +33,8 @@ experiments:
   long-tightest:
     title: Long chains at α² = 0.01
     description: >
-      The study's gradients go where pilot chains, judged by their diagnostics alone, promised to converge: to MNIST
-      under the two tightest priors.
+      The study's gradients go where pilot chains, judged by their diagnostics alone, promised to converge: to α² = 0.1,
+      and on MNIST also to α² = 0.01.
     extends: methods
     dataset: mnist
     prior_variance: 0.01
@@ -43,6 +43,7 @@ experiments:
   long-tight:
     title: Long chains at α² = 0.1
     extends: long-tightest
+    dataset: [mnist, fashion-mnist]
     prior_variance: 0.1
     inference: &long {name: hmc, options: {chains: 2, warmup: 15, draws: 100, steps: 170, target_acceptance: 0.65}}
   draws:
@@ -77,7 +78,7 @@ claims:
     source: The closing question of Blaas & Roberts, for their Eq. 10
     tests:
       - {protocol: audit, metric: posterior_lipschitz_l2, treatment: &tightest {experiment: long-tightest},
-         control: &tight {experiment: long-tight}, effect: ratio, below: 1}
+         control: &tight {experiment: long-tight}, where: {dataset: mnist}, effect: ratio, below: 1}
   - id: inference-hmc-tightest
     words: Under HMC on MNIST, α² = 0.01 is more robust than α² = 0.1.
     source: The closing question of Blaas & Roberts
@@ -100,17 +101,22 @@ claims:
       - {<<: *known, treatment: *tight, control: &widest {experiment: chains, prior_variance: 10}}
       - {<<: *unknown, treatment: *tight, control: *widest}
   - id: inference-hmc-over-vi
-    words: On MNIST at α² = 0.1, HMC is more robust than mean-field variational inference.
+    words: At α² = 0.1, HMC is more robust than mean-field variational inference.
     source: Our extension of that question
     tests:
-      - {<<: *known, treatment: *tight, control: &vi {experiment: methods, inference: vi, prior_variance: 0.1}}
-      - {<<: *unknown, treatment: *tight, control: *vi}
+      - &over-vi
+        <<: *known
+        where: {attack: adaptive, knows: samples}
+        treatment: *tight
+        control: {experiment: methods, inference: vi, prior_variance: 0.1}
+        each: dataset
+      - {<<: *over-vi, protocol: draws unknown, where: {attack: adaptive, knows: posterior}}
   - id: inference-knowledge
-    words: On MNIST at α² = 0.1, HMC keeps over 20 points more accuracy if the attacker lacks its draws.
+    words: At α² = 0.1, HMC keeps over 20 points more accuracy if the attacker lacks its draws.
     source: Our extension of that question
     tests:
       - {protocol: audit, experiment: long-tight, metric: adversarial_accuracy, where: {attack: adaptive},
-         treatment: {knows: posterior}, control: {knows: samples}, above: 0.2}
+         treatment: {knows: posterior}, control: {knows: samples}, each: dataset, above: 0.2}
   - id: inference-every-method
     words: Under every method without chains, α² = 0.1 is more robust than α² = 10.
     source: Our extension of that question

@@ -3,7 +3,8 @@ title: Does the prior's effect hold for the true posterior?
 description: >
   Blaas & Roberts end with this question, since they fit only a mean-field approximation. Their network, data and four
   prior variances are fitted here by every built-in inference method, and attacked by an attacker who has the scoring
-  draws and by one who has not. A sampler whose chains have not converged gives no verdict.
+  draws and by one who has not. A sampler whose chains have not converged gives no verdict. Each verdict is about a
+  predictor of at most 100 draws. An attacker who lacks a sampler's draws has only its other chain, and is weaker for it.
 cost: about 1.8 h on two cores
 statistics: joint
 experiments:
@@ -26,6 +27,7 @@ experiments:
       has the other.
     extends: methods
     training: {epochs: 20}
+    report: {layout: attacks}
     grid:
       inference:
         - {name: sghmc, options: {chains: 2, warmup: 15, draws: 25, steps: 200}}
@@ -56,9 +58,15 @@ experiments:
       inference: [vi, dropout, *long]
       prediction.samples: [1, 3, 10, 30, 100]
     lipschitz: false
+    report: {layout: attacks}
 tables:
+  long:
+    title: HMC's long chains
+    experiment: [long-tightest, long-tight]
+    rows: [dataset, prior_variance]
+    columns: [clean_accuracy, adversarial_accuracy, posterior_lipschitz_l2]
   known:
-    title: Every method, with the draws known
+    title: Every method, with the draws known, and short chains
     experiment: [methods, chains]
     rows: [dataset, inference]
     across: prior_variance
@@ -66,7 +74,7 @@ tables:
     columns: [clean_accuracy, adversarial_accuracy]
     spread: false
   unknown:
-    title: Every method, with the draws unknown
+    title: Every method, with the draws unknown, and short chains
     experiment: [methods, chains]
     rows: [dataset, inference]
     across: prior_variance

@@ -91,6 +91,20 @@ def test_a_run_that_is_killed_after_every_epoch_has_the_bytes_of_an_undisturbed_
     assert train(name, "cut", "own.py:normed") == whole
 
 
+def test_chains_start_again_from_a_checkpoint_without_their_memory(train, monkeypatch):
+    whole, record = train("hmc", "whole", "own.py:normed"), Progress.record
+
+    def killed(progress, row, state):
+        record(progress, row, {name: tensor for name, tensor in state.items() if not name.startswith("memory.")})
+        if "kept" in state:
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Progress, "record", killed)
+        train("hmc", "cut", "own.py:normed")
+    assert train("hmc", "cut", "own.py:normed") == whole
+
+
 @pytest.mark.parametrize("name", sorted(SMALL))
 def test_every_method_gets_every_evaluation_that_is_valid_for_it(train, name):
     train(name, "run", {"widths": [5]})

@@ -32,8 +32,8 @@ def run_chains(
             f"A sampler needs a likelihood that depends on the weights alone, but {problem.run.model.name} draws "
             "random numbers at evaluation. Draw them only `if self.training`."
         )
-    saved = progress.resume()
     memories = {f"memory.{index}": torch.stack([tensor] * chains) for index, tensor in enumerate(memory)}
+    saved = progress.resume(lambda state: "kept" not in state or memories.keys() <= state.keys())
     state = memories | {
         "weights": problem.images.new_empty(chains, network.size),
         "kept": problem.images.new_zeros(chains, draws, network.size),

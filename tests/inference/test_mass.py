@@ -36,7 +36,7 @@ def test_the_mass_is_the_prior_precision_plus_the_mean_information_of_a_layers_u
 
 @pytest.mark.parametrize("widest", [2048, 3])
 def test_momenta_have_the_mass_as_their_covariance(new_problem, blobs, monkeypatch, widest):
-    monkeypatch.setattr(masses, "WIDEST", widest)
+    monkeypatch.setattr(masses, "WIDEST_MASS", widest)
     problem = new_problem("hmc", *blobs(60, (1, 2, 2)), model={"widths": [2]})
     weights, generator = problem.start(), torch.Generator().manual_seed(0)
     mass = learned(problem, (weights, 1))

@@ -12,9 +12,8 @@ from torch import Tensor
 
 from lipbnn.inference.potential import Potential
 from lipbnn.model.seeding import normal_like
+from lipbnn.settings.inference import WIDEST_MASS
 
-WIDEST = 2048
-"""A layer with more inputs gets one number in place of a matrix, as a bias does."""
 BATCHES = 50
 INFORMATION, ROOT, INVERSE = range(3)
 
@@ -29,7 +28,7 @@ class Mass:
     def of_prior(cls, potential: Potential) -> "Mass":
         variance, blocks = potential.problem.run.prior_variance, []
         for slot in potential.network.slots:
-            width = slot.fan_in if slot.is_matrix and slot.fan_in and slot.fan_in <= WIDEST else 1
+            width = slot.fan_in if slot.is_matrix and slot.fan_in and slot.fan_in <= WIDEST_MASS else 1
             identity = torch.eye(width, device=potential.problem.device)
             blocks.append(torch.stack([0 * identity, variance**-0.5 * identity, variance * identity]))
         return cls(potential, blocks)

@@ -23,6 +23,14 @@ class Work(NamedTuple):
     """In each gradient."""
     copies: int = 1
     """Of the weights, held at a time."""
+    masses: int = 0
+    """HMC's mass matrices, held at a time."""
+    transposes: bool = False
+    """Whether a dense network's training images are also held transposed."""
+
+
+WIDEST_MASS = 2048
+"""A layer with more inputs gets one number as its mass in place of a matrix, as a bias does."""
 
 
 def descent_work(training: TrainingSettings, images: int, members: int = 1) -> Work:
@@ -120,7 +128,8 @@ def chain_work(options: HmcOptions | SghmcOptions, training: TrainingSettings, i
     start, draws = descent_work(training, images, options.chains), options.chains * (options.warmup + options.draws)
     batch = images if isinstance(options, HmcOptions) else start.images
     gradients = draws * (options.steps + ceil(images / batch)) + ceil(start.gradients * start.images / batch)
-    return Work(gradients, batch, start.copies + 2 * options.chains * options.draws)
+    masses = options.chains + 1 if isinstance(options, HmcOptions) else 0
+    return Work(gradients, batch, start.copies + 2 * options.chains * options.draws, masses, transposes=True)
 
 
 _OF_THE_POSTERIOR: dict[str, Any] = {

@@ -12,6 +12,7 @@ from lipbnn.settings.architectures import CONVOLUTIONS, Shape, layer_sizes
 from lipbnn.settings.component import plugin_parts
 from lipbnn.settings.data import Source
 from lipbnn.settings.evaluation import Evaluation
+from lipbnn.settings.inference import WIDEST_MASS
 from lipbnn.settings.model import MODELS
 from lipbnn.settings.run import RunSettings
 from lipbnn.study.plan import Plan
@@ -55,6 +56,8 @@ class Size:
     dense: bool
     first_share: float
     """The first layer's part of the products. Training needs no gradient for that layer's inputs."""
+    mass: int
+    """The entries of HMC's mass matrix."""
 
     def passes(self, count: float) -> float:
         """Seconds for `count` passes of one image through one sample."""
@@ -72,6 +75,8 @@ def training_cost(run: RunSettings) -> Cost:
         work = run.inference.method.work(run.inference.resolved, training, _train_images(run))
         seconds = work.gradients * _gradient_seconds(size, work.images, bool(run.sebr_lambda))
         held = (64 + 12 * work.copies) * size.parameters + 24 * work.images * size.activations
+        held += 48 * work.masses * size.mass  # Three matrices each, and their copies in a checkpoint.
+        held += 4 * (work.transposes and size.dense) * _train_images(run) * prod(_extent(run.source).shape)
         return Cost(START_SECONDS + seconds, _resting_bytes(run) + held)
     steps = training.epochs * ceil(_train_images(run) / training.batch_size)
     seconds = steps * _step_seconds(run, run.penalty.name if run.sebr_lambda else "")
@@ -119,6 +124,7 @@ def network_size(model: str, widths: tuple[int, ...], shape: Shape) -> Size:
         activations=sum(outputs * positions for _, outputs, positions in layers),
         dense=model not in CONVOLUTIONS,
         first_share=prod(layers[0]) / sum(map(prod, layers)),
+        mass=sum(inputs**2 for inputs, _, _ in layers if inputs <= WIDEST_MASS),
     )
 
 

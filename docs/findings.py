@@ -28,7 +28,7 @@ TABLE = [
     ("SEBR helps in every cell of their Table 2, after short training", "audit", "sebr-everywhere", "paper"),
     ("SEBR helps MNIST's MLP under their attacks, at full length", "sebr-long", "sebr-mlp-mnist", "paper"),
     ("It does so under an adaptive attack", "audit-long", "sebr-mlp-mnist", "adaptive"),
-    ("On the small network, SEBR beats every prior under that attack", "audit-frontier", "frontier-prior", "adaptive"),
+    ("On the small network, SEBR beats five priors under it", "audit-frontier", "frontier-prior", "adaptive"),
 ]
 
 
@@ -61,22 +61,26 @@ def sentences() -> list[str]:
     masking = claim("audit-long", "audit-masking", "rescaled", "holds")
     return [
         "As Blaas & Roberts report, each tighter prior gives a smaller Lipschitz estimate, and our guess at their "
-        f"training matches {matching('blaas', 'Blaas')} numbers in their tables.",
+        f"training matches {matching('blaas', 'Blaas')} numbers in their tables; but what they measure as the prior's "
+        "own constant is sampling noise, which a hundred times as many samples shrink "
+        f"{effect(claim('audit', 'blaas-prior-constant', 'audit', 'fails'))}.",
         "Robustness follows only so far: trained with Adam, accuracy under attack changes by "
         f"{effect(claim('audit', 'blaas-step-2', 'audit', 'holds'))} points from α² = 1 to 0.1, but by "
         f"{effect(claim('audit', 'blaas-step-3', 'audit', 'fails'))} from there to 0.01.",
-        "What they measure as the prior's own constant is sampling noise: a hundred times as many samples shrink it "
-        f"{effect(claim('audit', 'blaas-prior-constant', 'audit', 'fails'))}.",
+        "Under HMC, which comes closer to the true posterior, that last step changes it by "
+        f"{effect(claim('inference', 'inference-hmc-tightest', 'draws known', 'holds'))} points on MNIST if the "
+        "attacker has the 100 sampled networks that predict, but by "
+        f"{effect(claim('inference', 'inference-hmc-tightest', 'draws unknown', 'fails'))} if it has 100 others.",
         f"SEBR's gain under its authors' attacks appears in {everywhere['agreeing']} of their {everywhere['cells']} "
         f"comparisons after a fifth of their epochs, where we match {matching('sebr-small', 'Table 2')} numbers of "
         f"their Table 2 and {matching('sebr-small', 'Table 3')} of Table 3; with all their epochs, their wide "
         f"fully connected network on MNIST matches {matching('sebr-long', 'Table 2')}.",
-        "That network's largest gain hides the gradient from a one-step attack: merely rescaling the outputs for that attack "
-        f"takes away {effect(masking)} points, and under an adaptive attack SEBR changes the accuracy by "
+        "That network's largest gain hides the gradient from a one-step attack: merely rescaling the outputs for that "
+        f"attack takes away {effect(masking)} points, and under an adaptive attack SEBR changes the accuracy by "
         f"{effect(claim('audit-long', 'sebr-mlp-mnist', 'adaptive'))}, averaged over that attack's strengths.",
-        "On the small network of Blaas & Roberts, though, SEBR's gain survives the adaptive attack: it keeps "
+        "On the small network of Blaas & Roberts, though, SEBR's gain survives that attack: it keeps "
         f"{effect(claim('audit-frontier', 'frontier-prior', 'adaptive', 'holds'))} points more than a prior alone, "
-        "on average over five priors.",
+        "on average over five priors, if the attacker lacks the sampled networks.",
     ]
 
 

@@ -5,7 +5,7 @@ description: >
   prior variances are fitted here by every built-in inference method, and attacked by an attacker who has the scoring
   draws and by one who has not. A sampler whose chains have not converged gives no verdict. Each verdict is about a
   predictor of at most 100 draws. An attacker who lacks a sampler's draws has only its other chain, and is weaker for it.
-cost: about 1.8 h on two cores
+cost: about 1.4 h on two cores
 statistics: joint
 experiments:
   methods:

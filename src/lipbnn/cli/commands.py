@@ -100,6 +100,7 @@ def _parser() -> argparse.ArgumentParser:
     publish.add_argument("study", metavar="STUDY", help="the study's name or file")
     publish.add_argument("--results", type=Path, default=Path("results"), help="the results folder (default: results)")
     publish.add_argument("--part-of", metavar="WHOLE", help="publish STUDY as a partial reference of the study WHOLE")
+    publish.add_argument("--add", action="store_true", help="with --part-of: keep the reference's other experiments")
     publish.set_defaults(command=_publish)
     return parser
 
@@ -181,6 +182,8 @@ def _publish(arguments: argparse.Namespace) -> None:
     from lipbnn.report.publish import publish
     from lipbnn.study.planning import make_plan
 
+    if arguments.add and not arguments.part_of:
+        raise LipbnnError("--add needs --part-of WHOLE, the study to whose reference the experiments are added.")
     study = Path(arguments.study)
     name = study.stem if study.suffix in (".yaml", ".yml") else study.name
     try:
@@ -191,5 +194,5 @@ def _publish(arguments: argparse.Namespace) -> None:
         whole = None
         print(f"Give the study's file to have it checked that no run is left out. {error}")
     target = arguments.results / "reference" / (whole.name if whole and arguments.part_of else name)
-    lacks = publish(arguments.results / name, target, whole)
+    lacks = publish(arguments.results / name, target, whole, arguments.add)
     print(f"Refreshed {target}" + f", as a partial reference. It lacks {'; '.join(lacks)}." * bool(lacks))

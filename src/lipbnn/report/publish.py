@@ -4,7 +4,9 @@ import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
@@ -14,7 +16,9 @@ from lipbnn.errors import LipbnnError
 from lipbnn.files import read_json, write_json, write_text
 from lipbnn.report import reference_page as page
 from lipbnn.report.chapter import Item
-from lipbnn.results.csv_files import read_csv, write_csv
+from lipbnn.report.tables.writing import write_tables
+from lipbnn.results.csv_files import write_csv
+from lipbnn.results.joining import join, stored_rows, write_rows
 from lipbnn.results.reading import Results, read_within
 from lipbnn.results.seals import check_whole
 from lipbnn.study.plan import Plan
@@ -26,21 +30,30 @@ COPYING_SECONDS = 2
 """A copy of a finished study has its time stamps in any order, but close together."""
 
 
-def publish(folder: Path, target: Path, whole: Plan | None = None) -> list[str]:
+def publish(folder: Path, target: Path, whole: Plan | None = None, add: bool = False) -> list[str]:
     """Replace the reference `target` by the study in `folder`. A failure leaves the old reference as it was.
 
     If the results are only a part of the study `whole`, the reference says what they lack, and so does the result.
+    With `add`, it keeps the experiments that it has.
     """
     _check_finished(folder)
     check_whole(folder)
     results = read_within(folder)
     if results.trial:
         raise LipbnnError(f"{folder} holds a trial, whose numbers mean nothing. Run the study without --trial first.")
-    lacks = list(_lacks(results, whole)) if whole else []
-    if whole and lacks:
-        results = replace(results, study=results.study | {"part_of": whole.name, "lacks": lacks})
     target = target.resolve()
     _check_replaceable(target, folder.resolve())
+    with TemporaryDirectory() as scratch:
+        if add and whole and (target / "study.json").exists():
+            results = _added(read_within(target), results, whole, Path(scratch))
+        lacks = list(_lacks(results, whole)) if whole else []
+        if whole and lacks:
+            results = replace(results, study=results.study | {"part_of": whole.name, "lacks": lacks})
+        _replace(target, results)
+    return lacks
+
+
+def _replace(target: Path, results: Results) -> None:
     fresh, old = (target.with_name(f".{target.name}.{state}") for state in ("partial", "old"))
     try:
         shutil.rmtree(fresh, ignore_errors=True)
@@ -57,7 +70,22 @@ def publish(folder: Path, target: Path, whole: Plan | None = None) -> list[str]:
             old.rename(target)
         for leftover in (fresh, old):
             shutil.rmtree(leftover, ignore_errors=True)
-    return lacks
+
+
+def _added(old: Results, new: Results, whole: Plan, folder: Path) -> Results:
+    """A study's folder for both. What rests on files that a reference leaves out is copied, and the rest made anew."""
+    joined = join(old, new, whole, folder)
+    write_tables(folder)
+    write_json(folder / "figures" / "index.json", read_json(new.folder / "figures" / "index.json") | {"items": []})
+    for part, source in product(FORMATS, (old, new)):
+        index = read_json(folder / part / "index.json")
+        names = {item["name"] for item in index["items"]}
+        items = [item for item in _items(source.folder, part) if item["name"] not in names]
+        items = [item for item in items if part == "figures" or item["kind"] == "norms"]
+        for name in _files(part, items):
+            shutil.copyfile(source.folder / name, folder / name)
+        write_json(folder / part / "index.json", index | {"items": index["items"] + items})
+    return joined
 
 
 def _lacks(results: Results, whole: Plan) -> Iterator[str]:
@@ -139,7 +167,9 @@ def _assemble(results: Results, target: Path, parts: dict[str, Results]) -> None
             shutil.copyfile(folder / name, target / name)
     for name in ("claims.csv", "claim_cells.csv", "provenance.json"):
         shutil.copyfile(folder / name, target / name)
-    write_csv(target / "metrics.csv", _main_metrics(results))
+    rows = _main_metrics(results)
+    # A later part may bear on the same claims, whose intervals then need these outcomes again.
+    write_rows(target, rows if results.study.get("lacks") else rows.assign(**{"~outcomes": None}))
     write_csv(target / "reference.csv", results.reference[:0])
     write_json(target / "study.json", results.study, indent=None)
     write_text(target / "README.md", page.readme(results, **shown, parts=parts))
@@ -152,5 +182,5 @@ def _main_metrics(results: Results) -> pd.DataFrame:
         for name, experiment in results.study["experiments"].items()
         if any(attack["per_image"] for attack in experiment["settings"]["attacks"])
     ]
-    rows = read_csv(results.folder / "metrics.csv", text=list(results.metrics))  # As text, so that no digit changes.
+    rows = stored_rows(results)
     return rows[~rows["metric"].str.fullmatch(MINOR) | rows["experiment"].isin(detailed)]

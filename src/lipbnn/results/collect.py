@@ -1,7 +1,7 @@
 """The collect rule: from the files of all runs to the study's folder, from which every table and figure is made."""
 
 import os
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,10 +15,9 @@ from lipbnn.files import atomic_path, write_json
 from lipbnn.outcomes import unpack
 from lipbnn.results.comparison import compare_with_reference
 from lipbnn.results.csv_files import write_csv
-from lipbnn.results.effects import Outcomes
 from lipbnn.results.job_files import Evaluated, History, Trained, read_stored
 from lipbnn.results.provenance import Note, gather_notes, provenance
-from lipbnn.results.reading import read_within
+from lipbnn.results.reading import read_outcomes, read_within
 from lipbnn.results.verdicts import JUDGED, judge_claims
 from lipbnn.study.plan import Cell, Experiment, Plan
 
@@ -69,14 +68,13 @@ def collect(plan: Plan, results: Path, config: dict[str, Any], notes: Sequence[N
     write_csv(folder / "metrics.csv", _table(cells, map(_metric_rows, cells), columns.METRICS))
     write_csv(folder / "history.csv", _table(cells, map(_history_rows, cells), columns.HISTORY))
     write_csv(folder / "per_image.csv", _table(cells, map(_image_rows, cells), columns.PER_IMAGE))
-    outcomes = _outcomes(cells)
     with atomic_path(folder / "outcomes.npz") as scratch, scratch.open("wb") as file:
-        arrays: dict[str, Any] = {str(row): values for row, (_, values) in outcomes.items()}
-        np.savez_compressed(file, **arrays)
+        np.savez_compressed(file, **_outcomes(cells))
 
     # Read back, so that verdicts follow from the numbers as they are published.
-    metrics = read_within(folder).metrics
-    claims, claim_cells = judge_claims(plan.claims, metrics, outcomes if plan.statistics == "joint" else None)
+    written = read_within(folder)
+    metrics, outcomes = written.metrics, read_outcomes(written) if plan.statistics == "joint" else None
+    claims, claim_cells = judge_claims(plan.claims, metrics, outcomes)
     if plan.trial:  # What remains shows whether each claim finds its rows.
         claims, claim_cells = (table.assign(**dict.fromkeys(JUDGED & set(table))) for table in (claims, claim_cells))
     write_csv(folder / "claims.csv", claims)
@@ -95,14 +93,13 @@ def _metric_rows(filled: _Filled) -> list[Block]:
     return [{column: [row.get(column) for row in rows] for column in columns.METRICS if column != "run"}]
 
 
-def _outcomes(cells: list[_Filled]) -> Outcomes:
-    """Runs that agree in these three settings are tested on the first images of one sequence."""
-    found: dict[int, tuple[Hashable, np.ndarray]] = {}
+def _outcomes(cells: list[_Filled]) -> dict[str, Any]:
+    """By the number of their row in `metrics.csv`."""
+    found: dict[str, Any] = {}
     first = 0
     for filled in cells:
-        run, rows = filled.cell.run, [row for evaluation in filled.evaluations for row in evaluation.metrics]
-        images = run.source.digest, run.data.subset_seed, run.data.validation_size
-        found |= {number: (images, unpack(row.outcomes)) for number, row in enumerate(rows, first) if row.outcomes}
+        rows = [row for evaluation in filled.evaluations for row in evaluation.metrics]
+        found |= {str(number): unpack(row.outcomes) for number, row in enumerate(rows, first) if row.outcomes}
         first += len(rows) + len(filled.diagnostics)
     return found
 

@@ -6,11 +6,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from lipbnn import columns
 from lipbnn.files import read_json
 from lipbnn.results.csv_files import read_csv
+from lipbnn.results.effects import Outcomes
 from lipbnn.settings.metrics import Metric, metric_table
 
 
@@ -104,6 +106,18 @@ class Results:
         within = [f"grid.{axis}" if axis in columns.THREAT else axis for axis in axes]
         written = columns.as_written(within) if self.as_written else {}
         return [written.get(axis, axis) for axis in within]
+
+
+def read_outcomes(results: Results) -> Outcomes:
+    """Empty if the folder keeps none. Runs that agree in three settings are tested on the same sequence of images."""
+    if not (path := results.folder / "outcomes.npz").exists():
+        return {}
+    images = {
+        name: (run["source"]["digest"], run["data"]["subset_seed"], run["data"]["validation_size"])
+        for name, run in results.study["runs"].items()
+    }
+    with np.load(path) as file:
+        return {int(row): (images[results.metrics["run"][int(row)]], values) for row, values in file.items()}
 
 
 def read_results(folder: Path | str) -> Results:

@@ -61,6 +61,14 @@ class Comparison(Settings):
         return any("metric" in rows for rows in (self.where, self.treatment, self.control))
 
     @property
+    def named_experiments(self) -> list[tuple[str, str]]:
+        """Each name, after the key that has it."""
+        filters = ("where", "treatment", "control")
+        filtered = [(key, name) for key in filters for name in getattr(self, key).get("experiment", ())]
+        named = [*(("experiment", name) for name in self.experiment), *filtered]
+        return [(key, f"{name:g}" if isinstance(name, float) else str(name)) for key, name in named]
+
+    @property
     def split_by(self) -> tuple[str, ...]:
         return (self.across, *self.each) if self.across else self.each
 

@@ -10,6 +10,7 @@ import yaml
 from lipbnn import layout
 from lipbnn.data.prepared import Dataset, write_dataset
 from lipbnn.files import read_json, write_json
+from lipbnn.outcomes import pack
 from lipbnn.report.tables import write_tables
 from lipbnn.results.collect import collect
 from lipbnn.study.planning import make_plan
@@ -42,6 +43,7 @@ def attack_rows(run, job):
             value = 0.5 + run.seed / 100 + 5 * run.sebr_lambda - HARM[attack.method] * epsilon / 2
             names = ["net_adversarial_accuracy", *(f"adversarial_{name}" for name in ("accuracy", "loss", *SCORES))]
             rows = [{"metric": name, "value": value, **tags} for name in names]
+            rows[1]["outcomes"] = pack(value + np.linspace(-1, 1, 50) * (epsilon + run.sebr_lambda))
             strongest[epsilon, attack.clip, attack.prediction] = rows
             yield from rows
             for check in CHECKS * attack.masking:

@@ -13,22 +13,26 @@ from lipbnn.errors import LipbnnError
 from lipbnn.files import read_json, write_json
 from lipbnn.report.publish import publish
 from lipbnn.results.reading import read_results
+from lipbnn.study.planning import make_plan
 
 
 @pytest.fixture
 def finished(everything, tmp_path, monkeypatch):
     monkeypatch.setattr("os.fsync", lambda _: None)
-    folder = shutil.copytree(everything.folder, tmp_path / "my study", copy_function=shutil.copyfile)
+    return finish(shutil.copytree(everything.folder, tmp_path / "my study", copy_function=shutil.copyfile))
+
+
+def finish(folder, curve="curve", section="Table 2"):
     figure = {
-        "name": "curve",
+        "name": curve,
         "kind": "epsilon",
-        "section": "Table 2",
+        "section": section,
         "experiments": [],
         "title": "A [b]",
         "caption": "c",
     }
     write_json(folder / "figures" / "index.json", {"items": [figure]})
-    for name in ("figures/curve.png", "figures/curve.pdf", "tables/.snakemake_timestamp", "report.html"):
+    for name in (f"figures/{curve}.png", f"figures/{curve}.pdf", "tables/.snakemake_timestamp", "report.html"):
         (folder / name).touch()
     os.utime(folder / "metrics.csv", (1000, 1000))
     return folder
@@ -124,6 +128,60 @@ def test_a_part_of_a_study_says_what_it_lacks(everything, finished, tmp_path, ca
         "- priors: 16 of 40 runs (seed 7, seed 8)\n- later: every run",
     ]
     assert "partial reference" in capsys.readouterr().out
+
+
+class TestAdding:
+    @pytest.fixture
+    def parts(self, study, monkeypatch):
+        """Three experiments, each by itself and all as one study, whose claims are within one part or across all."""
+        monkeypatch.setattr("os.fsync", lambda _: None)
+        common = {"sebr_lambda": [0, 0.02], "lipschitz": False, "attacks": {"method": "fgsm", "epsilon": [0.1, 0.2]}}
+        experiments = {
+            "a": common | {"training": {"track_norms": True}},
+            "b": common | {"dataset": "fashion-mnist"},
+            "c": common | {"grid": {"norm": {"1.10": {"model": "lenet"}, "=2": {"model": "mlp-1200"}}}},
+        }
+        test = {"metric": "adversarial_accuracy", "where": {"attack": "fgsm"}, "along": "sebr_lambda", "above": 0}
+        own = {"id": "own", "words": "In a.", "tests": test | {"experiment": "a", "each": "epsilon"}}
+        both = {"id": "both", "words": "In both.", "tests": [own["tests"], own["tests"] | {"experiment": "b"}]}
+        whole = study(experiments, title="Whole", statistics="joint", claims=[own, both])
+        folders = {
+            name: finish(study({name: one}, statistics="joint", claims=[own] * (name == "a")).folder, name, name)
+            for name, one in experiments.items()
+        }
+        return folders, finish(whole.folder), make_plan(str(whole.folder.with_suffix(".yaml")))
+
+    def test_parts_in_any_order_give_the_reference_of_the_whole(self, parts, tmp_path):
+        folders, whole, plan = parts
+        expected, target = tmp_path / "one" / "whole", tmp_path / "other" / "whole"
+        publish(whole, expected, plan)
+        lacks = [publish(folders[name], target, plan, add=True) for name in "acb"]
+        assert lacks == [["b: every run", "c: every run"], ["b: every run"], []]
+        ours, theirs = contents(target), contents(expected)
+        compared = [name for name in theirs if name.endswith(".csv") and name != "reference.csv"]  # It has no rows.
+        assert "tables/a-norms.csv" in compared and all(read_results(target).claim_cells["images"] == 50)
+        assert {name: ours[name] for name in compared} == {name: theirs[name] for name in compared}
+        assert read_results(target).study == read_results(expected).study and "outcomes.npz" not in ours
+        assert all(f"(figures/{name}.png)".encode() in ours["README.md"] for name in "abc")
+        assert read_results(target).provenance["seconds"] == read_results(expected).provenance["seconds"]
+
+    def test_without_its_outcomes_a_verdict_stays_and_one_that_is_judged_again_says_so(self, parts, tmp_path):
+        folders, _, plan = parts
+        publish(folders["a"], tmp_path / "whole", plan)
+        before = pd.read_csv(tmp_path / "whole" / "claim_cells.csv")
+        (tmp_path / "whole" / "outcomes.npz").unlink()
+        publish(folders["b"], tmp_path / "whole", plan, add=True)
+        after = pd.read_csv(tmp_path / "whole" / "claim_cells.csv")
+        assert after[:2].equals(before) and after["images"].tolist() == [50, 50, 0, 0, 50, 50]
+        assert "or lack the outcomes" in (tmp_path / "whole" / "README.md").read_text(encoding="utf-8")
+
+    def test_no_experiment_is_overwritten(self, parts, tmp_path):
+        folders, whole, plan = parts
+        publish(folders["a"], tmp_path / "whole", plan)
+        before = contents(tmp_path)
+        with pytest.raises(LipbnnError, match="already has a"):
+            publish(whole, tmp_path / "whole", plan, add=True)
+        assert contents(tmp_path) == before
 
 
 def test_only_a_reference_is_ever_replaced(finished, tmp_path):

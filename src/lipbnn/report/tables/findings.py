@@ -101,7 +101,7 @@ def _rules(results: Results, claims: list[Row], cells: list[Row]) -> Iterator[st
     if images := [cell["images"] for cell in cells if cell.get("images")]:
         yield f"Intervals are paired, and cover the seeds and the choice of {counted(images, 'image')}."
         if len(images) < len(cells):
-            yield "Those marked * cover the seeds alone, since their metric is no mean over images."
+            yield "Those marked * cover the seeds alone: they are no mean over images, or lack the outcomes."
     else:
         yield "Intervals are paired over seeds, and leave out the choice of test images."
     yield _VERDICTS

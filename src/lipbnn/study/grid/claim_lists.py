@@ -32,7 +32,7 @@ def gather_claims(reader: Reader, study: StudyFile, experiments: Mapping[str, Ex
                 _check_metrics(test, experiments, content, index, place)
                 if inline and file is study:
                     _check(test, experiments, content, index, place)
-                if all(name in experiments for _, name in _named_experiments(test)):
+                if all(name in experiments for _, name in test.named_experiments):
                     test = test.model_copy(update={"experiment": test.experiment or (*map(str, scope),)})
                     kept += [] if test in kept else [test]
     return tuple(declared[key][0].model_copy(update={"tests": tuple(kept)}) for key, kept in tests.items() if kept)
@@ -50,12 +50,6 @@ def _entries(study: StudyFile) -> Iterator[tuple[Any, Place, bool]]:
             yield claim, locate(claims, [index], Place(path)), False
 
 
-def _named_experiments(test: Comparison) -> list[tuple[str, str]]:
-    filtered = [(key, name) for key in _FILTERS for name in getattr(test, key).get("experiment", ())]
-    named = [*(("experiment", name) for name in test.experiment), *filtered]
-    return [(key, f"{name:g}" if isinstance(name, float) else str(name)) for key, name in named]
-
-
 def _check_metrics(
     test: Comparison, experiments: Mapping[str, Experiment], content: Any, index: int, place: Place
 ) -> None:
@@ -65,7 +59,7 @@ def _check_metrics(
 
 
 def _check(test: Comparison, experiments: Mapping[str, Experiment], content: Any, index: int, place: Place) -> None:
-    for key, name in _named_experiments(test):
+    for key, name in test.named_experiments:
         checked_experiment(name, experiments, locate(content, ["tests", index, key], place))
     used = {key: getattr(test, key) for key in (*_FILTERS, "each")}
     used |= {key: as_list(getattr(test, key) or []) for key in ("along", "across")}

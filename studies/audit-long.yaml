@@ -44,7 +44,17 @@ experiments:
     grid:
       budget:
         usual: {attacks: {<<: *mnist, epsilon: 0.08}}
-        large: {attacks: {<<: *mnist, epsilon: 0.08, steps: 60, restarts: 2, gradient_samples: 8, queries: 300}}
+        large: {attacks: &large {<<: *mnist, epsilon: 0.08, steps: 60, restarts: 2, gradient_samples: 8, queries: 300}}
+    report: {section: "Has the attack converged?"}
+  budget-fashion:
+    title: MLP on Fashion-MNIST
+    description: The same two budgets.
+    extends: curve-mlp-fashion
+    data: {test_size: 200}
+    grid:
+      budget:
+        usual: {attacks: {<<: *mnist, epsilon: 0.05}}
+        large: {attacks: {<<: *large, epsilon: 0.05}}
     report: {section: "Has the attack converged?"}
   rescaled:
     title: Do larger logits mask FGSM?
@@ -54,6 +64,12 @@ experiments:
     extends: sebr-long.mlp-mnist
     attacks: {method: [fgsm, fgsm_rescaled], epsilon: [0.04, 0.16, 0.3]}
     lipschitz: false
+    report: {section: "Do larger logits mask FGSM?"}
+    origins: {attacks.method: assumed}
+  rescaled-fashion:
+    title: MLP on Fashion-MNIST
+    extends: sebr-long.mlp-fashion
+    attacks: {method: [fgsm, fgsm_rescaled], epsilon: [0.04, 0.1, 0.2]}
     report: {section: "Do larger logits mask FGSM?"}
     origins: {attacks.method: assumed}
   epistemic:

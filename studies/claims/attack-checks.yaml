@@ -17,3 +17,21 @@
   tests:
     - {protocol: rescaled, experiment: rescaled, metric: adversarial_accuracy, along: sebr_lambda, above: 0,
        where: {epsilon: 0.16, attack: fgsm_rescaled}}
+- id: audit-converged-fashion
+  words: On Fashion-MNIST, ten times the attack's budget lowers the accuracy by less than a point.
+  source: Our check on the audit
+  tests:
+    - {protocol: adaptive, experiment: budget-fashion, metric: adversarial_accuracy, where: {attack: adaptive},
+       treatment: {budget: usual}, control: {budget: large}, each: sebr_lambda, below: 0.01}
+- id: audit-masking-fashion
+  words: With SEBR, large logits mask FGSM on Fashion-MNIST, so that it overstates the accuracy at ε = 0.1.
+  source: Our question
+  tests:
+    - {protocol: rescaled, experiment: rescaled-fashion, metric: adversarial_accuracy, above: 0,
+       where: {epsilon: 0.1, sebr_lambda: 0.05}, treatment: {attack: fgsm}, control: {attack: fgsm_rescaled}}
+- id: audit-unmasked-fashion
+  words: SEBR still gains under FGSM at ε = 0.1 on Fashion-MNIST once the logits are rescaled.
+  source: Our question
+  tests:
+    - {protocol: rescaled, experiment: rescaled-fashion, metric: adversarial_accuracy, along: sebr_lambda, above: 0,
+       where: {epsilon: 0.1, attack: fgsm_rescaled}}

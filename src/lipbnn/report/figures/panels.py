@@ -227,6 +227,8 @@ def legend(
         _key(figure, style, handles, "outside lower center")
     if any(drawn.get_gid() == "unconverged" for plot in figure.axes for drawn in plot.collections):
         figure.text(0, 0, " Ringed: not converged", color=RED, size="small", va="bottom")
+        strip = 0.15 / figure.get_figheight()  # The layout leaves no room for free text by itself.
+        figure.set_layout_engine("constrained", rect=(0, strip, 1, 1 - strip))
 
 
 def _key(figure: Figure, axis: Axis, handles: dict[str, Line2D], place: Any) -> None:

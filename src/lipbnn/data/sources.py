@@ -35,7 +35,7 @@ def identify(dataset: str, folder: Path, reading: Reading) -> Source:
             if nearest
             else f"Give a path relative to the study file, or one of: {', '.join(BUILT_IN)}."
         )
-        raise LipbnnError(f"The data set '{dataset}' is not built in, and there is no such path in {folder}. {advice}")
+        raise LipbnnError(f"The data set '{dataset}' is not built in, and '{path}' is no file or folder. {advice}")
     name = path.resolve().name if path.name == ".." else path.name if path.is_dir() else path.stem
     # The folder is resolved first, because `link/..` is not the folder that holds the link.
     path = Path(os.path.relpath(path.parent.resolve() / path.name))

@@ -1,7 +1,7 @@
 """Making a reference: a finished study's results in a form that is small enough to commit and reads well on a forge."""
 
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import product
@@ -18,9 +18,10 @@ from lipbnn.report import reference_page as page
 from lipbnn.report.chapter import Item
 from lipbnn.report.tables.writing import write_tables
 from lipbnn.results.csv_files import write_csv
-from lipbnn.results.joining import join, stored_rows, write_rows
+from lipbnn.results.joining import claimed, join, stored_rows, write_rows
 from lipbnn.results.reading import Results, read_within
 from lipbnn.results.seals import check_whole
+from lipbnn.settings.claims import Claim
 from lipbnn.study.plan import Plan
 
 FORMATS = {"tables": "csv", "figures": "png"}
@@ -49,15 +50,15 @@ def publish(folder: Path, target: Path, whole: Plan | None = None, add: bool = F
         lacks = list(_lacks(results, whole)) if whole else []
         if whole and lacks:
             results = replace(results, study=results.study | {"part_of": whole.name, "lacks": lacks})
-        _replace(target, results)
+        _replace(target, results, whole.claims if whole and lacks else ())
     return lacks
 
 
-def _replace(target: Path, results: Results) -> None:
+def _replace(target: Path, results: Results, open_claims: Sequence[Claim]) -> None:
     fresh, old = (target.with_name(f".{target.name}.{state}") for state in ("partial", "old"))
     try:
         shutil.rmtree(fresh, ignore_errors=True)
-        _assemble(results, fresh, _parts(results, target))
+        _assemble(results, fresh, _parts(results, target), open_claims)
         # No portable call swaps two folders, so the old one steps aside until the new one is in place.
         if target.exists():
             shutil.rmtree(old, ignore_errors=True)
@@ -152,7 +153,7 @@ def _parts(results: Results, target: Path) -> dict[str, Results]:
     return parts
 
 
-def _assemble(results: Results, target: Path, parts: dict[str, Results]) -> None:
+def _assemble(results: Results, target: Path, parts: dict[str, Results], open_claims: Sequence[Claim]) -> None:
     """Without the history, the scores per image and the example images: they are bulky, and figures show them."""
     folder, elsewhere = results.folder, {name for part in parts.values() for name in part.study["experiments"]}
     tables, figures = (
@@ -167,20 +168,21 @@ def _assemble(results: Results, target: Path, parts: dict[str, Results]) -> None
             shutil.copyfile(folder / name, target / name)
     for name in ("claims.csv", "claim_cells.csv", "provenance.json"):
         shutil.copyfile(folder / name, target / name)
-    rows = _main_metrics(results)
-    # A later part may bear on the same claims, whose intervals then need these outcomes again.
-    write_rows(target, rows if results.study.get("lacks") else rows.assign(**{"~outcomes": None}))
+    write_rows(target, _main_rows(results, open_claims))
     write_csv(target / "reference.csv", results.reference[:0])
     write_json(target / "study.json", results.study, indent=None)
     write_text(target / "README.md", page.readme(results, **shown, parts=parts))
     write_text(target / "settings.md", page.settings_page(results, [t for t in tables if t["kind"] == "settings"]))
 
 
-def _main_metrics(results: Results) -> pd.DataFrame:
+def _main_rows(results: Results, open_claims: Sequence[Claim]) -> pd.DataFrame:
+    """A later part may bear on `open_claims`, so their rows stay, with their outcomes."""
     detailed = [
         name
         for name, experiment in results.study["experiments"].items()
         if any(attack["per_image"] for attack in experiment["settings"]["attacks"])
     ]
     rows = stored_rows(results)
-    return rows[~rows["metric"].str.fullmatch(MINOR) | rows["experiment"].isin(detailed)]
+    needed = claimed(rows, open_claims)
+    rows["~outcomes"] = rows["~outcomes"].where(needed)
+    return rows[~rows["metric"].str.fullmatch(MINOR) | rows["experiment"].isin(detailed) | needed]

@@ -1,6 +1,8 @@
 """The pages of a reference: what answers the study's questions, to be read in a few minutes."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import product
+from typing import Any
 from urllib.parse import quote
 
 from lipbnn.report.chapter import Item, short_title
@@ -21,7 +23,7 @@ FIGURES = (
     "rivals",
     "norms",
 )
-"""The kinds that are shown. A section gets its first `MOST_FIGURES` in this order, each of another kind."""
+"""The kinds that are shown. A section gets its first `MOST_FIGURES` in this order, of different kinds if it can."""
 MOST_FIGURES = 2
 
 
@@ -35,12 +37,16 @@ def shown_tables(items: list[Item]) -> list[Item]:
 
 
 def shown_figures(items: list[Item]) -> list[Item]:
-    kept: dict[str, dict[str, Item]] = {}
-    for item in (item for kind in FIGURES for item in items if item["kind"] == kind):
-        section = kept.setdefault(item["section"], {})
-        if len(section) < MOST_FIGURES and not (item["kind"] == "rivals" and "epsilon" in section):  # The same numbers.
-            section.setdefault(item["kind"], item)
-    return [item for section in kept.values() for item in section.values()]
+    kept: dict[str, list[Item]] = {}
+    for may_repeat, item in product(
+        (False, True), [item for kind in FIGURES for item in items if item["kind"] == kind]
+    ):
+        section = kept.setdefault(item["section"], [])
+        kinds = {other["kind"] for other in section}
+        is_shown = item in section or (item["kind"] == "rivals" and "epsilon" in kinds)  # The same numbers.
+        if len(section) < MOST_FIGURES and not is_shown and (may_repeat or item["kind"] not in kinds):
+            section.append(item)
+    return [item for section in kept.values() for item in section]
 
 
 def readme(results: Results, tables: list[Item], figures: list[Item], parts: Mapping[str, Results]) -> str:
@@ -88,14 +94,21 @@ def _figure(item: Item) -> str:
     return f"### {title}\n\n![{title}](figures/{quote(item['name'])}.png)\n\n{escape_markdown(item['caption'])}"
 
 
+def _where(part: Mapping[str, Any]) -> str:
+    text = f"at commit {part['commit'] or 'unknown'}" + ", with uncommitted changes" * bool(part["dirty"])
+    return text + (
+        ", on {cpu} ({cores} cores, {memory_gb} GB)".format(**part["hardware"]) if "hardware" in part else ""
+    )
+
+
 def _origin(results: Results) -> Iterator[str]:
     """Runs outlive commits and may come from other machines, so the jobs' own environments are listed too."""
     provenance = results.provenance
-    hardware, changed = provenance["hardware"], ", with uncommitted changes" if provenance["dirty"] else ""
-    yield escape_markdown(
-        f"Collected at commit {provenance['commit'] or 'unknown'}{changed}, on {hardware['cpu']} "
-        f"({hardware['cores']} cores, {hardware['memory_gb']} GB). The jobs ran as follows."
-    )
+    sentences = [f"Collected {_where(provenance)}."]
+    if earlier := provenance.get("earlier"):
+        sentences = [f"{', '.join(part['experiments'])}: collected {_where(part)}." for part in earlier]
+        sentences += [f"The rest: collected {_where(provenance)}.", f"Joined {_where(provenance['joined'])}."]
+    yield escape_markdown(" ".join([*sentences, "The jobs ran as follows."]))
     keys = ("commit", "device", "cpu", "threads", "python", "torch", "runs", "evaluations")
     rows = [["Commit", "Device", "Processor", "Threads", "Python", "torch", "Runs", "Evaluations", "Minutes"]]
     rows.append(["---"] * len(rows[0]))

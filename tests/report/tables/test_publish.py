@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -22,11 +23,11 @@ def finished(everything, tmp_path, monkeypatch):
     return finish(shutil.copytree(everything.folder, tmp_path / "my study", copy_function=shutil.copyfile))
 
 
-def finish(folder, curve="curve", section="Table 2"):
+def finish(folder, curve="curve"):
     figure = {
         "name": curve,
         "kind": "epsilon",
-        "section": section,
+        "section": "Table 2",
         "experiments": [],
         "title": "A [b]",
         "caption": "c",
@@ -144,11 +145,17 @@ class TestAdding:
         test = {"metric": "adversarial_accuracy", "where": {"attack": "fgsm"}, "along": "sebr_lambda", "above": 0}
         own = {"id": "own", "words": "In a.", "tests": test | {"experiment": "a", "each": "epsilon"}}
         both = {"id": "both", "words": "In both.", "tests": [own["tests"], own["tests"] | {"experiment": "b"}]}
-        whole = study(experiments, title="Whole", statistics="joint", claims=[own, both])
+        minor = {"id": "minor", "words": "In all.", "tests": test | {"metric": "adversarial_ece", "each": "epsilon"}}
+        minor["tests"] |= {"experiment": ["a", "b"], "each": ["experiment", "epsilon"], "protocol": "ece"}
+        tables = {"mine": {"experiment": ["a", "b"], "rows": ["dataset"], "columns": [{"metric": "clean_accuracy"}]}}
+        whole = study(experiments, title="Whole", statistics="joint", claims=[own, both, minor], tables=tables)
         folders = {
-            name: finish(study({name: one}, statistics="joint", claims=[own] * (name == "a")).folder, name, name)
+            name: finish(study({name: one}, statistics="joint", claims=[own] * (name == "a")).folder, name)
             for name, one in experiments.items()
         }
+        for name, folder in folders.items():
+            provenance = read_json(folder / "provenance.json") | {"commit": f"of-{name}"}
+            write_json(folder / "provenance.json", provenance | {"notes": [{"text": f"Mind {name}.", "about": ""}]})
         return folders, finish(whole.folder), make_plan(str(whole.folder.with_suffix(".yaml")))
 
     def test_parts_in_any_order_give_the_reference_of_the_whole(self, parts, tmp_path):
@@ -159,11 +166,38 @@ class TestAdding:
         assert lacks == [["b: every run", "c: every run"], ["b: every run"], []]
         ours, theirs = contents(target), contents(expected)
         compared = [name for name in theirs if name.endswith(".csv") and name != "reference.csv"]  # It has no rows.
-        assert "tables/a-norms.csv" in compared and all(read_results(target).claim_cells["images"] == 50)
+        assert {"tables/a-norms.csv", "tables/mine.csv"} <= set(compared)
+        assert read_results(target).claim_cells["images"].tolist() == [50] * 6 + [0] * 4
         assert {name: ours[name] for name in compared} == {name: theirs[name] for name in compared}
         assert read_results(target).study == read_results(expected).study and "outcomes.npz" not in ours
-        assert all(f"(figures/{name}.png)".encode() in ours["README.md"] for name in "abc")
-        assert read_results(target).provenance["seconds"] == read_results(expected).provenance["seconds"]
+        readme, provenance = ours["README.md"].decode(), read_results(target).provenance
+        assert re.findall(r"figures/(.)\.png", readme) == ["a", "c"] and re.findall(r"Mind (.)", readme) == [*"acb"]
+        assert re.findall(r"(\w+): collected at commit of-(.)", readme) == [("a", "a"), ("c", "c"), ("rest", "b")]
+        assert provenance["seconds"] == read_results(expected).provenance["seconds"]
+        assert sum(jobs["seconds"] for jobs in provenance["environments"]) == provenance["seconds"]
+
+    def test_a_verdict_whose_rule_has_changed_is_judged_again(self, parts, tmp_path):
+        folders, _, plan = parts
+        publish(folders["a"], tmp_path / "whole", plan)
+        own = plan.claims[0].model_copy(update={"tests": (plan.claims[0].tests[0].model_copy(update={"above": 0.9}),)})
+        assert read_results(tmp_path / "whole").claims["verdict"].tolist() == ["holds"]
+        publish(folders["c"], tmp_path / "whole", replace(plan, claims=(own,)), add=True)
+        assert read_results(tmp_path / "whole").claims["verdict"].tolist() == ["fails"]
+
+    @pytest.mark.parametrize(
+        ("name", "change", "message"),
+        [
+            ("b", {"attacks": {"method": "fgsm", "epsilon": 0.01}}, "in its attacks"),
+            ("b", {"dataset": "mnist"}, "in its runs"),
+            ("typo", {}, "has no experiment typo"),
+        ],
+    )
+    def test_a_part_with_other_settings_is_refused(self, study, parts, tmp_path, name, change, message):
+        folders, _, plan = parts
+        publish(folders["a"], tmp_path / "whole", plan)
+        settings = yaml.safe_load(folders["b"].with_suffix(".yaml").read_text())["experiments"]["b"]
+        with pytest.raises(LipbnnError, match=message):
+            publish(finish(study({name: settings | change}).folder), tmp_path / "whole", plan, add=True)
 
     def test_without_its_outcomes_a_verdict_stays_and_one_that_is_judged_again_says_so(self, parts, tmp_path):
         folders, _, plan = parts
@@ -172,7 +206,7 @@ class TestAdding:
         (tmp_path / "whole" / "outcomes.npz").unlink()
         publish(folders["b"], tmp_path / "whole", plan, add=True)
         after = pd.read_csv(tmp_path / "whole" / "claim_cells.csv")
-        assert after[:2].equals(before) and after["images"].tolist() == [50, 50, 0, 0, 50, 50]
+        assert after[:2].equals(before) and after["images"].tolist()[:6] == [50, 50, 0, 0, 50, 50]
         assert "or lack the outcomes" in (tmp_path / "whole" / "README.md").read_text(encoding="utf-8")
 
     def test_no_experiment_is_overwritten(self, parts, tmp_path):

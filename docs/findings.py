@@ -74,8 +74,8 @@ def sentences() -> list[str]:
         f"SEBR's gain under its authors' attacks appears in {everywhere['agreeing']} of their {everywhere['cells']} "
         f"comparisons after a fifth of their epochs, where we match {matching('sebr-small', 'Table 2')} numbers of "
         f"their Table 2 and {matching('sebr-small', 'Table 3')} of Table 3; with all their epochs, their wide "
-        f"fully connected network on MNIST matches {matching('sebr-long', 'Table 2')}.",
-        "That network's largest gain hides the gradient from a one-step attack: merely rescaling the outputs for that "
+        f"fully connected network matches {matching('sebr-long', 'Table 2')} on MNIST and Fashion-MNIST.",
+        "On MNIST, that network's largest gain hides the gradient from a one-step attack: merely rescaling the outputs for that "
         f"attack takes away {effect(masking)} points, and under an adaptive attack SEBR changes the accuracy by "
         f"{effect(claim('audit-long', 'sebr-mlp-mnist', 'adaptive'))}, averaged over that attack's strengths.",
         "On the small network of Blaas & Roberts, though, SEBR's gain survives that attack: it keeps "

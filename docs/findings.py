@@ -28,6 +28,7 @@ TABLE = [
     ("SEBR helps in every cell of their Table 2, after short training", "audit", "sebr-everywhere", "paper"),
     ("SEBR helps MNIST's MLP under their attacks, at full length", "sebr-long", "sebr-mlp-mnist", "paper"),
     ("It does so under an adaptive attack", "audit-long", "sebr-mlp-mnist", "adaptive"),
+    ("It helps Fashion-MNIST's MLP under that attack", "audit-long", "sebr-mlp-fashion", "adaptive"),
     ("On the small network, SEBR beats five priors under it", "audit-frontier", "frontier-prior", "adaptive"),
 ]
 
@@ -78,9 +79,10 @@ def sentences() -> list[str]:
         "On MNIST, that network's largest gain hides the gradient from a one-step attack: merely rescaling the outputs for that "
         f"attack takes away {effect(masking)} points, and under an adaptive attack SEBR changes the accuracy by "
         f"{effect(claim('audit-long', 'sebr-mlp-mnist', 'adaptive'))}, averaged over that attack's strengths.",
-        "On the small network of Blaas & Roberts, though, SEBR's gain survives that attack: it keeps "
-        f"{effect(claim('audit-frontier', 'frontier-prior', 'adaptive', 'holds'))} points more than a prior alone, "
-        "on average over five priors, if the attacker lacks the sampled networks.",
+        "Elsewhere SEBR's gain survives that attack, if the attacker lacks the sampled networks: it is "
+        f"{effect(claim('audit-long', 'sebr-mlp-fashion', 'adaptive', 'holds'))} points for the wide network on "
+        f"Fashion-MNIST, and {effect(claim('audit-frontier', 'frontier-prior', 'adaptive', 'holds'))} for the small "
+        "network of Blaas & Roberts, on average over five priors; both pay with some accuracy on clean images.",
     ]
 
 

@@ -35,7 +35,7 @@ experiments:
     extends: curve-mlp-fashion
     attacks: {<<: *fashion, clip: true}
   budget:
-    title: Has the attack converged?
+    title: MLP on MNIST
     description: >
       The large budget has twice the steps and starts, 8 samples per gradient in place of 3, and three times the
       rounds of search: about ten times the work.
@@ -57,7 +57,7 @@ experiments:
         large: {attacks: {<<: *large, epsilon: 0.05}}
     report: {section: "Has the attack converged?"}
   rescaled:
-    title: Do larger logits mask FGSM?
+    title: MLP on MNIST
     description: >
       Rescaled FGSM divides each image's logits by a constant before it takes the gradient. That changes no prediction,
       but a saturated softmax no longer hides the direction.

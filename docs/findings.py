@@ -82,7 +82,7 @@ def sentences() -> list[str]:
         "Elsewhere SEBR's gain survives that attack, if the attacker lacks the sampled networks: it is "
         f"{effect(claim('audit-long', 'sebr-mlp-fashion', 'adaptive', 'holds'))} points for the wide network on "
         f"Fashion-MNIST, and {effect(claim('audit-frontier', 'frontier-prior', 'adaptive', 'holds'))} for the small "
-        "network of Blaas & Roberts, on average over five priors; both pay with some accuracy on clean images.",
+        "network of Blaas & Roberts, on average over five priors; in the means, both lose some clean accuracy.",
     ]
 
 

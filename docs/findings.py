@@ -76,8 +76,9 @@ def sentences() -> list[str]:
         f"comparisons after a fifth of their epochs, where we match {matching('sebr-small', 'Table 2')} numbers of "
         f"their Table 2 and {matching('sebr-small', 'Table 3')} of Table 3; with all their epochs, their wide "
         f"fully connected network matches {matching('sebr-long', 'Table 2')} on MNIST and Fashion-MNIST.",
-        "On MNIST, that network's largest gain hides the gradient from a one-step attack: merely rescaling the outputs for that "
-        f"attack takes away {effect(masking)} points, and under an adaptive attack SEBR changes the accuracy by "
+        "On MNIST, that network's largest gain hides the gradient from a one-step attack: merely rescaling the "
+        f"outputs for that attack takes away {effect(masking)} points, and under an adaptive attack SEBR changes the "
+        "accuracy by "
         f"{effect(claim('audit-long', 'sebr-mlp-mnist', 'adaptive'))}, averaged over that attack's strengths.",
         "Elsewhere SEBR's gain survives that attack, if the attacker lacks the sampled networks: it is "
         f"{effect(claim('audit-long', 'sebr-mlp-fashion', 'adaptive', 'holds'))} points for the wide network on "

@@ -1,5 +1,5 @@
 # The claims of Blaas & Roberts. `paper` tests them as the paper does, with our guess at its recipe. `audit` tests them
-# on posteriors trained with Adam, and `recipes` under each of twelve SGD recipes.
+# on posteriors trained with Adam, and `recipes` under each of eleven SGD recipes.
 - id: blaas-prior-constant
   words: The prior has a Lipschitz constant that Eq. 10 measures, and it rises with α².
   source: Blaas & Roberts, Tables 1 and 2

@@ -114,8 +114,14 @@ def grid(panels: Sequence[Panel], across: int, draw: Callable[[Axes, Panel], Non
     for plot in first.values():
         plot.autoscale(axis="y")
     if len(panels) > len(shown):
-        figure.text(1, 0, f"The first {len(shown)} of {len(panels)} panels", ha="right", va="bottom", size="small")
+        _footnote(figure, 1, f"The first {len(shown)} of {len(panels)} panels", ha="right")
     return figure
+
+
+def _footnote(figure: Figure, x: float, text: str, **look: Any) -> None:
+    figure.text(x, 0, text, va="bottom", size="small", **look)
+    strip = 0.15 / figure.get_figheight()  # The layout leaves no room for free text by itself.
+    figure.set_layout_engine("constrained", rect=(0, strip, 1, 1 - strip))
 
 
 def room(plot: Axes) -> int:
@@ -226,9 +232,7 @@ def legend(
         handles = {value: handle(_look(None, "", style, value, lines), marked) for value in style.names}
         _key(figure, style, handles, "outside lower center")
     if any(drawn.get_gid() == "unconverged" for plot in figure.axes for drawn in plot.collections):
-        figure.text(0, 0, " Ringed: not converged", color=RED, size="small", va="bottom")
-        strip = 0.15 / figure.get_figheight()  # The layout leaves no room for free text by itself.
-        figure.set_layout_engine("constrained", rect=(0, strip, 1, 1 - strip))
+        _footnote(figure, 0, " Ringed: not converged", color=RED)
 
 
 def _key(figure: Figure, axis: Axis, handles: dict[str, Line2D], place: Any) -> None:

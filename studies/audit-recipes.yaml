@@ -29,3 +29,9 @@ experiments:
       seed: [10, 20, 30]
     attacks: {method: [pgd_sign, pgd_gradient, pgd_mean], epsilon: 0.1}
     origins: {recipe: assumed, seed: reduced}
+tables:
+  accuracy:
+    <<: &by-recipe {experiment: guesses, rows: [dataset, recipe], across: prior_variance, bold: false}
+    title: Accuracy under each recipe
+    columns: [clean_accuracy, adversarial_accuracy]
+  constant: {<<: *by-recipe, title: The Lipschitz estimate under each recipe, columns: [posterior_lipschitz_l2]}

@@ -1,5 +1,6 @@
 """The pages of a reference: what answers the study's questions, to be read in a few minutes."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import product
 from typing import Any
@@ -25,11 +26,16 @@ FIGURES = (
 )
 """The kinds that are shown. A section gets its first `MOST_FIGURES` in this order, of different kinds if it can."""
 MOST_FIGURES = 2
+MOST_TABLES = 6
+"""An experiment with more main tables is shown by the study's own tables instead, if one of those has it."""
 
 
 def shown_tables(items: list[Item]) -> list[Item]:
     """A table beside the paper's has our numbers too, so it stands for the main table of its experiments."""
     compared = {name for item in items if item["kind"] == "published" for name in item["experiments"]}
+    own = {name for item in items if item["kind"] == "own" for name in item["experiments"]}
+    main = Counter(name for item in items if item["kind"] == "metrics" for name in item["experiments"])
+    compared |= {name for name in own if main[name] > MOST_TABLES}
     repeated = [
         item for item in items if item["kind"] in ("attacks", "metrics") and set(item["experiments"]) <= compared
     ]

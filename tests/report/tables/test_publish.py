@@ -80,6 +80,15 @@ def test_a_part_that_another_reference_has_is_linked_and_not_copied(finished, tm
         assert bool(list(whole.glob("tables/priors-*"))) != is_linked
 
 
+@pytest.mark.parametrize(("rates", "own", "kept"), [(6, True, 6), (7, False, 7), (7, True, 0)])
+def test_many_main_tables_give_way_to_the_studys_own(study, tmp_path, rates, own, kept):
+    grid = {"prior_variance": [0.01, 0.1, 1, 10], "learning_rate": [0.1 * (1 + n) for n in range(rates)]}
+    tables = {"mine": {"across": "prior_variance", "columns": ["clean_accuracy"]}} if own else {}
+    made = study({"many": {"grid": grid, "seed": 1, "attacks": [], "lipschitz": False}}, tables=tables)
+    publish(finish(made.folder), tmp_path / "reference")
+    assert len(list((tmp_path / "reference").glob("tables/many-metrics*"))) == kept
+
+
 def test_an_old_reference_is_replaced_whole_or_not_at_all(finished, tmp_path, monkeypatch):
     target = tmp_path / "reference" / "mine"
     publish(finished, target)

@@ -42,9 +42,9 @@ def claimed(rows: pd.DataFrame, claims: Iterable[Claim]) -> pd.Series:
     """Whether a claim may read the row."""
     found = pd.Series(False, index=rows.index)
     for test in (test for claim in claims for test in claim.tests):
-        filtered = [name for side in (test.where, test.treatment, test.control) for name in side.get("metric", ())]
+        metrics = [name for _, name in test.named_metrics]
         experiments = [name for _, name in test.named_experiments] or rows["experiment"]
-        found |= rows["metric"].isin([test.metric, test.upper, *filtered]) & rows["experiment"].isin(experiments)
+        found |= rows["metric"].isin(metrics) & rows["experiment"].isin(experiments)
     return found
 
 

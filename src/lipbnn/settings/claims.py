@@ -9,6 +9,8 @@ from lipbnn.settings.base import Many, Settings, Text
 Filter = dict[str, Many[bool | float | str | None]]
 """Columns of `metrics.csv`, each with the values to keep."""
 
+FILTERS = ("where", "treatment", "control")
+
 
 class Comparison(Settings):
     protocol: Text = "paper"
@@ -58,13 +60,18 @@ class Comparison(Settings):
 
     @property
     def replaces_metric(self) -> bool:
-        return any("metric" in rows for rows in (self.where, self.treatment, self.control))
+        return any("metric" in getattr(self, key) for key in FILTERS)
+
+    @property
+    def named_metrics(self) -> list[tuple[str, str]]:
+        """Each name, after the key that has it."""
+        filtered = [(key, str(name)) for key in FILTERS for name in getattr(self, key).get("metric", ())]
+        return [("metric", self.metric), ("upper", self.upper or self.metric), *filtered]
 
     @property
     def named_experiments(self) -> list[tuple[str, str]]:
         """Each name, after the key that has it."""
-        filters = ("where", "treatment", "control")
-        filtered = [(key, name) for key in filters for name in getattr(self, key).get("experiment", ())]
+        filtered = [(key, name) for key in FILTERS for name in getattr(self, key).get("experiment", ())]
         named = [*(("experiment", name) for name in self.experiment), *filtered]
         return [(key, f"{name:g}" if isinstance(name, float) else str(name)) for key, name in named]
 

@@ -4,15 +4,13 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from lipbnn.settings.base import as_list
-from lipbnn.settings.claims import Claim, Comparison
+from lipbnn.settings.claims import FILTERS, Claim, Comparison
 from lipbnn.study.grid.filters import checked_column, checked_experiment, checked_metric
 from lipbnn.study.plan import Experiment
 from lipbnn.study.reading.places import Place, locate
 from lipbnn.study.reading.reader import STUDIES, Reader, StudyFile, find_file
 from lipbnn.study.reading.validation import validate
 from lipbnn.study.reading.yaml_file import read_yaml
-
-_FILTERS = ("where", "treatment", "control")
 
 
 def gather_claims(reader: Reader, study: StudyFile, experiments: Mapping[str, Experiment]) -> tuple[Claim, ...]:
@@ -53,15 +51,14 @@ def _entries(study: StudyFile) -> Iterator[tuple[Any, Place, bool]]:
 def _check_metrics(
     test: Comparison, experiments: Mapping[str, Experiment], content: Any, index: int, place: Place
 ) -> None:
-    filtered = [(key, str(name)) for key in _FILTERS for name in getattr(test, key).get("metric", ())]
-    for key, name in [("metric", test.metric), ("upper", test.upper or test.metric), *filtered]:
+    for key, name in test.named_metrics:
         checked_metric(name, experiments.values(), locate(content, ["tests", index, key], place))
 
 
 def _check(test: Comparison, experiments: Mapping[str, Experiment], content: Any, index: int, place: Place) -> None:
     for key, name in test.named_experiments:
         checked_experiment(name, experiments, locate(content, ["tests", index, key], place))
-    used = {key: getattr(test, key) for key in (*_FILTERS, "each")}
+    used = {key: getattr(test, key) for key in (*FILTERS, "each")}
     used |= {key: as_list(getattr(test, key) or []) for key in ("along", "across")}
     for key, names in used.items():
         for name in names:

@@ -80,7 +80,7 @@ def sentences() -> list[str]:
         f"outputs for that attack takes away {effect(masking)} points, and under an adaptive attack SEBR changes the "
         "accuracy by "
         f"{effect(claim('audit-long', 'sebr-mlp-mnist', 'adaptive'))}, averaged over that attack's strengths.",
-        "Elsewhere SEBR's gain survives that attack, if the attacker lacks the sampled networks: it is "
+        "In two other cases SEBR's gain survives that attack, if the attacker lacks the sampled networks: it is "
         f"{effect(claim('audit-long', 'sebr-mlp-fashion', 'adaptive', 'holds'))} points for the wide network on "
         f"Fashion-MNIST, and {effect(claim('audit-frontier', 'frontier-prior', 'adaptive', 'holds'))} for the small "
         "network of Blaas & Roberts, on average over five priors; in the means, both lose some clean accuracy.",

@@ -22,10 +22,10 @@ experiments:
       dataset: [mnist, fashion-mnist]
       network:
         lenet: {model: lenet}
-        lenet-bn: {model: {name: lenet-bn, input_mean: 0.5, input_std: 0.5}}
+        lenet-bn: {model: &network {name: lenet-bn, input_mean: 0.5, input_std: 0.5}}
       recipe:
         mlp: {}
-        cifar:
+        cifar: &recipe
           prior_variance: 0.0225
           training:
             learning_rate: 0.01
@@ -42,11 +42,31 @@ experiments:
     attacks:
       - {method: [fgsm, pgd_released], epsilon: [0.04, 0.06, 0.08, 0.1, 0.14]}
     report: {section: "Which LeNet is nearest to the paper's?"}
+  lambda:
+    <<: [*held-out, *recipe]
+    title: λ for that LeNet
+    description: >
+      For each data set, take the λ above 0 with the best FGSM accuracy at the paper's medium ε, among those that cost at
+      most one point more clean accuracy than the paper's choice did. If that is the range's edge, widen the range.
+    extends: sebr-table2.lenet-mnist
+    model: *network
+    sebr_lambda: [0, 0.0001, 0.0005, 0.002, 0.005, 0.02, 0.05, 0.2]
+    dataset: [mnist, fashion-mnist]
+    attacks: {method: fgsm, epsilon: 0.08}
+    report: {section: "Which λ for LeNet?"}
   radius:
     <<: *held-out
     title: The radius of the MLP's adversarial training
     extends: sebr.mlp-adversarial
     training: {samples: 1}
     grid:
-      training.adversarial_epsilon: [0.04, 0.1, 0.16]
-    report: {section: "Which radius for adversarial training?"}
+      training.adversarial_epsilon: [0.02, 0.04, 0.07, 0.1, 0.16]
+    report: &radius {section: "Which radius for adversarial training?"}
+  radius-lenet:
+    <<: [*held-out, *recipe]
+    title: The radius of LeNet's adversarial training
+    extends: sebr.lenet-adversarial
+    model: *network
+    grid:
+      training.adversarial_epsilon: [0.02, 0.04, 0.07, 0.1, 0.16]
+    report: *radius

@@ -24,6 +24,16 @@ experiments:
     title: MLP on Fashion-MNIST
     extends: sebr-long.mlp-fashion
     attacks: &fashion {<<: *mnist, epsilon: [0.025, 0.05, 0.075, 0.1]}
+  curve-lenet-mnist:
+    <<: *curve
+    title: LeNet on MNIST
+    extends: sebr-long.lenet-mnist
+    attacks: {<<: *mnist, epsilon: [0.035, 0.07, 0.105, 0.14]}
+  curve-mlp-adversarial:
+    <<: *curve
+    title: MLP with adversarial training
+    extends: sebr-long.mlp-adversarial
+    attacks: {<<: *mnist, epsilon: [0.055, 0.11, 0.165, 0.22]}
   clipped-mlp-mnist:
     <<: *curve
     title: MLP on MNIST, clipped

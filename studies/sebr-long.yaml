@@ -20,6 +20,51 @@ experiments:
       seed: [10, 20, 30, 40, 50]
     report: {published: sebr}
   mlp-fashion: {<<: *long, extends: sebr-table2.mlp-fashion, title: MLP on Fashion-MNIST, report: {published: sebr}}
+  lenet-mnist:
+    <<: &matched
+      model: {name: lenet-bn, input_mean: 0.5, input_std: 0.5}
+      prior_variance: 0.0225
+      training:
+        learning_rate: 0.01
+        schedule: step
+        milestones: [20, 35, 45]
+        restart_optimizer: true
+        batch_size: 128
+        sampling: weights
+        kl_weight: 0.01
+        initial_mean: fan_in
+        initial_batch_norm: uniform
+        initial_std: 0.15
+        std_parameter: log_std
+      report: {published: sebr}
+      origins: {model.name: assumed}
+    title: LeNet on MNIST
+    description: >
+      The paper does not describe its LeNet. sebr-long-tuning chose ours, and its training, to match the paper's column
+      without SEBR, so only the column with SEBR is a check.
+    extends: sebr-table2.lenet-mnist
+    sebr_lambda: [0, 0.005]
+  lenet-fashion:
+    <<: *matched
+    title: LeNet on Fashion-MNIST
+    extends: sebr-table2.lenet-fashion
+    sebr_lambda: [0, 0.02]
+  mlp-adversarial:
+    <<: *long
+    title: MLP with adversarial training
+    description: >
+      Table 3 of the paper. sebr-long-tuning chose each network's training radius to match the paper's column without
+      SEBR, so only the column with SEBR is a check.
+    extends: sebr.mlp-adversarial
+    training: {samples: 1, adversarial_epsilon: 0.04}
+    report: &table3 {section: "Does it add to adversarial training?", published: sebr-adversarial}
+  lenet-adversarial:
+    title: LeNet with adversarial training
+    extends: lenet-mnist
+    training: {adversarial_epsilon: 0.04, adversarial_clip: false}
+    attacks:
+      - {method: [fgsm, pgd_released], epsilon: [0.04, 0.2, 0.44]}
+    report: *table3
   timing:
     title: Time per epoch
     description: >

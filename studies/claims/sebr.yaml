@@ -28,6 +28,7 @@
   source: Zhang et al., Table 2
   tests:
     - {<<: *paper, experiment: lenet-mnist, guessed: true}
+    - {<<: *adaptive, experiment: curve-lenet-mnist, guessed: true}
     - {<<: *audit, experiment: audit-lenet-mnist, guessed: true}
 
 - id: sebr-everywhere
@@ -52,6 +53,7 @@
     - &large {<<: *paper, experiment: mlp-adversarial, where: {attack: [fgsm, pgd_released], epsilon: [0.22, 0.3]},
        guessed: true, note: Under FGSM and PGD at the large ε}
     - {<<: *large, experiment: lenet-adversarial, where: {attack: [fgsm, pgd_released], epsilon: 0.44}}
+    - {<<: *adaptive, experiment: curve-mlp-adversarial, guessed: true}
 
 - id: sebr-lambda
   words: Robustness rises with λ up to 0.02, and falls beyond it.

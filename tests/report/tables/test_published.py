@@ -59,6 +59,12 @@ def test_with_sebr_matches_none_of_several_lambdas(study):
     assert [column for column in made.rows("e-published")[0] if column.endswith("Paper")] == ["λ = 0: Paper"]
 
 
+@pytest.mark.parametrize(("model", "paper"), [("lenet", "98.88"), ("lenet-bn", "98.88"), ("mlp-1200", "97.05")])
+def test_both_guesses_at_the_papers_lenet_stand_beside_its_numbers(study, model, paper):
+    (row,) = study({"e": BARE | {"model": model, "report": {"published": "sebr"}}}).rows("e-published")
+    assert list(row.values())[1] == paper
+
+
 def test_a_comparison_without_a_match_is_reported(study, caplog):
     assert not study({"e": BARE | {"report": {"published": "sebr"}}}).names("published")
     assert "Nothing in the experiment e matches" in caplog.text

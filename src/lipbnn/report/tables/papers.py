@@ -25,6 +25,8 @@ RULE = (
 )
 WITH_PENALTY = ">0"
 """As a value of `sebr_lambda`: whichever positive λ an experiment has, if it has just one."""
+OR = "|"
+"""In a value of `model`: between our guesses at a network that the paper does not describe."""
 _RATIO = Metric("Ratio", decimals=2)
 
 
@@ -80,7 +82,8 @@ def counterparts(experiment: Experiment) -> dict[Measurement, Published]:
             return penalised == {one.at[column]}
         ours = one.get(column)
         if isinstance(ours, str | bool):
-            return respell(text, [str(ours)]) is not None
+            names = [text, *text.split(OR)] if column == "model" else [text]
+            return any(respell(name, [str(ours)]) is not None for name in names)
         theirs = as_number(text.replace(",", "."))
         return ours is not None and theirs is not None and math.isclose(theirs, ours)
 

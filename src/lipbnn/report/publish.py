@@ -25,6 +25,8 @@ from lipbnn.settings.claims import Claim
 from lipbnn.study.plan import Plan
 
 FORMATS = {"tables": "csv", "figures": "png"}
+KEPT_TABLES = ("published", "own", "norms")
+"""The kinds that stay as files. The others only set out rows of `metrics.csv` or `claims.csv`."""
 MINOR = r"adversarial_(brier|ece|\w+_uncertainty)"
 """Half of the rows of `metrics.csv`. Tables show them only for an experiment that keeps scores per image."""
 COPYING_SECONDS = 2
@@ -161,8 +163,7 @@ def _assemble(results: Results, target: Path, parts: dict[str, Results], open_cl
         for part in FORMATS
     )
     shown = {"tables": page.shown_tables(tables), "figures": page.shown_figures(figures)}
-    of_history = [item for item in tables if item["kind"] == "norms"]
-    for part, items in (shown | {"tables": shown["tables"] + of_history}).items():
+    for part, items in (shown | {"tables": [item for item in tables if item["kind"] in KEPT_TABLES]}).items():
         write_json(target / part / "index.json", read_json(folder / part / "index.json") | {"items": items})
         for name in _files(part, items):
             shutil.copyfile(folder / name, target / name)

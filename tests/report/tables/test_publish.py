@@ -86,7 +86,7 @@ def test_many_main_tables_give_way_to_the_studys_own(study, tmp_path, rates, own
     tables = {"mine": {"across": "prior_variance", "columns": ["clean_accuracy"]}} if own else {}
     made = study({"many": {"grid": grid, "seed": 1, "attacks": [], "lipschitz": False}}, tables=tables)
     publish(finish(made.folder), tmp_path / "reference")
-    assert len(list((tmp_path / "reference").glob("tables/many-metrics*"))) == kept
+    assert (tmp_path / "reference" / "README.md").read_text(encoding="utf-8").count("| Metric |") == kept
 
 
 def test_an_old_reference_is_replaced_whole_or_not_at_all(finished, tmp_path, monkeypatch):

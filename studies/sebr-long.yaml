@@ -48,7 +48,7 @@ experiments:
     <<: *matched
     title: LeNet on Fashion-MNIST
     extends: sebr-table2.lenet-fashion
-    sebr_lambda: [0, 0.02]
+    sebr_lambda: [0, 0.002]
   mlp-adversarial:
     <<: *long
     title: MLP with adversarial training

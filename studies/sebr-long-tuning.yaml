@@ -50,7 +50,7 @@ experiments:
       most one point more clean accuracy than the paper's choice did. If that is the range's edge, widen the range.
     extends: sebr-table2.lenet-mnist
     model: *network
-    sebr_lambda: [0, 0.0001, 0.0005, 0.002, 0.005, 0.02, 0.05, 0.2]
+    sebr_lambda: [0, 0.00002, 0.0001, 0.0005, 0.002, 0.005, 0.02, 0.05, 0.2]
     dataset: [mnist, fashion-mnist]
     attacks: {method: fgsm, epsilon: 0.08}
     report: {section: "Which λ for LeNet?"}

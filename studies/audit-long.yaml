@@ -4,7 +4,7 @@ description: >
   The runs of sebr-long under the adaptive attack over a range of radii, under FGSM on rescaled logits, and with three
   measures of epistemic uncertainty. The adaptive attack has the authors' predictor, one start and three samples per
   gradient; a much larger budget checks that.
-cost: about 4.5 h on two cores
+cost: about 8.5 h on two cores
 statistics: joint
 include: [sebr-long]
 claims: [attack-checks]

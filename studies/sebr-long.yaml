@@ -1,11 +1,11 @@
 # yaml-language-server: $schema=study.schema.json
 title: Spectral expectation bound regularisation, at full length
 description: >
-  The MLPs in Table 2 of Zhang et al., "Robust Bayesian Neural Networks by Spectral Expectation Bound Regularization",
-  with all 50 epochs, 60,000 training and 10,000 test images, but one sample per step in place of 15. The attacks follow
-  the authors' code: they use the mean network's gradient, are not clipped to [0, 1], and are scored on the mean logits
-  of five samples. Their Table 1 is timed with all 15.
-cost: about 4 h on two cores
+  Tables 2 and 3 of Zhang et al., "Robust Bayesian Neural Networks by Spectral Expectation Bound Regularization", with
+  all 50 epochs, 60,000 training and 10,000 test images, but one sample per step in place of the MLP's 15. The attacks
+  follow the authors' code: they use the mean network's gradient, are not clipped to [0, 1], and are scored on the mean
+  logits of five samples. Their Table 1 is timed with all 15.
+cost: about 6.5 h on two cores
 statistics: joint
 claims: [sebr]
 experiments:
@@ -53,8 +53,8 @@ experiments:
     <<: *long
     title: MLP with adversarial training
     description: >
-      Table 3 of the paper. sebr-long-tuning chose each network's training radius to match the paper's column without
-      SEBR, so only the column with SEBR is a check.
+      Table 3 of the paper, which does not give the training radius. Both networks take the one that sebr-tuning chose
+      after short training. The sweeps of sebr-long-tuning have not been run for it.
     extends: sebr.mlp-adversarial
     training: {samples: 1, adversarial_epsilon: 0.04}
     report: &table3 {section: "Does it add to adversarial training?", published: sebr-adversarial}

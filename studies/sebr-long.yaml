@@ -41,14 +41,14 @@ experiments:
     title: LeNet on MNIST
     description: >
       The paper does not describe its LeNet. sebr-long-tuning chose ours, and its training, to match the paper's column
-      without SEBR, so only the column with SEBR is a check.
+      without SEBR, so only the column with SEBR is a check. It also chose λ, which is tiny: no larger one helped.
     extends: sebr-table2.lenet-mnist
-    sebr_lambda: [0, 0.005]
+    sebr_lambda: &lambda [0, 0.00002]
   lenet-fashion:
     <<: *matched
     title: LeNet on Fashion-MNIST
     extends: sebr-table2.lenet-fashion
-    sebr_lambda: [0, 0.002]
+    sebr_lambda: *lambda
   mlp-adversarial:
     <<: *long
     title: MLP with adversarial training

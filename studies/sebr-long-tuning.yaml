@@ -47,7 +47,8 @@ experiments:
     title: λ for that LeNet
     description: >
       For each data set, take the λ above 0 with the best FGSM accuracy at the paper's medium ε, among those that cost at
-      most one point more clean accuracy than the paper's choice did. If that is the range's edge, widen the range.
+      most one point more clean accuracy than the paper's choice did. If that is the range's edge, or the smallest λ above
+      0 and no better than 0, widen the range.
     extends: sebr-table2.lenet-mnist
     model: *network
     sebr_lambda: [0, 0.00002, 0.0001, 0.0005, 0.002, 0.005, 0.02, 0.05, 0.2]

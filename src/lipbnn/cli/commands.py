@@ -100,7 +100,7 @@ def _parser() -> argparse.ArgumentParser:
     publish.add_argument("study", metavar="STUDY", help="the study's name or file")
     publish.add_argument("--results", type=Path, default=Path("results"), help="the results folder (default: results)")
     publish.add_argument("--part-of", metavar="WHOLE", help="publish STUDY as a partial reference of the study WHOLE")
-    publish.add_argument("--add", action="store_true", help="with --part-of: keep the reference's other experiments")
+    publish.add_argument("--add", action="store_true", help="with --part-of: keep the other experiments and seeds")
     publish.set_defaults(command=_publish)
     return parser
 

@@ -16,6 +16,7 @@ from lipbnn.errors import LipbnnError
 from lipbnn.files import read_json, write_json, write_text
 from lipbnn.report import reference_page as page
 from lipbnn.report.chapter import Item
+from lipbnn.report.figures import write_figures
 from lipbnn.report.tables.writing import write_tables
 from lipbnn.results.csv_files import write_csv
 from lipbnn.results.joining import claimed, join, stored_rows, write_rows
@@ -37,7 +38,7 @@ def publish(folder: Path, target: Path, whole: Plan | None = None, add: bool = F
     """Replace the reference `target` by the study in `folder`. A failure leaves the old reference as it was.
 
     If the results are only a part of the study `whole`, the reference says what they lack, and so does the result.
-    With `add`, it keeps the experiments that it has.
+    With `add`, it keeps the results that it has of other experiments and seeds.
     """
     _check_finished(folder)
     check_whole(folder)
@@ -79,11 +80,18 @@ def _added(old: Results, new: Results, whole: Plan, folder: Path) -> Results:
     """A study's folder for both. What rests on files that a reference leaves out is copied, and the rest made anew."""
     joined = join(old, new, whole, folder)
     write_tables(folder)
-    write_json(folder / "figures" / "index.json", read_json(new.folder / "figures" / "index.json") | {"items": []})
-    for part, source in product(FORMATS, (old, new)):
+    experiments = new.study["experiments"]
+    grown = {name for name, own in experiments.items() if own["runs"] < joined.study["experiments"][name]["runs"]}
+    redrawn = []
+    if grown:
+        write_figures(folder)
+        redrawn = [item for item in _items(folder, "figures") if grown & set(item["experiments"])]
+    write_json(folder / "figures" / "index.json", read_json(new.folder / "figures" / "index.json") | {"items": redrawn})
+    for part, (source, outdated) in product(FORMATS, [(old, set(experiments)), (new, set())]):
         index = read_json(folder / part / "index.json")
         names = {item["name"] for item in index["items"]}
         items = [item for item in _items(source.folder, part) if item["name"] not in names]
+        items = [item for item in items if not outdated & set(item["experiments"])]
         items = [item for item in items if part == "figures" or item["kind"] == "norms"]
         for name in _files(part, items):
             shutil.copyfile(source.folder / name, folder / name)

@@ -1,4 +1,4 @@
-"""Adding experiments to a reference whose runs are no longer at hand, as when a long study is run on many machines."""
+"""Adding results to a reference whose runs are no longer at hand, as when a long study is run on many machines."""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -49,43 +49,63 @@ def claimed(rows: pd.DataFrame, claims: Iterable[Claim]) -> pd.Series:
 
 
 def join(old: Results, new: Results, whole: Plan, folder: Path) -> Results:
-    """Write the numbers of both to `folder`, with the verdicts on those claims of `whole` that they can test."""
-    _check_addable(old, new, whole)
-    study = _study(old.study, new.study, whole)
-    rows = pd.concat([stored_rows(old), stored_rows(new)])
+    """Write the numbers of both to `folder`, with the verdicts on those claims of `whole` that they can test.
+
+    Where an experiment has the same run in both, the new one counts.
+    """
+    _check_addable(new, new.study["experiments"], whole)
+    kept, added = stored_rows(old), stored_rows(new)
+    keys = ["experiment", "run"]
+    kept = kept[~kept.set_index(keys).index.isin(added.set_index(keys).index)]
+    grown = {name: _grown(name, old, new, whole) for name in new.study["experiments"] if _runs(kept, name)}
+    study = _study(old.study, new.study, grown, whole)
+    rows = pd.concat([kept, added])
     rows = rows[["experiment", *columns.coordinates(rows.drop(columns="~outcomes")), *columns.METRICS, "~outcomes"]]
     write_rows(folder, pd.concat(rows[rows["experiment"] == name] for name in study["experiments"]))
     write_json(folder / "study.json", study)
-    write_json(folder / "provenance.json", _provenance(old.provenance, new.provenance))
+    write_json(folder / "provenance.json", _provenance(old.provenance, new.provenance, grown))
 
     joined = read_within(folder)
-    claims, cells = _verdicts(joined, old, whole)
+    claims, cells = _verdicts(joined, old, new, whole)
     write_csv(folder / "claims.csv", claims)
     write_csv(folder / "claim_cells.csv", cells)
     write_csv(folder / "reference.csv", new.reference[:0])
     return joined
 
 
-def _check_addable(old: Results, new: Results, whole: Plan) -> None:
-    for name, experiment in new.study["experiments"].items():
-        if name in old.study["experiments"]:
-            raise LipbnnError(
-                f"The reference {old.folder} already has {name}. Only whole new experiments can be added: "
-                "leave it out of the study that you publish, or publish without --add to replace the reference."
-            )
+def _check_addable(part: Results, names: Iterable[str], whole: Plan) -> None:
+    for name in names:
         if not (planned := whole.experiments.get(name)):
             raise LipbnnError(f"{whole.name} has no experiment {name}. {suggest(name, whole.experiments)}")
-        ours, runs = experiment["settings"], set(new.metrics.loc[new.metrics["experiment"] == name, "run"])
+        ours, runs = part.study["experiments"][name]["settings"], _runs(part.metrics, name)
         differing = [key for key, value in planned.settings.items() if key not in _FREE and ours.get(key) != value]
         if differing or not runs <= {cell.run.name for cell in planned.cells}:
             raise LipbnnError(
-                f"The experiment {name} differs from that of {whole.name} in its {', '.join(differing) or 'runs'}. "
-                f"Run it with `extends: {whole.name}.{name}` and no other settings."
+                f"The experiment {name} of {part.folder} differs from that of {whole.name} in its "
+                f"{', '.join(differing) or 'runs'}. Run it with `extends: {whole.name}.{name}` and no other settings."
             )
 
 
-def _study(old: dict[str, Any], new: dict[str, Any], whole: Plan) -> dict[str, Any]:
-    experiments, axes = old["experiments"] | new["experiments"], old["coordinates"] | new["coordinates"]
+def _runs(rows: pd.DataFrame, experiment: str) -> set[str]:
+    return set(rows.loc[rows["experiment"] == experiment, "run"])
+
+
+def _grown(name: str, old: Results, new: Results, whole: Plan) -> dict[str, Any]:
+    """The entry in `study.json` of an experiment whose seeds come from both."""
+    _check_addable(old, [name], whole)
+    runs, planned = _runs(old.metrics, name) | _runs(new.metrics, name), whole.experiments[name].cells
+    seeds = list(dict.fromkeys(cell.run.seed for cell in planned if cell.run.name in runs))
+    for part in (old, new):
+        stored = part.study["experiments"][name]
+        if _runs(part.metrics, name) != {cell.run.name for cell in planned if cell.run.seed in stored["seeds"]}:
+            raise LipbnnError(f"Seeds of {name} can be joined only if each has all its runs. {part.folder} lacks some.")
+    entry = new.study["experiments"][name]
+    settings = entry["settings"] | {"seed": seeds, "grid": entry["settings"]["grid"] | {"seed": seeds}}
+    return entry | {"seeds": seeds, "runs": len(runs), "settings": settings}
+
+
+def _study(old: dict[str, Any], new: dict[str, Any], grown: dict[str, Any], whole: Plan) -> dict[str, Any]:
+    experiments, axes = old["experiments"] | new["experiments"] | grown, old["coordinates"] | new["coordinates"]
     tables = whole.presentation["tables"]
     return new | {
         **{key: getattr(whole, key) for key in ("name", "title", "description", "statistics")},
@@ -99,31 +119,34 @@ def _study(old: dict[str, Any], new: dict[str, Any], whole: Plan) -> dict[str, A
     }
 
 
-def _provenance(old: dict[str, Any], new: dict[str, Any]) -> dict[str, Any]:
+def _provenance(old: dict[str, Any], new: dict[str, Any], grown: dict[str, Any]) -> dict[str, Any]:
     def both(key: str) -> list[Any]:
         return [*old.get(key, []), *(entry for entry in new.get(key, []) if entry not in old.get(key, []))]
 
-    earlier = old.get("earlier", [])
+    earlier, replaced = old.get("earlier", []), new["settings"].keys() - grown.keys()
     named = {name for part in earlier for name in part["experiments"]}
     last = {key: old[key] for key in ("commit", "dirty", "versions", "hardware", "config")}
+    last["experiments"] = old.get("joined", {}).get("experiments") or [n for n in old["settings"] if n not in named]
+    parts = (part | {"experiments": [n for n in part["experiments"] if n not in replaced]} for part in [*earlier, last])
+    seeds = {name: {key: entry["settings"][key] for key in ("seed", "grid")} for name, entry in grown.items()}
     return new | {
-        "earlier": [*earlier, last | {"experiments": [name for name in old["settings"] if name not in named]}],
-        "joined": dict(zip(("commit", "dirty"), checkout(), strict=True)),
+        "earlier": [part for part in parts if part["experiments"]],
+        "joined": dict(zip(("commit", "dirty"), checkout(), strict=True), experiments=list(new["settings"])),
         **{key: both(key) for key in ("notes", "data")},
         "environments": old["environments"] + new["environments"],
         "seconds": round(old["seconds"] + new["seconds"], 3),
-        "settings": old["settings"] | new["settings"],
+        "settings": old["settings"] | {name: own | seeds.get(name, {}) for name, own in new["settings"].items()},
     }
 
 
-def _verdicts(joined: Results, old: Results, whole: Plan) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """One that no new experiment or rule bears on stays as published: it may rest on outcomes that were not kept."""
+def _verdicts(joined: Results, old: Results, new: Results, whole: Plan) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """One that no new run or rule bears on stays as published: it may rest on outcomes that were not kept."""
 
-    def within(test: Comparison, results: Results) -> bool:
-        return all(name in results.study["experiments"] for _, name in test.named_experiments)
+    def has(test: Comparison, results: Results) -> list[bool]:
+        return [name in results.study["experiments"] for _, name in test.named_experiments]
 
-    claims = [c.model_copy(update={"tests": tuple(t for t in c.tests if within(t, joined))}) for c in whole.claims]
-    touched = {(c.id, t.protocol) for c in claims for t in c.tests if not (t.named_experiments and within(t, old))}
+    claims = [c.model_copy(update={"tests": tuple(t for t in c.tests if all(has(t, joined)))}) for c in whole.claims]
+    touched = {(c.id, t.protocol) for c in claims for t in c.tests if not t.named_experiments or any(has(t, new))}
     outcomes = read_outcomes(joined) if whole.statistics == "joint" else None
     verdicts, cells = judge_claims(claims, joined.metrics, outcomes)
 

@@ -12,6 +12,7 @@ import yaml
 from lipbnn.cli import main
 from lipbnn.errors import LipbnnError
 from lipbnn.files import read_json, write_json
+from lipbnn.report.figures import write_figures
 from lipbnn.report.publish import publish
 from lipbnn.results.reading import read_results
 from lipbnn.study.planning import make_plan
@@ -218,12 +219,51 @@ class TestAdding:
         assert after[:2].equals(before) and after["images"].tolist()[:6] == [50, 50, 0, 0, 50, 50]
         assert "or lack the outcomes" in (tmp_path / "whole" / "README.md").read_text(encoding="utf-8")
 
-    def test_no_experiment_is_overwritten(self, parts, tmp_path):
-        folders, whole, plan = parts
-        publish(folders["a"], tmp_path / "whole", plan)
+    @pytest.fixture
+    def some_of_a(self, study, parts):
+        settings = yaml.safe_load(parts[0]["a"].with_suffix(".yaml").read_text())["experiments"]["a"]
+        return lambda **change: finish(study({"a": settings | change}, statistics="joint").folder)
+
+    @pytest.mark.parametrize("later", [[6], [2, 6], [1, 2, 6]])
+    def test_seeds_that_come_later_give_the_numbers_and_verdicts_of_all(self, parts, some_of_a, tmp_path, later):
+        folders, _, plan = parts
+        expected, target = tmp_path / "one" / "whole", tmp_path / "other" / "whole"
+        for reference, additions in {
+            expected: [folders["a"]],
+            target: [some_of_a(seed=s) for s in ([1, 2], later)],
+        }.items():
+            for folder in [folders["b"], *additions]:
+                lacks = publish(folder, reference, plan, add=True)
+            assert lacks == ["c: every run"]
+        ours, theirs = read_results(target), read_results(expected)
+        assert ours.claims.equals(theirs.claims) and ours.claim_cells.equals(theirs.claim_cells)
+        assert ours.study == theirs.study and ours.provenance["settings"] == theirs.provenance["settings"]
+        assert sorted(contents(target)["metrics.csv"].splitlines()) == sorted(
+            contents(expected)["metrics.csv"].splitlines()
+        )
+        assert [part["experiments"] for part in ours.provenance["earlier"]] == [["b"], ["a"]][: 1 + (len(later) < 3)]
+
+    def test_a_figure_is_drawn_again_for_all_seeds(self, parts, some_of_a, tmp_path):
+        for seeds in ([1, 2], [6]):
+            folder = some_of_a(seed=seeds)
+            write_figures(folder)
+            publish(folder, tmp_path / "whole", parts[2], add=True)
+        captions = {item["kind"]: item["caption"] for item in read_json(tmp_path / "whole/figures/index.json")["items"]}
+        assert "3 seeds" in captions["epsilon"] and "One seed" in captions["norms"]
+
+    @pytest.mark.parametrize(
+        ("first", "second", "message"),
+        [
+            ({"attacks": {"method": "fgsm", "epsilon": 0.3}}, {}, "whole differs from .* in its attacks"),
+            ({"sebr_lambda": 0}, {}, "whole lacks some"),
+            ({}, {"sebr_lambda": 0}, "mine lacks some"),
+        ],
+    )
+    def test_seeds_that_do_not_fit_together_are_refused(self, parts, some_of_a, tmp_path, first, second, message):
+        publish(some_of_a(seed=[1, 2], **first), tmp_path / "whole", parts[2])
         before = contents(tmp_path)
-        with pytest.raises(LipbnnError, match="already has a"):
-            publish(whole, tmp_path / "whole", plan, add=True)
+        with pytest.raises(LipbnnError, match=message):
+            publish(some_of_a(seed=6, **second), tmp_path / "whole", parts[2], add=True)
         assert contents(tmp_path) == before
 
 

@@ -81,13 +81,14 @@ def _added(old: Results, new: Results, whole: Plan, folder: Path) -> Results:
     joined = join(old, new, whole, folder)
     write_tables(folder)
     experiments = new.study["experiments"]
-    grown = {name for name, own in experiments.items() if own["runs"] < joined.study["experiments"][name]["runs"]}
+    replaced = {name for name, own in experiments.items() if own["runs"] == joined.study["experiments"][name]["runs"]}
     redrawn = []
-    if grown:
+    if again := experiments.keys() & old.study["experiments"].keys():
         write_figures(folder)
-        redrawn = [item for item in _items(folder, "figures") if grown & set(item["experiments"])]
+        # A frontier names only the first of its experiments.
+        redrawn = [f for f in _items(folder, "figures") if again & set(f["experiments"]) or f["kind"] == "frontier"]
     write_json(folder / "figures" / "index.json", read_json(new.folder / "figures" / "index.json") | {"items": redrawn})
-    for part, (source, outdated) in product(FORMATS, [(old, set(experiments)), (new, set())]):
+    for part, (source, outdated) in product(FORMATS, [(old, replaced), (new, set())]):
         index = read_json(folder / part / "index.json")
         names = {item["name"] for item in index["items"]}
         items = [item for item in _items(source.folder, part) if item["name"] not in names]

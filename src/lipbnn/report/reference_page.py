@@ -113,7 +113,10 @@ def _origin(results: Results) -> Iterator[str]:
     sentences = [f"Collected {_where(provenance)}."]
     if earlier := provenance.get("earlier"):
         sentences = [f"{', '.join(part['experiments'])}: collected {_where(part)}." for part in earlier]
-        sentences += [f"The rest: collected {_where(provenance)}.", f"Joined {_where(provenance['joined'])}."]
+        last = provenance["joined"].get("experiments", [])
+        grown = ", ".join(name for name in last if any(name in part["experiments"] for part in earlier))
+        rest = f"Further seeds of {grown}, and the rest" if grown else "The rest"
+        sentences += [f"{rest}: collected {_where(provenance)}.", f"Joined {_where(provenance['joined'])}."]
     yield escape_markdown(" ".join([*sentences, "The jobs ran as follows."]))
     keys = ("commit", "device", "cpu", "threads", "python", "torch", "runs", "evaluations")
     rows = [["Commit", "Device", "Processor", "Threads", "Python", "torch", "Runs", "Evaluations", "Minutes"]]

@@ -249,7 +249,8 @@ class TestAdding:
             write_figures(folder)
             publish(folder, tmp_path / "whole", parts[2], add=True)
         captions = {item["kind"]: item["caption"] for item in read_json(tmp_path / "whole/figures/index.json")["items"]}
-        assert "3 seeds" in captions["epsilon"] and "One seed" in captions["norms"]
+        assert "3 seeds" in captions["epsilon"] and "2 seeds" in captions["norms"]
+        assert "Further seeds of a, and the rest: collected" in (tmp_path / "whole/README.md").read_text("utf-8")
 
     @pytest.mark.parametrize(
         ("first", "second", "message"),

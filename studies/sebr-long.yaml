@@ -41,7 +41,8 @@ experiments:
     title: LeNet on MNIST
     description: >
       The paper does not describe its LeNet. sebr-long-tuning chose ours, and its training, to match the paper's column
-      without SEBR, so only the column with SEBR is a check. It also chose λ, which is tiny: no larger one helped.
+      without SEBR, so only the column with SEBR is a check. No λ clearly helped this network on validation images, and
+      the chosen one is so small that it may do nothing. So a miss here says little about the authors' own LeNet.
     extends: sebr-table2.lenet-mnist
     sebr_lambda: &lambda [0, 0.00002]
   lenet-fashion:
@@ -54,7 +55,8 @@ experiments:
     title: MLP with adversarial training
     description: >
       Table 3 of the paper, which does not give the training radius. Both networks take the one that sebr-tuning chose
-      after short training. The sweeps of sebr-long-tuning have not been run for it.
+      after short training, on the LeNet without batch norm; the radius sweeps of sebr-long-tuning have not been run. Each
+      keeps its λ of Table 2.
     extends: sebr.mlp-adversarial
     training: {samples: 1, adversarial_epsilon: 0.04}
     report: &table3 {section: "Does it add to adversarial training?", published: sebr-adversarial}

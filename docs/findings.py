@@ -29,6 +29,7 @@ TABLE = [
     ("SEBR helps MNIST's MLP under their attacks, at full length", "sebr-long", "sebr-mlp-mnist", "paper"),
     ("It does so under an adaptive attack", "audit-long", "sebr-mlp-mnist", "adaptive"),
     ("It helps Fashion-MNIST's MLP under that attack", "audit-long", "sebr-mlp-fashion", "adaptive"),
+    ("It helps our guess at MNIST's LeNet under it", "audit-long", "sebr-lenet", "adaptive"),
     ("On the small network, SEBR beats five priors under it", "audit-frontier", "frontier-prior", "adaptive"),
 ]
 
@@ -48,9 +49,10 @@ def effect(row: dict[str, Any]) -> str:
     return "×" * (row["measure"] == "ratio") + " ".join(numbers(row, *names))
 
 
-def matching(reference: str, source: str) -> str:
-    """How many cells match, in the tables beside the paper's that cite `source`."""
+def matching(reference: str, source: str, prefix: str = "") -> str:
+    """How many cells match, in the tables beside the paper's that cite `source` and whose names have the `prefix`."""
     items = read_json(REFERENCES / reference / "tables" / "index.json")["items"]
+    items = [item for item in items if item["name"].startswith(prefix)]
     counts = [re.findall(r"Misses: (\d+) of (\d+)", item["caption"]) for item in items if source in item["caption"]]
     misses, cells = (sum(int(count[side]) for found in counts for count in found) for side in (0, 1))
     return f"{cells - misses} of the {cells}"
@@ -58,6 +60,7 @@ def matching(reference: str, source: str) -> str:
 
 def sentences() -> list[str]:
     claim("audit", "blaas-posterior-constant", "paper", "holds")
+    claim("sebr-long", "sebr-lenet", "paper", "inconclusive")
     everywhere = claim("audit", "sebr-everywhere", "paper")
     masking = claim("audit-long", "audit-masking", "rescaled", "holds")
     return [
@@ -75,8 +78,9 @@ def sentences() -> list[str]:
         f"SEBR's gain under its authors' attacks appears in {everywhere['agreeing']} of their {everywhere['cells']} "
         f"comparisons after a fifth of their epochs, where we match {matching('sebr-small', 'Table 2')} numbers of "
         f"their Table 2 and {matching('sebr-small', 'Table 3')} of Table 3; with all their epochs, their wide "
-        f"fully connected network matches {matching('sebr-long', 'Table 2')} on MNIST and Fashion-MNIST.",
-        "On MNIST, that network's largest gain hides the gradient from a one-step attack: merely rescaling the "
+        f"fully connected network matches {matching('sebr-long', 'Table 2', 'mlp')} in Table 2, but our guess at their "
+        f"convolutional one only {matching('sebr-long', 'Table 2', 'lenet')}, and SEBR shows no clear gain on it.",
+        "On MNIST, the wide network's largest gain hides the gradient from a one-step attack: merely rescaling the "
         f"outputs for that attack takes away {effect(masking)} points, and under an adaptive attack SEBR changes the "
         "accuracy by "
         f"{effect(claim('audit-long', 'sebr-mlp-mnist', 'adaptive'))}, averaged over that attack's strengths.",

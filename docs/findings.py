@@ -25,8 +25,8 @@ TABLE = [
     ("α² = 0.1 is more robust than α² = 1", "audit", "blaas-step-2", "audit"),
     ("α² = 0.01 is more robust than α² = 0.1", "audit", "blaas-step-3", "audit"),
     ("On MNIST, α² = 1 is more robust than α² = 0.1, as in their table", "audit", "blaas-mnist-reversal", "paper"),
-    ("SEBR helps in every cell of their Table 2, after short training", "audit", "sebr-everywhere", "paper"),
-    ("SEBR helps MNIST's MLP under their attacks, at full length", "sebr-long", "sebr-mlp-mnist", "paper"),
+    ("SEBR helps in every cell of their Table 2", "sebr-long", "sebr-everywhere", "paper"),
+    ("SEBR helps MNIST's MLP under their attacks", "sebr-long", "sebr-mlp-mnist", "paper"),
     ("It does so under an adaptive attack", "audit-long", "sebr-mlp-mnist", "adaptive"),
     ("It helps Fashion-MNIST's MLP under that attack", "audit-long", "sebr-mlp-fashion", "adaptive"),
     ("It helps our guess at MNIST's LeNet under it", "audit-long", "sebr-lenet", "adaptive"),
@@ -60,8 +60,7 @@ def matching(reference: str, source: str, prefix: str = "") -> str:
 
 def sentences() -> list[str]:
     claim("audit", "blaas-posterior-constant", "paper", "holds")
-    claim("sebr-long", "sebr-lenet", "paper", "inconclusive")
-    everywhere = claim("audit", "sebr-everywhere", "paper")
+    everywhere = claim("sebr-long", "sebr-everywhere", "paper")
     masking = claim("audit-long", "audit-masking", "rescaled", "holds")
     return [
         "As Blaas & Roberts report, each tighter prior gives a smaller Lipschitz estimate, and our guess at their "
@@ -75,11 +74,11 @@ def sentences() -> list[str]:
         f"{effect(claim('inference', 'inference-hmc-tightest', 'draws known', 'holds'))} points on MNIST if the "
         "attacker has the 100 sampled networks that predict, but by "
         f"{effect(claim('inference', 'inference-hmc-tightest', 'draws unknown', 'fails'))} if it has 100 others.",
-        f"SEBR's gain under its authors' attacks appears in {everywhere['agreeing']} of their {everywhere['cells']} "
-        f"comparisons after a fifth of their epochs, where we match {matching('sebr-small', 'Table 2')} numbers of "
-        f"their Table 2 and {matching('sebr-small', 'Table 3')} of Table 3; with all their epochs, their wide "
-        f"fully connected network matches {matching('sebr-long', 'Table 2', 'mlp')} in Table 2, but our guess at their "
-        f"convolutional one only {matching('sebr-long', 'Table 2', 'lenet')}, and SEBR shows no clear gain on it.",
+        f"SEBR's gain under its authors' attacks appears in the means of {everywhere['agreeing']} of their "
+        f"{everywhere['cells']} comparisons, and is beyond chance in {everywhere['holding']}; of the numbers in their "
+        f"Table 2 we match {matching('sebr-long', 'Table 2', 'mlp')} for their wide fully connected network but only "
+        f"{matching('sebr-long', 'Table 2', 'lenet')} for our guess at their convolutional LeNet, and after a tenth of "
+        f"their epochs {matching('sebr-small', 'Table 3')} in Table 3.",
         "On MNIST, the wide network's largest gain hides the gradient from a one-step attack: merely rescaling the "
         f"outputs for that attack takes away {effect(masking)} points, and under an adaptive attack SEBR changes the "
         "accuracy by "

@@ -75,10 +75,10 @@ def sentences() -> list[str]:
         "attacker has the 100 sampled networks that predict, but by "
         f"{effect(claim('inference', 'inference-hmc-tightest', 'draws unknown', 'fails'))} if it has 100 others.",
         f"SEBR's gain under its authors' attacks appears in the means of {everywhere['agreeing']} of their "
-        f"{everywhere['cells']} comparisons, and is beyond chance in {everywhere['holding']}; of the numbers in their "
-        f"Table 2 we match {matching('sebr-long', 'Table 2', 'mlp')} for their wide fully connected network but only "
-        f"{matching('sebr-long', 'Table 2', 'lenet')} for our guess at their convolutional LeNet, and after a tenth of "
-        f"their epochs {matching('sebr-small', 'Table 3')} in Table 3.",
+        f"{everywhere['cells']} comparisons, with an interval above zero in {everywhere['holding']}; of the numbers in "
+        f"their Table 2 we match {matching('sebr-long', 'Table 2', 'mlp')} for their wide fully connected network "
+        f"but only {matching('sebr-long', 'Table 2', 'lenet')} for our guess at their convolutional LeNet, and after a "
+        f"tenth of their epochs {matching('sebr-small', 'Table 3')} in Table 3.",
         "On MNIST, the wide network's largest gain hides the gradient from a one-step attack: merely rescaling the "
         f"outputs for that attack takes away {effect(masking)} points, and under an adaptive attack SEBR changes the "
         "accuracy by "

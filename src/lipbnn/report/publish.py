@@ -19,7 +19,7 @@ from lipbnn.report.chapter import Item
 from lipbnn.report.figures import write_figures
 from lipbnn.report.tables.writing import write_tables
 from lipbnn.results.csv_files import write_csv
-from lipbnn.results.joining import claimed, join, stored_rows, write_rows
+from lipbnn.results.joining import claimed, join, runs_of, stored_rows, write_rows
 from lipbnn.results.reading import Results, read_within
 from lipbnn.results.seals import check_whole
 from lipbnn.settings.claims import Claim
@@ -103,7 +103,7 @@ def _added(old: Results, new: Results, whole: Plan, folder: Path) -> Results:
 def _lacks(results: Results, whole: Plan) -> Iterator[str]:
     """Runs are told by their names, so one that was trained with other settings does not count."""
     for name, experiment in whole.experiments.items():
-        done = set(results.metrics.loc[results.metrics["experiment"] == name, "run"])
+        done = runs_of(results.metrics, name)
         had, absent = ([cell for cell in experiment.cells if (cell.run.name in done) == it] for it in (True, False))
         if absent and not had:
             yield f"{name}: every run"

@@ -57,7 +57,7 @@ def join(old: Results, new: Results, whole: Plan, folder: Path) -> Results:
     kept, added = stored_rows(old), stored_rows(new)
     keys = ["experiment", "run"]
     kept = kept[~kept.set_index(keys).index.isin(added.set_index(keys).index)]
-    grown = {name: _grown(name, old, new, whole) for name in new.study["experiments"] if _runs(kept, name)}
+    grown = {name: _grown(name, old, new, whole) for name in new.study["experiments"] if runs_of(kept, name)}
     study = _study(old.study, new.study, grown, whole)
     rows = pd.concat([kept, added])
     rows = rows[["experiment", *columns.coordinates(rows.drop(columns="~outcomes")), *columns.METRICS, "~outcomes"]]
@@ -77,7 +77,7 @@ def _check_addable(part: Results, names: Iterable[str], whole: Plan) -> None:
     for name in names:
         if not (planned := whole.experiments.get(name)):
             raise LipbnnError(f"{whole.name} has no experiment {name}. {suggest(name, whole.experiments)}")
-        ours, runs = part.study["experiments"][name]["settings"], _runs(part.metrics, name)
+        ours, runs = part.study["experiments"][name]["settings"], runs_of(part.metrics, name)
         differing = [key for key, value in planned.settings.items() if key not in _FREE and ours.get(key) != value]
         if differing or not runs <= {cell.run.name for cell in planned.cells}:
             raise LipbnnError(
@@ -86,18 +86,18 @@ def _check_addable(part: Results, names: Iterable[str], whole: Plan) -> None:
             )
 
 
-def _runs(rows: pd.DataFrame, experiment: str) -> set[str]:
+def runs_of(rows: pd.DataFrame, experiment: str) -> set[str]:
     return set(rows.loc[rows["experiment"] == experiment, "run"])
 
 
 def _grown(name: str, old: Results, new: Results, whole: Plan) -> dict[str, Any]:
     """The entry in `study.json` of an experiment whose seeds come from both."""
     _check_addable(old, [name], whole)
-    runs, planned = _runs(old.metrics, name) | _runs(new.metrics, name), whole.experiments[name].cells
+    runs, planned = runs_of(old.metrics, name) | runs_of(new.metrics, name), whole.experiments[name].cells
     seeds = list(dict.fromkeys(cell.run.seed for cell in planned if cell.run.name in runs))
     for part in (old, new):
         stored = part.study["experiments"][name]
-        if _runs(part.metrics, name) != {cell.run.name for cell in planned if cell.run.seed in stored["seeds"]}:
+        if runs_of(part.metrics, name) != {cell.run.name for cell in planned if cell.run.seed in stored["seeds"]}:
             raise LipbnnError(f"Seeds of {name} can be joined only if each has all its runs. {part.folder} lacks some.")
     entry = new.study["experiments"][name]
     settings = entry["settings"] | {"seed": seeds, "grid": entry["settings"]["grid"] | {"seed": seeds}}

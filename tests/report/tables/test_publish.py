@@ -90,6 +90,14 @@ def test_many_main_tables_give_way_to_the_studys_own(study, tmp_path, rates, own
     assert (tmp_path / "reference" / "README.md").read_text(encoding="utf-8").count("| Metric |") == kept
 
 
+def test_what_a_study_says_of_an_experiment_stands_above_its_tables(study, tmp_path):
+    shared = {"seed": 1, "attacks": [], "lipschitz": False, "report": {"section": "Both"}}
+    made = study({"a": shared | {"title": "A*", "description": "Only a <guess>."}, "silent": shared})
+    publish(finish(made.folder), tmp_path / "reference")
+    page = (tmp_path / "reference" / "README.md").read_text(encoding="utf-8")
+    assert "## Both\n\n**A\\*:** Only a &lt;guess&gt;.\n\n### " in page
+
+
 def test_an_old_reference_is_replaced_whole_or_not_at_all(finished, tmp_path, monkeypatch):
     target = tmp_path / "reference" / "mine"
     publish(finished, target)

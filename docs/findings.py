@@ -36,17 +36,20 @@ TABLE = [
 
 @cache
 def claim(reference: str, name: str, protocol: str, verdict: str | None = None) -> dict[str, Any]:
-    rows = records(read_results(REFERENCES / reference).claims)
-    (row,) = (row for row in rows if (row["claim"], row["protocol"]) == (name, protocol))
+    results = read_results(REFERENCES / reference)
+    (row,), cells = (
+        [row for row in records(rows) if (row["claim"], row["protocol"]) == (name, protocol)]
+        for rows in (results.claims, results.claim_cells)
+    )
     if verdict not in (None, row["verdict"]):
         raise SystemExit(f"{name} ({protocol}) in {reference} is now '{row['verdict']}'. Rewrite its sentence.")
-    return row | {"~metric": labels.metric(row["metric"])}
+    return row | {"~metric": labels.metric(row["metric"]), "~joint": all(cell["images"] for cell in cells)}
 
 
 def effect(row: dict[str, Any]) -> str:
     """Pooled over the cells, if there are several."""
     names = ("effect", "low", "high") if row["pooled"] is None else ("pooled", "pooled_low", "pooled_high")
-    return "×" * (row["measure"] == "ratio") + " ".join(numbers(row, *names))
+    return "×" * (row["measure"] == "ratio") + " ".join(numbers(row, *names)) + r"\*" * (not row["~joint"])
 
 
 def matching(reference: str, source: str, prefix: str = "") -> str:
@@ -80,10 +83,9 @@ def sentences() -> list[str]:
         f"but only {matching('sebr-long', 'Table 2', 'lenet')} for our guess at their convolutional LeNet, and after a "
         f"tenth of their epochs {matching('sebr-small', 'Table 3')} in Table 3.",
         "On MNIST, the wide network's largest gain hides the gradient from a one-step attack: merely rescaling the "
-        f"outputs for that attack takes away {effect(masking)} points, and under an adaptive attack SEBR changes the "
-        "accuracy by "
-        f"{effect(claim('audit-long', 'sebr-mlp-mnist', 'adaptive'))}, averaged over that attack's strengths.",
-        "In two other cases SEBR's gain survives that attack, if the attacker lacks the sampled networks: it is "
+        f"outputs for that attack takes away {effect(masking)} points, and under an adaptive attack SEBR gains only "
+        f"{effect(claim('audit-long', 'sebr-mlp-mnist', 'adaptive', 'holds'))}, averaged over that attack's strengths.",
+        "In two other cases a larger gain survives that attack, if the attacker lacks the sampled networks: it is "
         f"{effect(claim('audit-long', 'sebr-mlp-fashion', 'adaptive', 'holds'))} points for the wide network on "
         f"Fashion-MNIST, and {effect(claim('audit-frontier', 'frontier-prior', 'adaptive', 'holds'))} for the small "
         "network of Blaas & Roberts, on average over five priors; in the means, both lose some clean accuracy.",

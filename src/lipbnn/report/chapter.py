@@ -6,7 +6,7 @@ A kernel imports this, so it needs neither pandas nor matplotlib.
 import base64
 import csv
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from html import escape
 from pathlib import Path
 from typing import Any
@@ -38,6 +38,14 @@ def sections(study: dict[str, Any]) -> dict[str, dict[str, Any]]:
     return grouped
 
 
+def descriptions(section: str, experiments: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """What the study file says of each experiment, after its title, which is empty if it is the section's."""
+    for name, experiment in experiments.items():
+        title, description = experiment["settings"]["title"] or name, experiment["settings"]["description"]
+        if description:
+            yield "" if title == section else title, description
+
+
 class Chapter:
     """The tables and figures of one section, or with no section those of the whole study."""
 
@@ -67,10 +75,8 @@ class Chapter:
     def opening(self) -> Html:
         """The heading, and what the study file says of each experiment."""
         parts = [f"<h2>{escape(self.section)}</h2>"]
-        for name, experiment in self.experiments.items():
-            title, description = experiment["settings"]["title"] or name, experiment["settings"]["description"]
-            lead = "" if title == self.section else f"<strong>{_sentence(title)}</strong> "
-            parts.append(paragraphs(description, lead))
+        for title, description in descriptions(self.section, self.experiments):
+            parts.append(paragraphs(description, title and f"<strong>{_sentence(title)}</strong> "))
         return Html("".join(parts))
 
     def tables(self, *kinds: str, folded: bool = False, most: int = 4) -> Html:

@@ -6,7 +6,7 @@ from itertools import product
 from typing import Any
 from urllib.parse import quote
 
-from lipbnn.report.chapter import Item, sections, short_title
+from lipbnn.report.chapter import Item, descriptions, sections, short_title
 from lipbnn.report.tables.formats import escape_markdown
 from lipbnn.results.reading import Results
 
@@ -82,23 +82,15 @@ def _paragraphs(
         link = f"[{escape_markdown(name)}](../{quote(name)}/README.md)"
         yield f"The reference {link} has the experiments {escape_markdown(', '.join(part.study['experiments']))}."
     yield from (_table(results, item, item["title"], "##") for item in tables if not item["section"])
+    experiments = sections(results.study)
     for section in dict.fromkeys(item["section"] for item in [*tables, *figures] if item["section"]):
         yield f"## {escape_markdown(section)}"
-        yield _descriptions(section, sections(results.study).get(section, {}))
+        for title, description in descriptions(section, experiments.get(section, {})):
+            yield (title and f"**{escape_markdown(title)}:** ") + escape_markdown(description)
         yield from (_table(results, item, short_title(item)) for item in tables if item["section"] == section)
         yield from (_figure(item) for item in figures if item["section"] == section)
     yield "## Origin"
     yield from _origin(results)
-
-
-def _descriptions(section: str, experiments: Mapping[str, Any]) -> str:
-    """They carry the caveats without which a table misleads."""
-    texts = []
-    for name, experiment in experiments.items():
-        title, description = experiment["settings"]["title"] or name, experiment["settings"]["description"]
-        if description:
-            texts.append(f"**{escape_markdown(title)}:** " * (title != section) + escape_markdown(description))
-    return "\n\n".join(texts)
 
 
 def _table(results: Results, item: Item, title: str, level: str = "###") -> str:

@@ -16,6 +16,7 @@ from lipbnn.report import labels, threats
 from lipbnn.report.figures.axis import RED, level, wrap
 from lipbnn.report.figures.panels import Drawing, Panel, grid, heading, legend, width
 from lipbnn.report.figures.sweep import Sweep, spaced
+from lipbnn.results.provenance import counted
 
 Example = dict[str, Any]
 _MOST_ATTACKS, _MOST_SHEETS, _MOST_ROWS = 6, 16, 20
@@ -149,7 +150,7 @@ def histograms(sweep: Sweep) -> Drawing | None:
         figure,
         "Uncertainty of the predictions",
         "Mass further left means more confident predictions. That is a virtue only where they are right, so read "
-        "it beside accuracy and calibration. The images of all seeds are pooled.",
+        f"it beside accuracy and calibration. The images of {counted(rows['seed'].nunique(), 'seed')} are pooled.",
     )
 
 

@@ -85,7 +85,7 @@ def sentences() -> list[str]:
         "On MNIST, the wide network's largest gain hides the gradient from a one-step attack: merely rescaling the "
         f"outputs for that attack takes away {effect(masking)} points, and under an adaptive attack SEBR gains only "
         f"{effect(claim('audit-long', 'sebr-mlp-mnist', 'adaptive', 'holds'))}, averaged over that attack's strengths.",
-        "In two other cases a larger gain survives that attack, if the attacker lacks the sampled networks: it is "
+        "In two other cases too, SEBR's gain survives that attack, if the attacker lacks the sampled networks: it is "
         f"{effect(claim('audit-long', 'sebr-mlp-fashion', 'adaptive', 'holds'))} points for the wide network on "
         f"Fashion-MNIST, and {effect(claim('audit-frontier', 'frontier-prior', 'adaptive', 'holds'))} for the small "
         "network of Blaas & Roberts, on average over five priors; in the means, both lose some clean accuracy.",

@@ -61,7 +61,7 @@ experiments:
     extends: sebr.mlp-adversarial
     training: {samples: 1}
     grid:
-      training.adversarial_epsilon: [0.02, 0.04, 0.07, 0.1, 0.16]
+      training.adversarial_epsilon: [0.01, 0.02, 0.04, 0.07, 0.1, 0.16]
     report: &radius {section: "Which radius for adversarial training?"}
   radius-lenet:
     <<: [*held-out, *recipe]
@@ -69,5 +69,5 @@ experiments:
     extends: sebr.lenet-adversarial
     model: *network
     grid:
-      training.adversarial_epsilon: [0.02, 0.04, 0.07, 0.1, 0.16]
+      training.adversarial_epsilon: [0.01, 0.02, 0.04, 0.07, 0.1, 0.16]
     report: *radius

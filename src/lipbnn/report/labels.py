@@ -166,3 +166,8 @@ def protocols(claims: Iterable[Mapping[str, Any]]) -> dict[tuple[str, str], str]
 def inference(run: Mapping[str, Any]) -> InferenceSettings:
     """Of a run in `study.json`, whose `training` has its defaults in the keys that this method does not read."""
     return InferenceSettings(**run.get("inference", {}))
+
+
+def lead(title: str) -> str:
+    """With a colon, so that more can follow, unless it ends in a mark of its own."""
+    return title if title.endswith(("?", "!", ".", ":")) else f"{title}:"

@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import quote
 
 from lipbnn.report.chapter import Item, descriptions, sections, short_title
+from lipbnn.report.labels import lead
 from lipbnn.report.tables.formats import escape_markdown
 from lipbnn.results.reading import Results
 
@@ -86,7 +87,7 @@ def _paragraphs(
     for section in dict.fromkeys(item["section"] for item in [*tables, *figures] if item["section"]):
         yield f"## {escape_markdown(section)}"
         for title, description in descriptions(section, experiments.get(section, {})):
-            yield (title and f"**{escape_markdown(title)}:** ") + escape_markdown(description)
+            yield (title and f"**{escape_markdown(lead(title))}** ") + escape_markdown(description)
         yield from (_table(results, item, short_title(item)) for item in tables if item["section"] == section)
         yield from (_figure(item) for item in figures if item["section"] == section)
     yield "## Origin"

@@ -13,14 +13,13 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from lipbnn.files import write_bytes, write_json
-from lipbnn.report import threats
+from lipbnn.report import labels, threats
 from lipbnn.report.figures import attacks, constants, history, images, overview
 from lipbnn.report.figures.axis import RED
 from lipbnn.report.figures.effects import claims
 from lipbnn.report.figures.frontier import frontier
 from lipbnn.report.figures.panels import FIXED, STYLE, Drawing
 from lipbnn.report.figures.sweep import Sweep, read_sweeps
-from lipbnn.report.labels import TRIAL
 from lipbnn.results.reading import Results, read_within
 from lipbnn.settings.run import slug
 
@@ -66,12 +65,13 @@ def write_figures(folder: Path) -> None:
             while name in items:
                 name += "-2"
             _save(drawing.figure, target, name)
+            prefix = f"{labels.lead(sweep.title)} " if sweep and sweep.title != sweep.section else ""
             items[name] = {
                 "name": name,
                 "kind": kind,
                 "section": sweep.section if sweep else "",
                 "experiments": [sweep.name] if sweep else [],
-                "title": f"{sweep.title}: {drawing.title}" if sweep and sweep.title != sweep.section else drawing.title,
+                "title": prefix + drawing.title,
                 "caption": caption(drawing, sweep),
                 "inches": [round(float(side), 2) for side in drawing.figure.get_size_inches()],
             }
@@ -115,7 +115,7 @@ def _stamped(drawing: Drawing) -> Drawing:
     """Across the picture itself, since a file is passed on without its caption."""
     look: dict[str, Any] = {"size": 4 * drawing.figure.get_figwidth(), "color": RED, "alpha": 0.35, "weight": "bold"}
     drawing.figure.text(0.5, 0.5, "Trial, not a result", ha="center", va="center", rotation=10, zorder=9, **look)
-    return Drawing(drawing.figure, f"{drawing.title} (trial)", TRIAL, *drawing.sentences)
+    return Drawing(drawing.figure, f"{drawing.title} (trial)", labels.TRIAL, *drawing.sentences)
 
 
 def _repeats(kind: str, sweep: Sweep, earlier: list[Sweep]) -> bool:

@@ -179,7 +179,7 @@ def _test(row: Row) -> Cell:
     rule = spell_rule(row["measure"], row["above"], row["below"], _number(row).scale).replace("-", labels.MINUS)
     sides = [labels.cell_label(row.get(side) or "") for side in ("treated", "controlled")]
     what = row["~metric"].heading + f", {sides[0]} against {sides[1]}" * all(sides)
-    return Cell(f"{row['note'].rstrip('.') if row['note'] else what}: {rule}")
+    return Cell(f"{labels.lead(row['note'].rstrip('.') if row['note'] else what)} {rule}")
 
 
 def numbers(row: Row, *names: str) -> tuple[str, str]:

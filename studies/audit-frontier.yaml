@@ -32,13 +32,13 @@ experiments:
       prior_variance: [1, 0.3, 0.1, 0.03, 0.01]
 claims:
   - id: frontier-prior
-    words: At the paper's λ, SEBR is more robust than any prior alone.
+    words: At the paper's λ, SEBR is more robust than each of five priors alone.
     tests:
       - {protocol: adaptive, metric: adversarial_accuracy, where: {attack: adaptive}, above: 0,
          treatment: &sebr {experiment: frontier-sebr, sebr_lambda: 0.02, prior_variance: 1},
          control: {experiment: frontier-prior}, each: [dataset, prior_variance]}
   - id: frontier-decay
-    words: At the paper's λ, SEBR is more robust than weight decay of any strength.
+    words: At the paper's λ, SEBR is more robust than weight decay at four strengths, or none.
     tests:
       - {protocol: adaptive, metric: adversarial_accuracy, where: {attack: adaptive}, above: 0,
          treatment: *sebr, control: {experiment: frontier-decay}, each: [dataset, sebr_lambda]}

@@ -1,6 +1,7 @@
 # The claims of Zhang et al. `paper` tests them with the authors' attacks. `adaptive` keeps their threat model and their
 # predictor, and takes the area under the curve of accuracy against ε; `clipped` is the same within [0, 1]. `audit` is
-# the test of the shortly trained networks, at single radii.
+# the test of the shortly trained networks, at single radii. `clean` is there because their Section 6.3 claims lower
+# uncertainties on clean images too.
 - id: sebr-mlp-mnist
   words: SEBR makes MNIST's MLP more robust.
   source: Zhang et al., Table 2
@@ -87,6 +88,10 @@
        along: sebr_lambda, effect: ratio, below: 1, note: Under FGSM at ε = 0.1}
     - &scaled {<<: *raw, protocol: scaled, where: {attack: fgsm, variant: scaled},
        note: The same after temperature scaling}
+    - &unattacked {<<: *raw, protocol: clean, where: {attack: null, variant: raw},
+       note: "On clean images, added after the results were known"}
+    - &both {<<: *raw, protocol: clean and scaled, where: {attack: null, variant: scaled},
+       note: "On clean images after temperature scaling, added after the results were known"}
 
 - id: sebr-information
   words: SEBR lowers the epistemic uncertainty, as the paper defines it for a classifier.
@@ -95,6 +100,8 @@
     - {<<: *raw, metric: mutual_information}
     - {<<: *raw, experiment: uncertainty, metric: adversarial_epistemic_uncertainty, where: {attack: fgsm}}
     - {<<: *scaled, metric: mutual_information}
+    - {<<: *unattacked, metric: mutual_information}
+    - {<<: *both, metric: mutual_information}
 
 - id: sebr-variance
   words: SEBR lowers the variance of the outputs.
@@ -109,6 +116,7 @@
   tests:
     - &aleatoric {<<: *raw, metric: adversarial_aleatoric_uncertainty, where: {attack: fgsm}}
     - {<<: *aleatoric, experiment: uncertainty}
+    - {<<: *unattacked, metric: aleatoric_uncertainty, where: {attack: null}}
 
 - id: sebr-faster
   words: Training with the bound is faster than regularising the expected norm directly.

@@ -1,9 +1,10 @@
 # yaml-language-server: $schema=study.schema.json
 title: Matching the baselines of the SEBR paper
 description: >
-  Zhang et al. give neither their LeNet nor the radius of their adversarial training. Each is chosen so that the network
-  without SEBR comes nearest to their column, by the mean absolute difference over its seven accuracies. Only the column
-  with SEBR is then a check. All runs have 50 epochs, 5,000 held-out training images and a seed that no other study uses.
+  The paper of Zhang et al. gives neither their LeNet nor the radius of their adversarial training, and we could not find
+  its supplement. Each is chosen so that the network without SEBR comes nearest to their column, by the mean absolute
+  difference over its seven accuracies. Only the column with SEBR is then a check. All runs have 50 epochs, 5,000 held-out
+  training images and a seed that no other study uses.
 cost: about 3.5 h on two cores
 role: tuning
 experiments:

@@ -2,7 +2,7 @@
 title: Spectral expectation bound regularisation, at full length
 description: >
   Tables 2 and 3 of Zhang et al., "Robust Bayesian Neural Networks by Spectral Expectation Bound Regularization", with
-  all 50 epochs, 60,000 training and 10,000 test images, but one sample per step in place of the MLP's 15. The attacks
+  the MLP's 50 epochs, 60,000 training and 10,000 test images, but one sample per step in place of the MLP's 15. The attacks
   follow the authors' code: they use the mean network's gradient, are not clipped to [0, 1], and are scored on the mean
   logits of five samples. Their Table 1 is timed with all 15.
 cost: about 6.5 h on two cores
@@ -40,9 +40,10 @@ experiments:
       origins: {model.name: assumed}
     title: LeNet on MNIST
     description: >
-      The paper does not describe its LeNet. sebr-long-tuning chose ours, and its training, to match the paper's column
-      without SEBR, so only the column with SEBR is a check. No λ clearly helped this network on validation images, and
-      the chosen one is so small that it may do nothing. So a miss here says little about the authors' own LeNet.
+      The paper leaves its LeNet to a supplement that we could not find. sebr-long-tuning chose ours, and its training,
+      to match the paper's column without SEBR, so only the column with SEBR is a check. No λ clearly helped this network
+      on validation images, and the chosen one is so small that it may do nothing. So a miss here says little about the
+      authors' own LeNet.
     extends: sebr-table2.lenet-mnist
     sebr_lambda: &lambda [0, 0.00002]
   lenet-fashion:

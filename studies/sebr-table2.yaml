@@ -11,9 +11,7 @@ claims: [sebr]
 experiments:
   mlp-mnist:
     title: MLP on MNIST
-    description: >
-      The authors' code gives the settings of the MLP on MNIST. LeNet's settings and λ on Fashion-MNIST are ours,
-      chosen by sebr-tuning.
+    description: The authors' code gives the settings of the MLP on MNIST.
     dataset: mnist
     model: mlp-1200
     prior_variance: 0.01
@@ -52,6 +50,7 @@ experiments:
       attacks.epsilon: stated
   mlp-fashion:
     title: MLP on Fashion-MNIST
+    description: The settings are MNIST's, and sebr-tuning chose λ.
     extends: mlp-mnist
     dataset: fashion-mnist
     training: {track_norms: false}
@@ -64,6 +63,7 @@ experiments:
     origins: {sebr_lambda: assumed, prior_variance: assumed, training: assumed}
   lenet-mnist:
     title: LeNet on MNIST
+    description: The network and its training are our guess, and sebr-tuning chose the optimiser and λ.
     extends: mlp-mnist
     model: lenet
     training: {optimizer: adam, learning_rate: 1e-3, samples: 1, track_norms: false}

@@ -21,16 +21,15 @@ REFERENCES = ROOT / "results" / "reference"
 START, END = "<!-- Written by docs/findings.py. -->", "<!-- End of docs/findings.py. -->"
 
 TABLE = [
-    ("A tighter prior lowers the Lipschitz estimate", "audit", "blaas-posterior-constant", "paper"),
-    ("α² = 0.1 is more robust than α² = 1", "audit", "blaas-step-2", "audit"),
-    ("α² = 0.01 is more robust than α² = 0.1", "audit", "blaas-step-3", "audit"),
-    ("On MNIST, α² = 1 is more robust than α² = 0.1, as in their table", "audit", "blaas-mnist-reversal", "paper"),
+    ("With SGD, the Lipschitz estimate rises with each tenfold α²", "audit", "blaas-posterior-constant", "paper"),
+    ("With SGD on MNIST, α² = 1 is more robust than 0.1, as in their table", "audit", "blaas-mnist-reversal", "paper"),
+    ("With Adam, α² = 0.1 is more robust than 1", "audit", "blaas-step-2", "audit"),
+    ("With Adam, α² = 0.01 is more robust than 0.1", "audit", "blaas-step-3", "audit"),
     ("SEBR helps in every cell of their Table 2", "sebr-long", "sebr-everywhere", "paper"),
-    ("SEBR helps MNIST's MLP under their attacks", "sebr-long", "sebr-mlp-mnist", "paper"),
-    ("It does so under an adaptive attack", "audit-long", "sebr-mlp-mnist", "adaptive"),
+    ("It helps MNIST's MLP under the adaptive attack", "audit-long", "sebr-mlp-mnist", "adaptive"),
     ("It helps Fashion-MNIST's MLP under that attack", "audit-long", "sebr-mlp-fashion", "adaptive"),
     ("It helps our guess at MNIST's LeNet under it", "audit-long", "sebr-lenet", "adaptive"),
-    ("On the small network, SEBR beats five priors under it", "audit-frontier", "frontier-prior", "adaptive"),
+    ("It lowers epistemic uncertainty under attack, by their code's measure", "audit-long", "sebr-epistemic", "paper"),
 ]
 
 
@@ -43,7 +42,9 @@ def claim(reference: str, name: str, protocol: str, verdict: str | None = None) 
     )
     if verdict not in (None, row["verdict"]):
         raise SystemExit(f"{name} ({protocol}) in {reference} is now '{row['verdict']}'. Rewrite its sentence.")
-    return row | {"~metric": labels.metric(row["metric"]), "~joint": all(cell["images"] for cell in cells)}
+    shared = {"~metric": labels.metric(row["metric"]), "~joint": all(cell["images"] for cell in cells)}
+    by_effect = sorted((cell | shared | {"pooled": None} for cell in cells), key=lambda cell: cell["effect"])
+    return row | shared | {"~cells": by_effect}
 
 
 def effect(row: dict[str, Any]) -> str:
@@ -63,32 +64,34 @@ def matching(reference: str, source: str, prefix: str = "") -> str:
 
 def sentences() -> list[str]:
     claim("audit", "blaas-posterior-constant", "paper", "holds")
+    claim("audit", "blaas-prior-constant", "audit", "fails")
+    claim("audit-long", "audit-masking", "rescaled", "holds")
     everywhere = claim("sebr-long", "sebr-everywhere", "paper")
-    masking = claim("audit-long", "audit-masking", "rescaled", "holds")
+    largest = claim("sebr-long", "sebr-mlp-mnist", "paper")["~cells"][-1]
+    closest = claim("audit-frontier", "frontier-prior", "adaptive", "holds")["~cells"][0]
     return [
         "As Blaas & Roberts report, each tighter prior gives a smaller Lipschitz estimate, and our guess at their "
-        f"training matches {matching('blaas', 'Blaas')} numbers in their tables; but what they measure as the prior's "
-        "own constant is sampling noise, which a hundred times as many samples shrink "
-        f"{effect(claim('audit', 'blaas-prior-constant', 'audit', 'fails'))}.",
-        "Robustness follows only so far: trained with Adam, accuracy under attack changes by "
+        f"training matches {matching('blaas', 'Blaas')} numbers in their tables; but the constant that they give for "
+        "the prior itself is sampling noise.",
+        "Robustness follows only so far: with the optimiser Adam, accuracy under attack changes by "
         f"{effect(claim('audit', 'blaas-step-2', 'audit', 'holds'))} points from α² = 1 to 0.1, but by "
         f"{effect(claim('audit', 'blaas-step-3', 'audit', 'fails'))} from there to 0.01.",
-        "Under HMC, which comes closer to the true posterior, that last step changes it by "
+        "With HMC, a sampler that comes closer to the true posterior, that last step changes it by "
         f"{effect(claim('inference', 'inference-hmc-tightest', 'draws known', 'holds'))} points on MNIST if the "
         "attacker has the 100 sampled networks that predict, but by "
         f"{effect(claim('inference', 'inference-hmc-tightest', 'draws unknown', 'fails'))} if it has 100 others.",
         f"SEBR's gain under its authors' attacks appears in the means of {everywhere['agreeing']} of their "
         f"{everywhere['cells']} comparisons, with an interval above zero in {everywhere['holding']}; of the numbers in "
-        f"their Table 2 we match {matching('sebr-long', 'Table 2', 'mlp')} for their wide fully connected network "
-        f"but only {matching('sebr-long', 'Table 2', 'lenet')} for our guess at their convolutional LeNet, and after a "
-        f"tenth of their epochs {matching('sebr-small', 'Table 3')} in Table 3.",
-        "On MNIST, the wide network's largest gain hides the gradient from a one-step attack: merely rescaling the "
-        f"outputs for that attack takes away {effect(masking)} points, and under an adaptive attack SEBR gains only "
-        f"{effect(claim('audit-long', 'sebr-mlp-mnist', 'adaptive', 'holds'))}, averaged over that attack's strengths.",
-        "In two other cases too, SEBR's gain survives that attack, if the attacker lacks the sampled networks: it is "
-        f"{effect(claim('audit-long', 'sebr-mlp-fashion', 'adaptive', 'holds'))} points for the wide network on "
-        f"Fashion-MNIST, and {effect(claim('audit-frontier', 'frontier-prior', 'adaptive', 'holds'))} for the small "
-        "network of Blaas & Roberts, on average over five priors; in the means, both lose some clean accuracy.",
+        f"their Table 2 we match {matching('sebr-long', 'Table 2', 'mlp')} for their fully connected network (MLP) "
+        f"but only {matching('sebr-long', 'Table 2', 'lenet')} for our guess at their convolutional LeNet, and after "
+        f"short training {matching('sebr-small', 'Table 3')} in Table 3.",
+        f"The MLP's largest gain on MNIST, {effect(largest)} points, comes mostly from misleading a one-step attack: "
+        f"{effect(claim('audit-long', 'audit-unmasked', 'rescaled', 'holds'))} remain once the outputs are rescaled "
+        "for that attack.",
+        "Other gains survive a stronger, adaptive attack by someone who lacks the sampled networks: averaged over its "
+        f"strengths, the MLP gains {effect(claim('audit-long', 'sebr-mlp-mnist', 'adaptive', 'holds'))} points on "
+        f"MNIST and {effect(claim('audit-long', 'sebr-mlp-fashion', 'adaptive', 'holds'))} on Fashion-MNIST, and at "
+        f"one strength the small network of Blaas & Roberts gains {effect(closest)} over the closest of five priors.",
     ]
 
 

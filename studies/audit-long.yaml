@@ -3,7 +3,7 @@ title: Which claims of Zhang et al. survive at full length?
 description: >
   The runs of sebr-long under the adaptive attack over a range of radii, under FGSM on rescaled logits, and with three
   measures of epistemic uncertainty. The adaptive attack has the authors' predictor, one start and three samples per
-  gradient; a much larger budget checks that.
+  gradient; a much larger budget checks that on the two MLPs of Table 2.
 cost: about 8.5 h on two cores
 statistics: joint
 include: [sebr-long]

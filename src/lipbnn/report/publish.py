@@ -80,7 +80,7 @@ def _added(old: Results, new: Results, whole: Plan, folder: Path) -> Results:
     """A study's folder for both. What rests on files that a reference leaves out is copied, and the rest made anew."""
     joined = join(old, new, whole, folder)
     write_tables(folder)
-    experiments = new.study["experiments"]
+    experiments, order = new.study["experiments"], list(joined.study["experiments"])
     replaced = {name for name, own in experiments.items() if own["runs"] == joined.study["experiments"][name]["runs"]}
     redrawn = []
     if again := experiments.keys() & old.study["experiments"].keys():
@@ -96,7 +96,10 @@ def _added(old: Results, new: Results, whole: Plan, folder: Path) -> Results:
         items = [item for item in items if part == "figures" or item["kind"] == "norms"]
         for name in _files(part, items):
             shutil.copyfile(source.folder / name, folder / name)
-        write_json(folder / part / "index.json", index | {"items": index["items"] + items})
+        items = index["items"] + items
+        if part == "figures":  # A page shows a section's first ones, which must not depend on the order of the parts.
+            items.sort(key=lambda item: min(map(order.index, item["experiments"]), default=len(order)))
+        write_json(folder / part / "index.json", index | {"items": items})
     return joined
 
 

@@ -121,6 +121,7 @@ def _origin(results: Results) -> Iterator[str]:
         grown = ", ".join(name for name in last if any(name in part["experiments"] for part in earlier))
         rest = f"Further seeds of {grown}, and the rest" if grown else "The rest"
         sentences += [f"{rest}: collected {_where(provenance)}.", f"Joined {_where(provenance['joined'])}."]
+        sentences += ["A job that these parts share or repeat counts in each."]
     yield escape_markdown(" ".join([*sentences, "The jobs ran as follows."]))
     keys = ("commit", "device", "cpu", "threads", "python", "torch", "runs", "evaluations")
     rows = [["Commit", "Device", "Processor", "Threads", "Python", "torch", "Runs", "Evaluations", "Minutes"]]

@@ -201,6 +201,14 @@ class TestAdding:
         assert provenance["seconds"] == read_results(expected).provenance["seconds"]
         assert sum(jobs["seconds"] for jobs in provenance["environments"]) == provenance["seconds"]
 
+    def test_a_section_shows_the_figures_of_its_first_experiments_whenever_they_came(self, parts, tmp_path):
+        folders, _, plan = parts
+        for name in "cba":
+            (figure,) = read_json(index := folders[name] / "figures" / "index.json")["items"]
+            write_json(index, {"items": [figure | {"experiments": [name]}]})
+            publish(folders[name], tmp_path / "whole", plan, add=True)
+        assert sorted(path.stem for path in tmp_path.glob("whole/figures/*.png")) == ["a", "b"]
+
     def test_a_verdict_whose_rule_has_changed_is_judged_again(self, parts, tmp_path):
         folders, _, plan = parts
         publish(folders["a"], tmp_path / "whole", plan)

@@ -27,9 +27,11 @@ TABLE = [
     ("With Adam, α² = 0.01 is more robust than 0.1", "audit", "blaas-step-3", "audit"),
     ("SEBR helps in every cell of their Table 2", "sebr-long", "sebr-everywhere", "paper"),
     ("It helps MNIST's MLP under the adaptive attack", "audit-long", "sebr-mlp-mnist", "adaptive"),
-    ("It helps Fashion-MNIST's MLP under that attack", "audit-long", "sebr-mlp-fashion", "adaptive"),
+    ("It does so if attacked pixels must stay in [0, 1]", "audit-long", "sebr-mlp-mnist", "clipped"),
+    ("It helps Fashion-MNIST's MLP under the adaptive attack", "audit-long", "sebr-mlp-fashion", "adaptive"),
     ("It helps our guess at MNIST's LeNet under it", "audit-long", "sebr-lenet", "adaptive"),
     ("It lowers epistemic uncertainty under attack, by their code's measure", "audit-long", "sebr-epistemic", "paper"),
+    ("It lowers it on clean images, by their paper's definition", "audit-long", "sebr-information", "clean"),
 ]
 
 
@@ -105,10 +107,18 @@ def table() -> str:
     return "\n".join(lines)
 
 
+def open_verdicts() -> str:
+    verdicts = read_results(REFERENCES / "audit-long").claims["verdict"]
+    return (
+        f"Of all {len(verdicts)} verdicts in [the audit of SEBR](results/reference/audit-long/README.md), "
+        f"{(verdicts == 'inconclusive').sum()} stay open."
+    )
+
+
 def rewritten(readme: str) -> str:
     before, rest = readme.split(START)
     points = (textwrap.fill(f"- {sentence}", 120, subsequent_indent="  ") for sentence in sentences())
-    return "\n".join([before + START, "", *points, "", table(), "", END + rest.split(END)[1]])
+    return "\n".join([before + START, "", *points, "", table(), "", open_verdicts(), "", END + rest.split(END)[1]])
 
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
 """Making a reference: a finished study's results in a form that is small enough to commit and reads well on a forge."""
 
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import product
@@ -22,7 +22,7 @@ from lipbnn.results.csv_files import write_csv
 from lipbnn.results.joining import claimed, join, runs_of, stored_rows, write_rows
 from lipbnn.results.reading import Results, read_within
 from lipbnn.results.seals import check_whole
-from lipbnn.settings.claims import Claim
+from lipbnn.settings.claims import Claim, Comparison
 from lipbnn.study.plan import Plan
 
 FORMATS = {"tables": "csv", "figures": "png"}
@@ -50,10 +50,11 @@ def publish(folder: Path, target: Path, whole: Plan | None = None, add: bool = F
     with TemporaryDirectory() as scratch:
         if add and whole and (target / "study.json").exists():
             results = _added(read_within(target), results, whole, Path(scratch))
-        lacks = list(_lacks(results, whole)) if whole else []
+        missing = dict(_lacks(results, whole)) if whole else {}
+        lacks = [f"{name}: {runs}" for name, runs in missing.items()]
         if whole and lacks:
             results = replace(results, study=results.study | {"part_of": whole.name, "lacks": lacks})
-        _replace(target, results, whole.claims if whole and lacks else ())
+        _replace(target, results, _open_claims(whole.claims, missing) if whole and lacks else ())
     return lacks
 
 
@@ -103,18 +104,28 @@ def _added(old: Results, new: Results, whole: Plan, folder: Path) -> Results:
     return joined
 
 
-def _lacks(results: Results, whole: Plan) -> Iterator[str]:
+def _lacks(results: Results, whole: Plan) -> Iterator[tuple[str, str]]:
     """Runs are told by their names, so one that was trained with other settings does not count."""
     for name, experiment in whole.experiments.items():
         done = runs_of(results.metrics, name)
         had, absent = ([cell for cell in experiment.cells if (cell.run.name in done) == it] for it in (True, False))
         if absent and not had:
-            yield f"{name}: every run"
+            yield name, "every run"
         elif absent:
             places = [place for cell in absent for place in cell.coordinates.items()]
             known = {place for cell in had for place in cell.coordinates.items()}
             unseen = ", ".join(dict.fromkeys(f"{axis} {value}" for axis, value in places if (axis, value) not in known))
-            yield f"{name}: {len(absent)} of {len(experiment.cells)} runs" + f" ({unseen})" * bool(unseen)
+            yield name, f"{len(absent)} of {len(experiment.cells)} runs" + f" ({unseen})" * bool(unseen)
+
+
+def _open_claims(claims: Sequence[Claim], unfinished: Collection[str]) -> list[Claim]:
+    """With the tests of those verdicts alone that a run which is still to come bears on."""
+
+    def waits(test: Comparison) -> bool:
+        return not test.named_experiments or any(name in unfinished for _, name in test.named_experiments)
+
+    waiting = {(claim.id, test.protocol) for claim in claims for test in claim.tests if waits(test)}
+    return [c.model_copy(update={"tests": tuple(t for t in c.tests if (c.id, t.protocol) in waiting)}) for c in claims]
 
 
 def _check_finished(folder: Path) -> None:

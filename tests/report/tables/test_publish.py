@@ -209,6 +209,12 @@ class TestAdding:
             publish(folders[name], tmp_path / "whole", plan, add=True)
         assert sorted(path.stem for path in tmp_path.glob("whole/figures/*.png")) == ["a", "b"]
 
+    def test_outcomes_stay_only_while_a_missing_run_bears_on_their_verdict(self, parts, tmp_path):
+        folders, _, plan = parts
+        for name, is_kept in (("a", True), ("b", False)):  # No claim reads c.
+            assert publish(folders[name], tmp_path / "whole", plan, add=True)
+            assert (tmp_path / "whole" / "outcomes.npz").exists() == is_kept
+
     def test_a_verdict_whose_rule_has_changed_is_judged_again(self, parts, tmp_path):
         folders, _, plan = parts
         publish(folders["a"], tmp_path / "whole", plan)

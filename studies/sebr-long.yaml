@@ -55,9 +55,9 @@ experiments:
     <<: *long
     title: MLP with adversarial training
     description: >
-      Table 3 of the paper, which does not give the training radius. Both networks take the one that sebr-tuning chose
-      after short training, on the LeNet without batch norm; the radius sweeps of sebr-long-tuning have not been run. Each
-      keeps its λ of Table 2.
+      Table 3 of the paper, which does not give the training radius. sebr-long-tuning chose the MLP's to match the paper's
+      column without SEBR, so only the column with SEBR is a check. LeNet takes the same radius, since its own sweep has
+      not been run. Each keeps its λ of Table 2.
     extends: sebr.mlp-adversarial
     training: {samples: 1, adversarial_epsilon: 0.04}
     report: &table3 {section: "Does it add to adversarial training?", published: sebr-adversarial}

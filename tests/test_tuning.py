@@ -19,9 +19,9 @@ def ours(experiment):
     return rows[rows["experiment"] == experiment]
 
 
-def theirs(sebr_lambda):
-    rows = accuracies(pd.read_csv(ROOT / "studies" / "published" / "sebr.csv"))
-    return rows[rows["model"].str.contains("lenet") & (rows["sebr_lambda"] == sebr_lambda)].set_index(CELL)["value"]
+def theirs(sebr_lambda, table="sebr", model="lenet"):
+    rows = accuracies(pd.read_csv(ROOT / "studies" / "published" / f"{table}.csv"))
+    return rows[rows["model"].str.contains(model) & (rows["sebr_lambda"] == sebr_lambda)].set_index(CELL)["value"]
 
 
 @pytest.fixture(scope="module")
@@ -56,3 +56,13 @@ def test_lenets_lambda_is_the_best_and_not_at_an_edge(experiment, dataset):
     best = scores.loc[scores[""] >= scores.loc[0, ""] - allowed_cost, "fgsm"].idxmax()
     assert scores.index.min() < best < scores.index.max()
     assert {cell.run.sebr_lambda for cell in make_plan("sebr-long").experiments[experiment].cells} == {0, best}
+
+
+def test_the_mlps_training_radius_is_the_nearest_and_not_at_an_edge():
+    rows = ours("radius").join(theirs("0", "sebr-adversarial", "mlp").rename("paper"), on=CELL, how="inner")
+    by_radius = (100 * (rows["value"] - rows["paper"]).abs()).groupby(rows["training.adversarial_epsilon"])
+    distances, cells = by_radius.mean(), make_plan("sebr-long").experiments["mlp-adversarial"].cells
+    assert set(by_radius.size()) == {7} and distances.index.min() < distances.idxmin() < distances.index.max()
+    assert {cell.run.training.adversarial_epsilon for cell in cells} == {distances.idxmin()}
+    page = (ROOT / "docs" / "departures.md").read_text(encoding="utf-8")
+    assert " | ".join(f"{value:.1f}" for value in distances) in page

@@ -5,7 +5,7 @@ description: >
   its supplement. Each is chosen so that the network without SEBR comes nearest to their column, by the mean absolute
   difference over its seven accuracies. Only the column with SEBR is then a check. All runs have 50 epochs, 5,000 held-out
   training images and a seed that no other study uses.
-cost: about 3.5 h on two cores
+cost: about 4 h on two cores
 role: tuning
 experiments:
   lenet:

@@ -7,6 +7,7 @@ is rewritten.
 import re
 import textwrap
 from functools import cache
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -45,7 +46,7 @@ def claim(reference: str, name: str, protocol: str, verdict: str | None = None) 
     if verdict not in (None, row["verdict"]):
         raise SystemExit(f"{name} ({protocol}) in {reference} is now '{row['verdict']}'. Rewrite its sentence.")
     shared = {"~metric": labels.metric(row["metric"]), "~joint": all(cell["images"] for cell in cells)}
-    by_effect = sorted((cell | shared | {"pooled": None} for cell in cells), key=lambda cell: cell["effect"])
+    by_effect = sorted((cell | shared | {"pooled": None} for cell in cells), key=itemgetter("effect"))
     return row | shared | {"~cells": by_effect}
 
 

@@ -3,7 +3,7 @@ title: Which claims of Zhang et al. survive at full length?
 description: >
   The runs of sebr-long under the adaptive attack over a range of radii, under FGSM on rescaled logits, and with three
   measures of epistemic uncertainty. The adaptive attack has the authors' predictor, one start and three samples per
-  gradient; a much larger budget checks that on the two MLPs of Table 2.
+  gradient; a much larger budget checks that for each network.
 cost: about 8.5 h on two cores
 statistics: joint
 include: [sebr-long]
@@ -65,6 +65,26 @@ experiments:
       budget:
         usual: {attacks: {<<: *mnist, epsilon: 0.05}}
         large: {attacks: {<<: *large, epsilon: 0.05}}
+    report: {section: "Has the attack converged?"}
+  budget-lenet:
+    title: LeNet on MNIST
+    description: The same two budgets, at the smallest radius, since little accuracy is left at the others.
+    extends: curve-lenet-mnist
+    data: {test_size: 200}
+    grid:
+      budget:
+        usual: {attacks: {<<: *mnist, epsilon: 0.035}}
+        large: {attacks: {<<: *large, epsilon: 0.035}}
+    report: {section: "Has the attack converged?"}
+  budget-adversarial:
+    title: MLP with adversarial training
+    description: The same two budgets.
+    extends: curve-mlp-adversarial
+    data: {test_size: 200}
+    grid:
+      budget:
+        usual: {attacks: {<<: *mnist, epsilon: 0.11}}
+        large: {attacks: {<<: *large, epsilon: 0.11}}
     report: {section: "Has the attack converged?"}
   rescaled:
     title: MLP on MNIST

@@ -35,3 +35,15 @@
   tests:
     - {protocol: rescaled, experiment: rescaled-fashion, metric: adversarial_accuracy, along: sebr_lambda, above: 0,
        where: {epsilon: 0.1, attack: fgsm_rescaled}}
+- id: audit-converged-lenet
+  words: For LeNet, ten times the attack's budget lowers the accuracy by less than a point.
+  source: Our check on the audit
+  tests:
+    - {protocol: adaptive, experiment: budget-lenet, metric: adversarial_accuracy, where: {attack: adaptive},
+       treatment: {budget: usual}, control: {budget: large}, each: sebr_lambda, below: 0.01}
+- id: audit-converged-adversarial
+  words: After adversarial training, ten times the attack's budget lowers the MLP's accuracy by less than a point.
+  source: Our check on the audit
+  tests:
+    - {protocol: adaptive, experiment: budget-adversarial, metric: adversarial_accuracy, where: {attack: adaptive},
+       treatment: {budget: usual}, control: {budget: large}, each: sebr_lambda, below: 0.01}

@@ -15,6 +15,7 @@ from lipbnn.settings.run import short_name
 from lipbnn.study.grid.filters import as_number, is_radius
 
 MISSING = "–"
+CLOSING_MARKS = ("?", "!", ".", ":")
 MINUS = "−"
 TRIAL = "Trial, not a result: a few images and training steps show only that every job runs."
 UNCONVERGED = "‡"
@@ -170,4 +171,4 @@ def inference(run: Mapping[str, Any]) -> InferenceSettings:
 
 def lead(title: str) -> str:
     """With a colon, so that more can follow, unless it ends in a mark of its own."""
-    return title if title.endswith(("?", "!", ".", ":")) else f"{title}:"
+    return title if title.endswith(CLOSING_MARKS) else f"{title}:"

@@ -19,10 +19,10 @@ from lipbnn.report.chapter import Item
 from lipbnn.report.figures import write_figures
 from lipbnn.report.tables.writing import write_tables
 from lipbnn.results.csv_files import write_csv
-from lipbnn.results.joining import claimed, join, runs_of, stored_rows, write_rows
+from lipbnn.results.joining import claimed, join, runs_of, stored_rows, verdicts_on, write_rows
 from lipbnn.results.reading import Results, read_within
 from lipbnn.results.seals import check_whole
-from lipbnn.settings.claims import Claim, Comparison
+from lipbnn.settings.claims import Claim
 from lipbnn.study.plan import Plan
 
 FORMATS = {"tables": "csv", "figures": "png"}
@@ -120,11 +120,7 @@ def _lacks(results: Results, whole: Plan) -> Iterator[tuple[str, str]]:
 
 def _open_claims(claims: Sequence[Claim], unfinished: Collection[str]) -> list[Claim]:
     """With the tests of those verdicts alone that a run which is still to come bears on."""
-
-    def waits(test: Comparison) -> bool:
-        return not test.named_experiments or any(name in unfinished for _, name in test.named_experiments)
-
-    waiting = {(claim.id, test.protocol) for claim in claims for test in claim.tests if waits(test)}
+    waiting = verdicts_on(unfinished, claims)
     return [c.model_copy(update={"tests": tuple(t for t in c.tests if (c.id, t.protocol) in waiting)}) for c in claims]
 
 

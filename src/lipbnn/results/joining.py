@@ -1,6 +1,6 @@
 """Adding results to a reference whose runs are no longer at hand, as when a long study is run on many machines."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +46,16 @@ def claimed(rows: pd.DataFrame, claims: Iterable[Claim]) -> pd.Series:
         experiments = [name for _, name in test.named_experiments] or rows["experiment"]
         found |= rows["metric"].isin(metrics) & rows["experiment"].isin(experiments)
     return found
+
+
+def verdicts_on(experiments: Collection[str], claims: Iterable[Claim]) -> set[tuple[str, str]]:
+    """The claim and protocol of each verdict that a run of these may bear on."""
+    return {
+        (claim.id, test.protocol)
+        for claim in claims
+        for test in claim.tests
+        if not test.named_experiments or any(name in experiments for _, name in test.named_experiments)
+    }
 
 
 def join(old: Results, new: Results, whole: Plan, folder: Path) -> Results:
@@ -142,11 +152,11 @@ def _provenance(old: dict[str, Any], new: dict[str, Any], grown: dict[str, Any])
 def _verdicts(joined: Results, old: Results, new: Results, whole: Plan) -> tuple[pd.DataFrame, pd.DataFrame]:
     """One that no new run or rule bears on stays as published: it may rest on outcomes that were not kept."""
 
-    def has(test: Comparison, results: Results) -> list[bool]:
-        return [name in results.study["experiments"] for _, name in test.named_experiments]
+    def has_run(test: Comparison) -> bool:
+        return all(name in joined.study["experiments"] for _, name in test.named_experiments)
 
-    claims = [c.model_copy(update={"tests": tuple(t for t in c.tests if all(has(t, joined)))}) for c in whole.claims]
-    touched = {(c.id, t.protocol) for c in claims for t in c.tests if not t.named_experiments or any(has(t, new))}
+    claims = [c.model_copy(update={"tests": tuple(filter(has_run, c.tests))}) for c in whole.claims]
+    touched = verdicts_on(new.study["experiments"], claims)
     outcomes = read_outcomes(joined) if whole.statistics == "joint" else None
     verdicts, cells = judge_claims(claims, joined.metrics, outcomes)
 

@@ -59,6 +59,8 @@ STUDY = {
 SMALL = {
     "experiments": {
         "own": {
+            "title": "Why?",
+            "report": {"section": "One"},
             "training": {"epochs": 2},
             "lipschitz": False,
             # `label` is also a column of per_image.csv.
@@ -219,6 +221,7 @@ def test_files_are_the_same_each_time_and_users_text_stays_text(made_up, tmp_pat
     items = read_json(folder / "figures" / "index.json")["items"]
     assert [item["kind"] for item in items] == ["histograms", "training", "examples"]
     for item in items:
+        assert item["title"].startswith("Why? ")
         assert item["caption"].endswith("Training images: 40; test images: 40; epochs: 2.")
         assert first[f"{item['name']}.pdf"].startswith(b"%PDF")
         with Image.open(folder / "figures" / f"{item['name']}.png") as image:

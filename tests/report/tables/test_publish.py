@@ -98,11 +98,13 @@ def test_what_a_study_says_of_an_experiment_stands_above_its_tables(study, tmp_p
     assert "## Both\n\n**A\\*:** Only a &lt;guess&gt;.\n\n### " in page
 
 
-def test_no_colon_follows_a_title_that_is_a_question(study, tmp_path):
+def test_no_colon_follows_a_title_or_note_that_is_a_question(study, tmp_path):
     asked = {"title": "Why?", "description": "Because.", "report": {"section": "Both"}, "prior_variance": [0.1, 1]}
-    publish(finish(study({"a": asked}).folder), tmp_path / "reference")
+    test = {"metric": "clean_accuracy", "each": "prior_variance", "above": 0, "note": "Does it?"}
+    claim = {"id": "a", "words": "It learns.", "tests": [test]}
+    publish(finish(study({"a": asked}, claims=[claim]).folder), tmp_path / "reference")
     page = (tmp_path / "reference" / "README.md").read_text(encoding="utf-8")
-    assert "**Why?** Because." in page and "?:" not in page
+    assert "**Why?** Because." in page and "| Does it? " in page and "?:" not in page
 
 
 def test_an_old_reference_is_replaced_whole_or_not_at_all(finished, tmp_path, monkeypatch):

@@ -23,7 +23,7 @@ def select(experiments: Iterable[Experiment], *metrics: str) -> list[Measurement
 
 def titled(subject: str, topic: str) -> str:
     """`Prior variance: every attack`, or after a question, `Is it robust? Every attack`."""
-    if subject.endswith(("?", "!", ".", ":")):
+    if subject.endswith(labels.CLOSING_MARKS):
         return f"{subject} {topic[0].upper() if topic[0].isascii() else topic[0]}{topic[1:]}"
     return f"{subject}{',' if ': ' in subject or '? ' in subject else ':'} {topic}"
 

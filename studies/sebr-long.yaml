@@ -55,9 +55,8 @@ experiments:
     <<: *long
     title: MLP with adversarial training
     description: >
-      Table 3 of the paper, which does not give the training radius. sebr-long-tuning chose the MLP's to match the paper's
-      column without SEBR, so only the column with SEBR is a check. LeNet takes the same radius, since its own sweep has
-      not been run. Each keeps its λ of Table 2.
+      Table 3 of the paper, which does not give the training radius. sebr-long-tuning chose each network's to match the
+      paper's column without SEBR, so only the column with SEBR is a check. Each keeps its λ of Table 2.
     extends: sebr.mlp-adversarial
     training: {samples: 1, adversarial_epsilon: 0.04}
     report: &table3 {section: "Does it add to adversarial training?", published: sebr-adversarial}

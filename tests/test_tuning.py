@@ -58,10 +58,11 @@ def test_lenets_lambda_is_the_best_and_not_at_an_edge(experiment, dataset):
     assert {cell.run.sebr_lambda for cell in make_plan("sebr-long").experiments[experiment].cells} == {0, best}
 
 
-def test_the_mlps_training_radius_is_the_nearest_and_not_at_an_edge():
-    rows = ours("radius").join(theirs("0", "sebr-adversarial", "mlp").rename("paper"), on=CELL, how="inner")
+@pytest.mark.parametrize(("sweep", "model"), [("radius", "mlp"), ("radius-lenet", "lenet")])
+def test_the_training_radius_is_the_nearest_and_not_at_an_edge(sweep, model):
+    rows = ours(sweep).join(theirs("0", "sebr-adversarial", model).rename("paper"), on=CELL, how="inner")
     by_radius = (100 * (rows["value"] - rows["paper"]).abs()).groupby(rows["training.adversarial_epsilon"])
-    distances, cells = by_radius.mean(), make_plan("sebr-long").experiments["mlp-adversarial"].cells
+    distances, cells = by_radius.mean(), make_plan("sebr-long").experiments[f"{model}-adversarial"].cells
     assert set(by_radius.size()) == {7} and distances.index.min() < distances.idxmin() < distances.index.max()
     assert {cell.run.training.adversarial_epsilon for cell in cells} == {distances.idxmin()}
     page = (ROOT / "docs" / "departures.md").read_text(encoding="utf-8")

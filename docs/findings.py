@@ -31,6 +31,7 @@ TABLE = [
     ("It does so if attacked pixels must stay in [0, 1]", "audit-long", "sebr-mlp-mnist", "clipped"),
     ("It helps Fashion-MNIST's MLP under the adaptive attack", "audit-long", "sebr-mlp-fashion", "adaptive"),
     ("It helps our guess at MNIST's LeNet under it", "audit-long", "sebr-lenet", "adaptive"),
+    ("It helps the adversarially trained MLP under it", "audit-long", "sebr-adversarial", "adaptive"),
     ("It lowers epistemic uncertainty under attack, by their code's measure", "audit-long", "sebr-epistemic", "paper"),
     ("It lowers it on clean images, by their paper's definition", "audit-long", "sebr-information", "clean"),
 ]
@@ -86,12 +87,12 @@ def sentences() -> list[str]:
         f"SEBR's gain under its authors' attacks appears in the means of {everywhere['agreeing']} of their "
         f"{everywhere['cells']} comparisons, with an interval above zero in {everywhere['holding']}; of the numbers in "
         f"their Table 2 we match {matching('sebr-long', 'Table 2', 'mlp')} for their fully connected network (MLP) "
-        f"but only {matching('sebr-long', 'Table 2', 'lenet')} for our guess at their convolutional LeNet, and after "
-        f"short training {matching('sebr-small', 'Table 3')} in Table 3.",
+        f"but only {matching('sebr-long', 'Table 2', 'lenet')} for our guess at their convolutional LeNet, and "
+        f"{matching('sebr-long', 'Table 3', 'mlp')} for the MLP in Table 3.",
         f"The MLP's largest gain on MNIST, {effect(largest)} points, comes mostly from misleading a one-step attack: "
         f"{effect(claim('audit-long', 'audit-unmasked', 'rescaled', 'holds'))} remain once the outputs are rescaled "
         "for that attack.",
-        "Other gains survive a stronger, adaptive attack by someone who lacks the sampled networks: averaged over its "
+        "Some gains survive a stronger, adaptive attack by someone who lacks the sampled networks: averaged over its "
         f"strengths, the MLP gains {effect(claim('audit-long', 'sebr-mlp-mnist', 'adaptive', 'holds'))} points on "
         f"MNIST and {effect(claim('audit-long', 'sebr-mlp-fashion', 'adaptive', 'holds'))} on Fashion-MNIST, and at "
         f"one strength the small network of Blaas & Roberts gains {effect(closest)} over the closest of five priors.",

@@ -27,6 +27,7 @@ TABLE = [
     ("With Adam, α² = 0.1 is more robust than 1", "audit", "blaas-step-2", "audit"),
     ("With Adam, α² = 0.01 is more robust than 0.1", "audit", "blaas-step-3", "audit"),
     ("SEBR helps in every cell of their Table 2", "sebr-long", "sebr-everywhere", "paper"),
+    ("After adversarial training, it helps against their large attacks", "sebr-long", "sebr-adversarial", "paper"),
     ("It helps MNIST's MLP under the adaptive attack", "audit-long", "sebr-mlp-mnist", "adaptive"),
     ("It does so if attacked pixels must stay in [0, 1]", "audit-long", "sebr-mlp-mnist", "clipped"),
     ("It helps Fashion-MNIST's MLP under the adaptive attack", "audit-long", "sebr-mlp-fashion", "adaptive"),
@@ -88,7 +89,7 @@ def sentences() -> list[str]:
         f"{everywhere['cells']} comparisons, with an interval above zero in {everywhere['holding']}; of the numbers in "
         f"their Table 2 we match {matching('sebr-long', 'Table 2', 'mlp')} for their fully connected network (MLP) "
         f"but only {matching('sebr-long', 'Table 2', 'lenet')} for our guess at their convolutional LeNet, and "
-        f"{matching('sebr-long', 'Table 3', 'mlp')} for the MLP in Table 3.",
+        f"{matching('sebr-long', 'Table 3')} in their Table 3, which adds adversarial training.",
         f"The MLP's largest gain on MNIST, {effect(largest)} points, comes mostly from misleading a one-step attack: "
         f"{effect(claim('audit-long', 'audit-unmasked', 'rescaled', 'holds'))} remain once the outputs are rescaled "
         "for that attack.",

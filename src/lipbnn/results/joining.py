@@ -116,6 +116,9 @@ def _grown(name: str, old: Results, new: Results, whole: Plan) -> dict[str, Any]
 
 def _study(old: dict[str, Any], new: dict[str, Any], grown: dict[str, Any], whole: Plan) -> dict[str, Any]:
     experiments, axes = old["experiments"] | new["experiments"] | grown, old["coordinates"] | new["coordinates"]
+    for name in experiments.keys() & whole.experiments.keys():
+        words = {"description": whole.experiments[name].settings["description"]}
+        experiments[name] = experiments[name] | {"settings": experiments[name]["settings"] | words}
     tables = whole.presentation["tables"]
     return new | {
         **{key: getattr(whole, key) for key in ("name", "title", "description", "statistics")},

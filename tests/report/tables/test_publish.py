@@ -217,6 +217,13 @@ class TestAdding:
             assert publish(folders[name], tmp_path / "whole", plan, add=True)
             assert (tmp_path / "whole" / "outcomes.npz").exists() == is_kept
 
+    def test_a_corrected_description_reaches_an_experiment_that_was_published_before(self, parts, tmp_path):
+        folders, _, plan = parts
+        publish(folders["a"], tmp_path / "whole", plan)
+        plan.experiments["a"].settings["description"] = "As corrected."
+        publish(folders["c"], tmp_path / "whole", plan, add=True)
+        assert "As corrected." in (tmp_path / "whole" / "README.md").read_text(encoding="utf-8")
+
     def test_a_verdict_whose_rule_has_changed_is_judged_again(self, parts, tmp_path):
         folders, _, plan = parts
         publish(folders["a"], tmp_path / "whole", plan)

@@ -34,7 +34,8 @@ TABLE = [
     ("It helps our guess at MNIST's LeNet under it", "audit-long", "sebr-lenet", "adaptive"),
     ("It helps the adversarially trained MLP under it", "audit-long", "sebr-adversarial", "adaptive"),
     ("It lowers epistemic uncertainty under attack, by their code's measure", "audit-long", "sebr-epistemic", "paper"),
-    ("It lowers it on clean images, by their paper's definition", "audit-long", "sebr-information", "clean"),
+    ("It does so by their paper's definition", "audit-long", "sebr-information", "paper"),
+    ("By that definition it does so on clean images (tested afterwards)", "audit-long", "sebr-information", "clean"),
 ]
 
 
@@ -96,7 +97,8 @@ def sentences() -> list[str]:
         "Some gains survive a stronger, adaptive attack by someone who lacks the sampled networks: averaged over its "
         f"strengths, the MLP gains {effect(claim('audit-long', 'sebr-mlp-mnist', 'adaptive', 'holds'))} points on "
         f"MNIST and {effect(claim('audit-long', 'sebr-mlp-fashion', 'adaptive', 'holds'))} on Fashion-MNIST, and at "
-        f"one strength the small network of Blaas & Roberts gains {effect(closest)} over the closest of five priors.",
+        f"one strength the small network of Blaas & Roberts gains {effect(closest)} over the closest of five priors, "
+        "on the data set where it gains less.",
     ]
 
 

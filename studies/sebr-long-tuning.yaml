@@ -49,7 +49,7 @@ experiments:
     description: >
       For each data set, take the λ above 0 with the best FGSM accuracy at the paper's medium ε, among those that cost at
       most one point more clean accuracy than the paper's choice did. If that is the range's edge, or the smallest λ above
-      0 and no better than 0, widen the range.
+      0 and no better than 0, widen the range. That 0 counts as the lower edge was decided after the sweep.
     extends: sebr-table2.lenet-mnist
     model: *network
     sebr_lambda: [0, 0.00002, 0.0001, 0.0005, 0.002, 0.005, 0.02, 0.05, 0.2]

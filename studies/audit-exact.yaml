@@ -10,19 +10,19 @@ role: part
 statistics: joint
 experiments:
   ten-draws:
-    title: Ten draws
+    title: Exact verification of ten draws
     description: The predictor of the audit's certificates, at the largest radius at which CROWN still proves much.
     extends: audit-blaas.certificates
     grid: {dataset: [mnist]}
     certificate: {exact: true, samples: 10, epsilon: 0.02, images: 100, radius: false, nodes: 60000}
   one-draw:
-    title: One draw
+    title: Exact verification of one draw
     description: A single network is small enough to decide up to the paper's radius.
     extends: ten-draws
     lipschitz: false
     certificate: {samples: 1, epsilon: [0.01, 0.02, 0.05, 0.1]}
   map:
-    title: The MAP network
+    title: Exact verification of the MAP network
     description: The mode of the same posterior, which has no sampling noise.
     extends: one-draw
     inference: map
@@ -65,5 +65,6 @@ claims:
         treatment: {prior_variance: 1}
         control: {prior_variance: 0.1}
         each: epsilon
+        guessed: true
       - {<<: *exception, protocol: one draw, experiment: one-draw, where: {}}
       - {<<: *exception, protocol: MAP, experiment: map, where: {}}

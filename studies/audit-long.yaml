@@ -102,6 +102,12 @@ experiments:
     attacks: {method: [fgsm, fgsm_rescaled], epsilon: [0.04, 0.1, 0.2]}
     report: {section: "Do larger logits mask FGSM?"}
     origins: {attacks.method: assumed}
+  rescaled-adversarial:
+    title: MLP with adversarial training
+    extends: sebr-long.mlp-adversarial
+    attacks: {method: [fgsm, fgsm_rescaled], epsilon: [0.04, 0.16, 0.3]}
+    report: {section: "Do larger logits mask FGSM?"}
+    origins: {attacks.method: assumed}
   epistemic:
     <<: *curve
     title: Does SEBR lower the uncertainty?

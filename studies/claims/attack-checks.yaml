@@ -47,3 +47,15 @@
   tests:
     - {protocol: adaptive, experiment: budget-adversarial, metric: adversarial_accuracy, where: {attack: adaptive},
        treatment: {budget: usual}, control: {budget: large}, each: sebr_lambda, below: 0.01}
+- id: audit-masking-adversarial
+  words: With SEBR and adversarial training, large logits mask FGSM, so that it overstates the MLP's accuracy at ε = 0.3.
+  source: Our question
+  tests:
+    - {protocol: rescaled, experiment: rescaled-adversarial, metric: adversarial_accuracy, above: 0,
+       where: {epsilon: 0.3, sebr_lambda: 0.02}, treatment: {attack: fgsm}, control: {attack: fgsm_rescaled}}
+- id: audit-unmasked-adversarial
+  words: After adversarial training, the MLP still gains from SEBR under FGSM at ε = 0.3 once the logits are rescaled.
+  source: Our question
+  tests:
+    - {protocol: rescaled, experiment: rescaled-adversarial, metric: adversarial_accuracy, along: sebr_lambda, above: 0,
+       where: {epsilon: 0.3, attack: fgsm_rescaled}}

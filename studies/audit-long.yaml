@@ -87,6 +87,9 @@ experiments:
         large: {attacks: {<<: *large, epsilon: 0.11}}
     report: {section: "Has the attack converged?"}
   rescaled:
+    <<: &rescaled
+      report: {section: "Do larger logits mask FGSM?"}
+      origins: {attacks.method: assumed}
     title: MLP on MNIST
     description: >
       Rescaled FGSM divides each image's logits by a constant before it takes the gradient. That changes no prediction,
@@ -94,20 +97,16 @@ experiments:
     extends: sebr-long.mlp-mnist
     attacks: {method: [fgsm, fgsm_rescaled], epsilon: [0.04, 0.16, 0.3]}
     lipschitz: false
-    report: {section: "Do larger logits mask FGSM?"}
-    origins: {attacks.method: assumed}
   rescaled-fashion:
+    <<: *rescaled
     title: MLP on Fashion-MNIST
     extends: sebr-long.mlp-fashion
     attacks: {method: [fgsm, fgsm_rescaled], epsilon: [0.04, 0.1, 0.2]}
-    report: {section: "Do larger logits mask FGSM?"}
-    origins: {attacks.method: assumed}
   rescaled-adversarial:
+    <<: *rescaled
     title: MLP with adversarial training
     extends: sebr-long.mlp-adversarial
     attacks: {method: [fgsm, fgsm_rescaled], epsilon: [0.04, 0.16, 0.3]}
-    report: {section: "Do larger logits mask FGSM?"}
-    origins: {attacks.method: assumed}
   epistemic:
     <<: *curve
     title: Does SEBR lower the uncertainty?

@@ -29,6 +29,11 @@ def checkout() -> tuple[str | None, bool | None]:
 
 
 def processor() -> str:
+    return processor_field("model name") or platform.processor()
+
+
+def processor_field(name: str) -> str | None:
+    """What Linux says of the first core."""
     cpuinfo = Path("/proc/cpuinfo")
-    named = re.search(r"model name\s*: (.+)", cpuinfo.read_text()) if cpuinfo.exists() else None
-    return named[1] if named else platform.processor()
+    found = re.search(rf"^{name}\s*: (.+)", cpuinfo.read_text(), re.MULTILINE) if cpuinfo.exists() else None
+    return found[1] if found else None

@@ -10,6 +10,7 @@ from torch import Tensor
 from lipbnn.inference.problem import Problem
 from lipbnn.model.dense import activate, apply_one
 from lipbnn.model.predictive import batches
+from lipbnn.model.products import linear
 
 
 class Potential:
@@ -62,8 +63,8 @@ class _FirstProduct(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, weight: Tensor, inputs: Tensor, columns: Tensor) -> Tensor:
         context.columns = columns
-        return inputs @ weight.T.contiguous()
+        return linear(inputs, weight.T.contiguous().T)
 
     @staticmethod
     def backward(context: Any, errors: Tensor) -> tuple[Tensor, None, None]:
-        return (context.columns @ errors).T, None, None
+        return linear(context.columns, errors.T).T, None, None

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear
 
+from lipbnn.model.products import columnwise, linear
 from lipbnn.model.seeding import normal_like
 
 # The square root has no derivative at 0, which a layer without a bias reaches on an all-zero input.
@@ -30,15 +30,10 @@ def apply_one(layers: Sequence[DenseLayer], inputs: Tensor) -> Tensor:
 
 def apply_many(layers: Sequence[DenseLayer], inputs: Tensor) -> Tensor:
     """S sets of weights: [N, in] or [S, N, in] → [S, N, out]."""
-    # With the images as columns, inputs that the samples share meet all S matrices in a single product.
     columns = inputs.mT
     for weight, bias, activation in layers:
         bias = weight.new_zeros(weight.shape[:2]) if bias is None else bias
-        if columns.dim() == 2:
-            columns = torch.addmm(bias.reshape(-1, 1), weight.flatten(0, 1), columns)
-        else:
-            columns = torch.baddbmm(bias.unsqueeze(-1), weight, columns)
-        columns = activate(columns, activation).view(*weight.shape[:2], inputs.shape[-2])
+        columns = activate(columnwise(weight, bias, columns), activation).view(*bias.shape, inputs.shape[-2])
     return columns.mT
 
 

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from lipbnn.errors import LipbnnError
 from lipbnn.machine import checkout, processor
+from lipbnn.model import products
 
 
 @contextmanager
@@ -89,6 +90,7 @@ def describe_environment(device: torch.device) -> dict[str, Any]:
         "torch": str(torch.__version__),
         "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
         "cpu": processor(),
+        "products": products.library() if device.type == "cpu" else "torch",
         "threads": torch.get_num_threads(),
     }
 

@@ -4,11 +4,11 @@ from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import linear
 
 from lipbnn.inference.vi import kernels
 from lipbnn.inference.vi.trainer import Trainer
 from lipbnn.model.dense import VARIANCE_FLOOR, DenseLayer
+from lipbnn.model.products import linear, multiply_into
 from lipbnn.model.seeding import normal_like
 
 
@@ -92,13 +92,13 @@ class Backpropagation:
                 _store(self.std_gradients[index], spread_error, squares)
             _store(gradients[index], error, inputs)
             if index:
-                error = error @ layers[index].weight
+                error = linear(error, layers[index].weight.T)
                 if local:
-                    error.addcmul_(spread_error @ variances[index].weight, inputs)
+                    error.addcmul_(linear(spread_error, variances[index].weight.T), inputs)
 
 
 def _store(gradient: DenseLayer, error: Tensor, inputs: Tensor) -> None:
-    torch.mm(error.T, inputs, out=gradient.weight)
+    multiply_into(gradient.weight, error.T, inputs)
     if gradient.bias is not None:
         torch.sum(error, 0, out=gradient.bias)
 

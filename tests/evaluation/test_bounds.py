@@ -1,5 +1,5 @@
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import pytest
 import torch
@@ -8,7 +8,7 @@ from lipbnn.errors import LipbnnError
 from lipbnn.evaluation import certificate, lipschitz
 from lipbnn.evaluation.record import Subject
 from lipbnn.model.build import build_network
-from lipbnn.model.posterior import MeanField
+from lipbnn.model.posterior import MeanField, Samples
 from lipbnn.settings.evaluation import CertificateEvaluation, LipschitzEvaluation
 from lipbnn.settings.run import RunSettings
 from lipbnn.verification.radius import label_lead
@@ -46,30 +46,78 @@ def test_constants_of_a_linear_posterior():
 
 def test_frobenius_bounds_count_the_variances():
     subject = make_subject({"name": "mlp", "widths": []}, std=2.0, prior_variance=3)
-    found, _ = constants(subject, samples=1)
+    found, _ = constants(subject, samples=1, prior=True)
     (weight,) = subject.posterior.network.matrices(subject.posterior.mean)
     assert found["frobenius_bound"] ** 2 == pytest.approx(weight.square().sum().item() + 12 * 4)
     assert found["prior_frobenius_bound"] ** 2 == pytest.approx(12 * 3)
 
 
 def test_the_priors_constant_is_sampling_noise():
-    alone, _ = constants(make_subject())
+    alone, _ = constants(make_subject(), prior=True)
     found, rows = constants(make_subject(), prior_samples=[10, 2000])
     by_samples = {row["samples"]: row["value"] for row in rows if row["metric"] == "prior_lipschitz_l2_by_samples"}
     assert by_samples[100] == found["prior_lipschitz_l2"] == alone["prior_lipschitz_l2"]
     assert by_samples[2000] < by_samples[10] / 5
 
 
+@pytest.mark.parametrize(
+    ("run", "asked"),
+    [
+        ({}, {}),
+        ({"inference": {"name": "trained", "options": {"weights": "w.pt"}}}, {"prior": True}),
+        ({"training": {"kl_weight": 0}}, {"prior_samples": [3]}),
+    ],
+)
+def test_the_prior_is_measured_only_on_request_and_where_one_acted(run, asked):
+    found, _ = constants(make_subject(**run), samples=2, **asked)
+    assert "product_bound" in found
+    assert not [metric for metric in found if metric.startswith("prior")]
+
+
+OWN_PRIORS = """
+import torch
+
+class Shifted:
+    def __init__(self, variance): ...
+    def sample(self, shape, generator):
+        return 3 + 0.1 * torch.randn(shape, generator=generator)
+
+class OneScale(Shifted):
+    def sample(self, shape, generator):
+        return (torch.rand(shape[0], 1, generator=generator) < 0.3).float().expand(shape)
+"""
+
+
+@pytest.mark.parametrize("name", ["Shifted", "OneScale"])
+def test_a_users_prior_is_not_taken_for_centred_or_independent(tmp_path, monkeypatch, name):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "priors.py").write_text(OWN_PRIORS)
+    subject = make_subject(prior=f"priors.py:{name}", prior_variance=0.01)
+    found, _ = constants(subject, prior=True, norm_samples=200, samples=200)
+    assert "prior_frobenius_bound" not in found
+    # Positive weights make the network linear, with three matrices that are all but constant.
+    exact = {"Shifted": 3**3, "OneScale": 0.3}[name] * (8 * 4 * 8 * 8 * 3 * 8) ** 0.5
+    assert found["prior_product_bound"] == pytest.approx(exact, rel=0.25)
+
+
+def test_the_product_bound_of_a_pool_misses_no_member():
+    subject = make_subject({"name": "mlp", "widths": []})
+    weights = subject.posterior.mean.repeat(40, 1)
+    weights[7] *= 1000
+    found, _ = constants(replace(subject, posterior=Samples(subject.posterior.network, weights)), norm_samples=2)
+    assert found["product_bound"] == pytest.approx(found["jacobian_norm"], rel=1e-5)
+
+
 def test_the_bracket_is_in_order():
     found, _ = constants(make_subject(), bracket=True, bracket_samples=3)
     assert 0 < found["bracket_pairs"] < found["bracket_lower"] < found["bracket_upper"] < found["bracket_product"]
     assert found["bracket_width"] == found["bracket_upper"] / found["bracket_lower"]
-    assert found["posterior_lipschitz_l2"] < found["product_bound"] < found["frobenius_bound"]
+    assert found["posterior_lipschitz_l2"] < found["jacobian_norm"] < found["product_bound"] < found["frobenius_bound"]
 
 
 def test_overflow_and_convolutions_leave_rows_out(caplog):
-    found, _ = constants(make_subject("lenet", (1, 12, 12), images=3, prior_variance=1e30), samples=2)
-    assert set(found) == {"posterior_lipschitz_l2", "posterior_lipschitz_linf"}
+    found, _ = constants(make_subject("lenet", (1, 12, 12), images=3, prior_variance=1e30), samples=2, prior=True)
+    assert set(found) == {"jacobian_norm", "linear_radius", "posterior_lipschitz_l2", "posterior_lipschitz_linf"}
     assert "prior_lipschitz_l2 is left out" in caplog.text
 
 

@@ -62,7 +62,7 @@ def test_a_part_of_the_pool_is_a_predictor_too(subject):
 
 
 def test_constants_are_those_of_the_whole_pool(subject):
-    rows = lipschitz.evaluate(subject, LipschitzEvaluation(lipschitz={"bracket": True})).metrics
+    rows = lipschitz.evaluate(subject, LipschitzEvaluation(lipschitz={"bracket": True, "prior": True})).metrics
     found = {row["metric"]: row["value"] for row in rows}
     network, members = subject.posterior.network, subject.posterior.members
     quotients = torch.pdist(network(subject.x_test, members).mean(0)) / torch.pdist(subject.x_test.flatten(1))

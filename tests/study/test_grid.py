@@ -52,7 +52,6 @@ def test_settings_are_plain_json_with_defaults(experiment):
     assert set(found) == {*ExperimentSettings.model_fields, "labelled"}
     assert yaml.safe_load(yaml.safe_dump(found)) == json.loads(json.dumps(found))
     assert (found["title"], found["report"]["section"], found["dataset"]) == ("e", "e", ["mnist-5k"])
-    assert [attack["method"] for attack in found["attacks"]] == ["pgd_sign", "pgd_gradient", "pgd_mean"]
     assert (found["lipschitz"], found["certificate"], found["timing"]["steps"]) == (False, False, 20)
     assert found["grid"]["seed"] == [2, 1]
     assert found["origins"] == {"training.epochs": "assumed"}
@@ -202,3 +201,22 @@ def test_planning_imports_nothing_heavy(write):
         "print({'torch', 'numpy', 'pandas'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code, write("s.yaml", SWEEP)], text=True) == "set()\n"
+
+
+@pytest.mark.parametrize(("inference", "left_out"), [("vi", set()), ("ensemble", {"pgd_mean"})])
+def test_the_default_attacks_have_the_adaptive_one(experiment, inference, left_out):
+    attacks = experiment(f"inference: {inference}").cells[0].evaluations[0].attacks
+    assert {attack.method for attack in attacks} == {"pgd_sign", "pgd_gradient", "pgd_mean", "adaptive"} - left_out
+
+
+@pytest.mark.parametrize(
+    "asking",
+    [
+        "tables: {t: {experiment: a, columns: [prior_product_bound]}}",
+        "claims: [{id: c, words: w, tests: [{experiment: a, metric: Prior-Lipschitz-L2, above: 0}]}]",
+    ],
+)
+def test_to_name_a_metric_of_the_prior_is_to_ask_for_it(plan, asking):
+    found = plan(f"experiments: {{a: {{}}, b: {{}}}}\n{asking}").experiments
+    assert [one.cells[0].evaluations[1].lipschitz.prior for one in found.values()] == [True, False]
+    assert [one.settings["lipschitz"]["prior"] for one in found.values()] == [True, False]

@@ -1,24 +1,29 @@
-"""Lipschitz constants of a run's mean logits, under its prior and its posterior."""
+"""Estimates of, and bounds on, the Lipschitz constant of a run's mean logits."""
 
 import logging
 from math import inf, isfinite
+from statistics import median
+from typing import Any
 
 import torch
 from torch import Tensor
 
 from lipbnn.evaluation.record import Record, Subject
 from lipbnn.lipschitz.ascent import lower_bound, steep_points
-from lipbnn.lipschitz.averages import Draw, mean_logits, running_mean_logits, stream
+from lipbnn.lipschitz.averages import Draw, first_samples, mean_logits, running_mean_logits, stream
 from lipbnn.lipschitz.eclipse import upper_bound
+from lipbnn.lipschitz.jacobian import linear_radii, linearized, spectral_norms
 from lipbnn.lipschitz.layers import is_boundable, require_boundable, shares_weights
 from lipbnn.lipschitz.mean_slope import mean_slope
 from lipbnn.lipschitz.pairs import pairwise_lipschitz
 from lipbnn.lipschitz.products import fixed_product_bound, frobenius_bound, product_bound
 from lipbnn.model.network import Network
 from lipbnn.model.posterior import Ensemble
-from lipbnn.model.priors import make_prior
+from lipbnn.model.priors import PRIORS, has_prior, make_prior
 from lipbnn.settings.bounds import LipschitzSettings
 from lipbnn.settings.evaluation import LipschitzEvaluation
+
+log = logging.getLogger(__name__)
 
 RESOLUTION = 1e-3
 """Between closer images, a quotient would measure the rounding of float32 logits. A grey level is 0.0039."""
@@ -33,20 +38,42 @@ def evaluate(subject: Subject, evaluation: LipschitzEvaluation) -> Record:
     settings, network = evaluation.lipschitz, subject.posterior.network
     check(network, subject.run.model.name, evaluation)
     record = Record()
-    _add_pairs(record, subject, settings)
+    with_prior = bool(settings.prior or settings.prior_samples) and network.has_weights and has_prior(subject.run)
+    if settings.jacobian:
+        add_jacobian(record, subject, settings.samples)
+    _add_pairs(record, subject, settings, with_prior)
     if is_boundable(network):
-        _add_products(record, subject, settings)
+        _add_products(record, subject, settings, with_prior)
     if settings.bracket:
         _add_bracket(record, subject, settings)
     return record
 
 
-def _add_pairs(record: Record, subject: Subject, settings: LipschitzSettings) -> None:
+@torch.no_grad()
+def add_jacobian(record: Record, subject: Subject, samples: int) -> None:
+    """`jacobian_norm` and `linear_radius`, under the very draws of Eq. 10."""
+    network, drawn = subject.posterior.network, subject.posterior.count(samples)
+    parts = linearized(network, lambda: first_samples(network, _posterior(subject, "pairs"), drawn), subject.x_test)
+    norms, radii = [], []
+    for block, logits, jacobians in parts:
+        if not (logits.sum() + jacobians.sum()).isfinite():
+            log.warning("jacobian_norm and linear_radius are left out: the model has no finite gradient at some image.")
+            return
+        norms.append(spectral_norms(jacobians))
+        radii.append(linear_radii(logits, jacobians, subject.y_test[block]))
+    tags: dict[str, Any] = {"samples": drawn, "images": len(subject.x_test)}
+    record.add("jacobian_norm", torch.cat(norms).max(), **tags)
+    if isfinite(radius := median(torch.cat(radii).tolist())):
+        record.add("linear_radius", radius, **tags)
+    else:
+        log.warning("linear_radius is left out: at half of the images or more, the margins have no gradient.")
+
+
+def _add_pairs(record: Record, subject: Subject, settings: LipschitzSettings, with_prior: bool) -> None:
     network, images, samples = subject.posterior.network, subject.x_test, settings.samples
     drawn = subject.posterior.count(samples)
-    # A module that draws its own noise shows no weights to which the prior could apply.
-    counts = {samples, *settings.prior_samples} if network.has_weights else set()
-    prior = running_mean_logits(network, _prior(subject, "pairs"), images, counts) if counts else {}
+    counts = {samples, *settings.prior_samples}
+    prior = running_mean_logits(network, _prior(subject, "pairs"), images, counts) if with_prior else {}
     posterior = running_mean_logits(network, _posterior(subject, "pairs"), images, {drawn})
 
     def add(norm: float, functions: dict[tuple[str, int], Tensor]) -> None:
@@ -62,7 +89,7 @@ def _add_pairs(record: Record, subject: Subject, settings: LipschitzSettings) ->
         add(2, {("prior_lipschitz_l2_by_samples", count): logits for count, logits in prior.items()})
 
 
-def _add_products(record: Record, subject: Subject, settings: LipschitzSettings) -> None:
+def _add_products(record: Record, subject: Subject, settings: LipschitzSettings, with_prior: bool) -> None:
     posterior, network = subject.posterior, subject.posterior.network
 
     def add(prefix: str, draw: Draw, samples: int, independent: bool, second_moments: Tensor | None) -> None:
@@ -72,9 +99,11 @@ def _add_products(record: Record, subject: Subject, settings: LipschitzSettings)
         if independent and second_moments is not None:
             _add_finite(record, f"{prefix}frobenius_bound", frobenius_bound(network, second_moments))
 
-    variances = subject.x_test.new_full((network.size,), subject.run.prior_variance, dtype=torch.float64)
-    add("prior_", _prior(subject, "norms"), settings.norm_samples, True, variances)
-    drawn = posterior.count(settings.norm_samples)
+    if with_prior:
+        # Only a built-in prior is known to draw each weight apart, around 0 and with the stated variance.
+        variances = subject.x_test.new_full((network.size,), subject.run.prior_variance, dtype=torch.float64)
+        add("prior_", _prior(subject, "norms"), settings.norm_samples, subject.run.prior.name in PRIORS, variances)
+    drawn = posterior.size or settings.norm_samples  # Part of a pool would not bound the mean of all of it.
     add("", _posterior(subject, "norms"), drawn, posterior.independent_layers, posterior.second_moments())
 
 
@@ -113,4 +142,4 @@ def _add_finite(record: Record, metric: str, value: float, **tags: int) -> None:
     if isfinite(value):
         record.add(metric, value, **tags)
     else:
-        logging.getLogger(__name__).warning("%s is left out: the network overflows under these weights.", metric)
+        log.warning("%s is left out: the network overflows under these weights.", metric)

@@ -1,6 +1,6 @@
 """Mean logits over any number of weight samples, in bounded memory."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from itertools import islice
 
 import torch
@@ -23,6 +23,14 @@ def stream(posterior: Posterior, generator: torch.Generator) -> Draw:
     return lambda samples: torch.stack([*islice(pool, samples)])
 
 
+def first_samples(network: Network, draw: Draw, samples: int) -> Iterator[Ensemble]:
+    """Those behind `running_mean_logits`, as many at a time as fit in memory."""
+    size = _chunk(network)
+    chunks = (draw(size)[: samples - done] for done in range(0, samples, size))
+    while held := [*islice(chunks, max(1, CPU_BUDGET // (size * network.size)))]:
+        yield Ensemble(network, torch.cat(held))
+
+
 @torch.no_grad()
 def mean_logits(ensemble: Ensemble, images: Tensor) -> Tensor:
     return torch.cat(
@@ -36,7 +44,7 @@ def running_mean_logits(network: Network, draw: Draw, images: Tensor, counts: Co
 
     All images share the samples. The stream does not depend on `counts`.
     """
-    size = max(1, min(CHUNK, CPU_BUDGET // network.size))
+    size = _chunk(network)
     total = images.new_zeros(len(images), network.classes, dtype=torch.float64)
     means = {count: torch.empty_like(total) for count in sorted(counts)}
     for done in range(0, max(counts), size):
@@ -47,3 +55,7 @@ def running_mean_logits(network: Network, draw: Draw, images: Tensor, counts: Co
                 if count in means:
                     means[count][batch] = total[batch] / count
     return means
+
+
+def _chunk(network: Network) -> int:
+    return max(1, min(CHUNK, CPU_BUDGET // network.size))

@@ -98,5 +98,10 @@ def _entropy(std: Tensor) -> Tensor:
 PRIORS = {"gaussian": Gaussian, "laplace": Laplace, "scale_mixture": ScaleMixture}
 
 
+def has_prior(run: RunSettings) -> bool:
+    """Whether the run's prior had a say in its weights."""
+    return run.inference.name != "trained" and run.training.kl_weight > 0
+
+
 def make_prior(run: RunSettings) -> Prior:
     return find(run.prior.name, PRIORS)(run.prior_variance, **run.prior.options)

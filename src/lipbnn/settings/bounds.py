@@ -14,10 +14,14 @@ MOST_MULTIPLICATIONS = 1e10
 class LipschitzSettings(Settings):
     samples: Count = 100
     """T, the number of weight samples that all images share."""
+    jacobian: bool = True
+    """Measure `jacobian_norm` and `linear_radius`. They take one backward pass for each class, image and sample."""
+    prior: bool = False
+    """Also measure the network under its prior. A claim or a table that names such a metric switches this on."""
     prior_samples: Many[Count] = ()
-    """Further values of T at which the prior's constant is measured."""
+    """Further values of T at which the network is measured under its prior. They imply `prior`."""
     norm_samples: Count = 10
-    """Draws behind each E‖W‖₂ of the product bound."""
+    """Draws behind each E‖W‖₂ of the product bound. A finite set of draws is used whole."""
     bracket: bool = False
     """Bound the constant of a fully connected network from both sides."""
     bracket_samples: Count = 10

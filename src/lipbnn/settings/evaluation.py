@@ -23,6 +23,8 @@ T = TypeVar("T")
 TRAIN_IMAGES = 5000
 """Training accuracy and the ELBO are estimated on at most this many training images."""
 MASKING_IMAGES = 200
+USUAL_CLASSES = 10
+"""Work is estimated before the data is read."""
 EVASIVE = "evasive"
 """The name of the attack that also evades the detector."""
 
@@ -223,11 +225,18 @@ class LipschitzEvaluation(Evaluation):
 
     def work(self, images: int, train_images: int, units: int) -> Work:
         settings = self.lipschitz
-        samples = settings.samples + max([settings.samples, *settings.prior_samples])
+        samples = settings.samples * (1 + settings.jacobian * (1 + USUAL_CLASSES))
+        samples += max([settings.samples, *settings.prior_samples]) if settings.prior or settings.prior_samples else 0
         bracketed = settings.bracket_samples if settings.bracket else 0
         slope = 400 * settings.slope_samples * settings.bracket
         norms = 2 * settings.norm_samples + 10 * bracketed
         return Work(passes=images * samples + 1e5 * bracketed + slope, norms=norms, pairs=images**2)
+
+    def for_pool(self, draws: int | None) -> Self:
+        if draws is None:
+            return self
+        counts = {"samples": min(self.lipschitz.samples, draws), "norm_samples": draws}
+        return self.model_copy(update={"lipschitz": self.lipschitz.model_copy(update=counts)})
 
 
 class CertificateEvaluation(Evaluation):
@@ -275,7 +284,7 @@ class Switches(Settings):
     model_config = {**Settings.model_config, "validate_default": True}
 
     lipschitz: Switch[LipschitzSettings] = True  # type: ignore[assignment]
-    """Estimate and bound the Lipschitz constants."""
+    """Estimate and bound the Lipschitz constant of the mean logits."""
     certificate: Switch[CertificateSettings] = False  # type: ignore[assignment]
     """Certify the accuracy of a fully connected network."""
     timing: Switch[TimingSettings] = False  # type: ignore[assignment]

@@ -33,10 +33,12 @@ class Metric(NamedTuple):
 METRICS = {
     "train_accuracy": Metric("Training accuracy", "%", "higher", 1, "metrics"),
     "clean_accuracy": Metric("Clean accuracy", "%", "higher", 1, "metrics"),
-    "prior_lipschitz_l2": Metric("Prior Lipschitz constant, L₂", table="metrics"),
-    "prior_lipschitz_linf": Metric("Prior Lipschitz constant, L∞", table="metrics"),
-    "posterior_lipschitz_l2": Metric("Posterior Lipschitz constant, L₂", table="metrics"),
-    "posterior_lipschitz_linf": Metric("Posterior Lipschitz constant, L∞", table="metrics"),
+    "jacobian_norm": Metric("Largest Jacobian norm", table="metrics"),
+    "linear_radius": Metric("Linearised radius", "", "higher", table="metrics"),
+    "prior_lipschitz_l2": Metric("Prior Lipschitz estimate, L₂", table="metrics"),
+    "prior_lipschitz_linf": Metric("Prior Lipschitz estimate, L∞", table="metrics"),
+    "posterior_lipschitz_l2": Metric("Posterior Lipschitz estimate, L₂", table="metrics"),
+    "posterior_lipschitz_linf": Metric("Posterior Lipschitz estimate, L∞", table="metrics"),
     "adversarial_loss": Metric("Adversarial loss", "", "lower", 2, "metrics"),
     "adversarial_accuracy": Metric("Adversarial accuracy", "%", "higher", 1, "metrics"),
     "net_adversarial_accuracy": Metric("Net adversarial accuracy", "%", "higher", 1, "metrics"),
@@ -63,10 +65,10 @@ METRICS = {
     "logit_margin": Metric("Logit margin", decimals=2, table="calibration"),
     "masking_gap": Metric("Masking statistic", "", "lower", 3),
     "masking_flagged": Metric("Flagged for masking", "", "lower", 2),
-    "prior_lipschitz_l2_by_samples": Metric("Prior Lipschitz constant, L₂"),
-    "product_bound": Metric("Posterior product bound"),
+    "prior_lipschitz_l2_by_samples": Metric("Prior Lipschitz estimate, L₂"),
+    "product_bound": Metric("Posterior product bound, estimated"),
     "frobenius_bound": Metric("Posterior Frobenius bound"),
-    "prior_product_bound": Metric("Prior product bound"),
+    "prior_product_bound": Metric("Prior product bound, estimated"),
     "prior_frobenius_bound": Metric("Prior Frobenius bound"),
     "bracket_pairs": Metric("Lower bound from image pairs", table="bracket"),
     "bracket_lower": Metric("Lower bound by gradient ascent", table="bracket"),
@@ -117,6 +119,8 @@ BRACKETS = {
     ("missed_share", "missed_share_upper"): (),
 }
 """The bounds from below and above on each quantity that is only bracketed, and its looser bounds."""
+OF_THE_PRIOR = tuple(name for name in METRICS if name.startswith("prior_"))
+"""Measured only with `lipschitz.prior`."""
 ACCURACIES = tuple(name for name, metric in METRICS.items() if metric.unit == "%")
 
 

@@ -14,7 +14,9 @@ from lipbnn.settings.model import ModelSettings, PenaltySettings, PriorSettings
 from lipbnn.settings.presentation import FigureSettings, TableSettings
 from lipbnn.settings.training import TrainingSettings
 
-DEFAULT_ATTACKS = ({"method": ("pgd_sign", "pgd_gradient", "pgd_mean")},)
+PGD_ATTACKS = ("pgd_sign", "pgd_gradient", "pgd_mean")
+"""Those of Blaas & Roberts."""
+DEFAULT_ATTACKS = ({"method": (*PGD_ATTACKS, "adaptive")},)
 
 
 class ReportSettings(Settings):
@@ -60,7 +62,7 @@ class _BeforeSwitches(Settings):
     prediction: PredictionSettings = Field(default_factory=PredictionSettings)
     """The predictor that is scored."""
     attacks: Many[AttackSettings] = DEFAULT_ATTACKS  # type: ignore[assignment]
-    """The attacks on each run. `[]` scores clean images only."""
+    """The attacks on each run. Without `adaptive`, large logits can pass for robustness. `[]` is for none."""
 
 
 # In two classes, so that the keys keep this order in the manual and in reports.

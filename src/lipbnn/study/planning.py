@@ -1,13 +1,16 @@
 """From a study's name or path to its checked plan."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from lipbnn.columns import THREAT
 from lipbnn.settings.base import respell
 from lipbnn.settings.claims import Claim, Comparison
+from lipbnn.settings.evaluation import Evaluation, LipschitzEvaluation
+from lipbnn.settings.metrics import OF_THE_PRIOR
 from lipbnn.study.grid.cells import Resolver
 from lipbnn.study.grid.claim_lists import gather_claims
 from lipbnn.study.grid.expansion import check_size, expand
@@ -38,14 +41,18 @@ def make_plan(study: str | Path, overrides: Mapping[str, Any] | None = None) -> 
     resolver = Resolver()
     experiments = {key: expand(key, draft, resolver) for key, draft in drafts.items()}
     check_one_meaning(experiments, Place(file.path))
+    claims = tuple(_with_axes_first(claim, experiments) for claim in gather_claims(reader, file, experiments))
+    presentation = gather_presentation(reader.with_included(file), experiments)
+    for key in _asked_for_prior(claims, presentation["tables"], experiments):
+        experiments[key] = _with_prior(experiments[key])
     return Plan(
         name=name,
         title=str(file.head.title or name),
         description=str(file.head.description),
         experiments=experiments,
-        claims=tuple(_with_axes_first(claim, experiments) for claim in gather_claims(reader, file, experiments)),
+        claims=claims,
         chapters=tuple(dict.fromkeys(path for part in reader.with_included(file) for path in _chapters(part))),
-        presentation=gather_presentation(reader.with_included(file), experiments),
+        presentation=presentation,
         statistics=file.head.statistics,
     )
 
@@ -56,6 +63,27 @@ def check_name(name: str, place: Place) -> None:
         raise place.error(f"a study cannot be called '{name}': the workflow uses results/{name}. Choose another name.")
     if re.search(r"^\.|[{}]|<\w+>", name):
         raise place.error("a study's name cannot start with a dot or contain braces or a <word>. Choose another name.")
+
+
+def _asked_for_prior(claims: Sequence[Claim], tables: Mapping[str, Any], everything: Collection[str]) -> Iterator[str]:
+    """The experiments of which a claim or a table names a metric of the prior."""
+    for test in (test for claim in claims for test in claim.tests):
+        if any(respell(metric, OF_THE_PRIOR) for _, metric in test.named_metrics):
+            yield from [name for _, name in test.named_experiments] or everything
+    for table in tables.values():
+        if any(column["metric"] in OF_THE_PRIOR for column in table["columns"]):
+            yield from table["experiment"]
+
+
+def _with_prior(experiment: Experiment) -> Experiment:
+    def switched(job: Evaluation) -> Evaluation:
+        if not isinstance(job, LipschitzEvaluation):
+            return job
+        return LipschitzEvaluation(**dict(job) | {"lipschitz": dict(job.lipschitz) | {"prior": True}})
+
+    cells = tuple(replace(cell, evaluations=tuple(map(switched, cell.evaluations))) for cell in experiment.cells)
+    described = experiment.settings["lipschitz"] and experiment.settings["lipschitz"] | {"prior": True}
+    return replace(experiment, cells=cells, settings=experiment.settings | {"lipschitz": described})
 
 
 def _with_axes_first(claim: Claim, experiments: Mapping[str, Experiment]) -> Claim:

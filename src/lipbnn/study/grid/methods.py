@@ -9,7 +9,7 @@ from lipbnn.settings.attack import Attack, AttackSettings
 from lipbnn.settings.component import plugin_parts
 from lipbnn.settings.inference import InferenceSettings
 from lipbnn.settings.run import short_name
-from lipbnn.settings.study import DEFAULT_ATTACKS, ExperimentSettings
+from lipbnn.settings.study import PGD_ATTACKS, ExperimentSettings
 from lipbnn.settings.training import TrainingSettings
 from lipbnn.study.grid.checks import Where, with_checked_options
 from lipbnn.study.reading.plugin_source import lacks_method
@@ -60,10 +60,10 @@ def training_for(inference: InferenceSettings, training: TrainingSettings) -> Tr
 
 
 def applies(attack: Attack, entry: AttackSettings, inference: InferenceSettings, where: Where, index: int) -> bool:
-    """An attack on a mean network that does not exist is left out of the default ones, and refused otherwise."""
+    """An attack on a mean network that does not exist is left out of the three of PGD, and refused otherwise."""
     if attack.gradient != "mean_network" or attack.method == "adaptive" or inference.draws in (None, 1):
         return True
-    if entry.method == DEFAULT_ATTACKS[0]["method"] and not entry.gradient:
+    if attack.method in PGD_ATTACKS and set(PGD_ATTACKS) <= set(entry.method) and not entry.gradient:
         return False
     raise where("attacks", index).error(
         f"{short_name(attack.method)} attacks the mean network, and the draws of `inference: {inference.name}` lie "

@@ -237,7 +237,7 @@ def test_the_worst_case_keeps_the_worse_candidate():
 
 def test_apgd_does_not_halve_twice_in_a_row_for_a_peak_that_stays():
     """The loss starts at its peak, drops, and then rises at every step."""
-    losses, lengths, ones = iter([1000, *range(100)]), [], torch.ones(1, *SHAPE)
+    losses, lengths, ones = iter([1000, *range(101)]), [], torch.ones(1, *SHAPE)
 
     def review(climb, remaining):
         lengths.append(climb.length.item())
@@ -254,3 +254,11 @@ def test_apgd_does_not_halve_twice_in_a_row_for_a_peak_that_stays():
         review,
     )
     assert lengths == [1, 1 / 2, 1 / 2, 1 / 4, 1 / 4, 1 / 8, 1 / 8, 1 / 16]
+
+
+def test_apgd_scores_its_last_point():
+    """On a linear loss, steps of 0.1 go 0.1, 0.2 and 0.3 far, since momentum only repeats the last step."""
+    ones = torch.ones(1, *SHAPE)
+    climb = apgd(lambda x, _: (x.flatten(1).mean(1), ones), torch.arange(1), 0 * ones, Box(-ones, ones), 0.1, 3, False)
+    assert climb.peak.item() == pytest.approx(0.3)
+    torch.testing.assert_close(climb.best, 0.3 * ones)

@@ -63,7 +63,7 @@ def test_a_radius_of_zero_changes_nothing(subject):
 
 def test_the_strongest_attack_is_chosen_within_one_threat_model(subject):
     weak = {"method": "pgd_gradient", "epsilon": 0.25, "step_size": 1e-6}
-    unclipped = {"method": "pgd_mean", "epsilon": 0.25, "clip": False, "steps": 1, "step_size": 1e-6}
+    unclipped = {"method": "pgd_mean", "epsilon": 0.25, "clip": False, "steps": 2, "step_size": 1e-6}
     record = evaluate(subject, weak, {"method": "pgd_sign", "epsilon": 0.25}, unclipped)
     assert values(record, attack="strongest", clip=True, variant="pgd_sign") == values(record, attack="pgd_sign")
     assert values(record, attack="strongest", clip=False) == values(record, attack="pgd_mean")
@@ -145,3 +145,14 @@ def test_large_logits_mask_fgsm_but_not_its_rescaled_form(subject):
 
     (plain, rescaled), (masked, unmasked) = accuracies(1), accuracies(1024)
     assert masked > plain + 0.3 and unmasked == rescaled <= plain
+
+
+def test_one_step_attacks_alone_are_not_called_the_strongest(subject):
+    record = evaluate(subject, {"method": "fgsm", "epsilon": [0.1, 0.2]}, {"method": "pgd_released", "epsilon": 0.2})
+    assert {row["epsilon"] for row in record.metrics if row.get("attack") == "strongest"} == {0.2}
+
+
+def test_an_attack_that_leaves_mistakes_alone_has_no_net_accuracy(subject):
+    record = evaluate(subject, {"method": "adaptive", "steps": 2, "queries": 0})
+    assert "adversarial_accuracy" in values(record, attack="strongest")
+    assert "net_adversarial_accuracy" not in values(record)

@@ -64,3 +64,21 @@ def test_sums_over_tiles_equal_the_formulas_on_all_logits(random_posterior, blob
         atol=1e-3,
         check_dtype=False,
     )
+
+
+@pytest.mark.parametrize(("shared", "spread"), [(True, 0.46), (False, 0.026)])
+def test_noise_for_each_image_keeps_the_mean_accuracy_and_lowers_its_spread(random_posterior, shared, spread):
+    """The label leads by N(1, 4²) in a draw, so the mean of five is right with probability p = Φ(√5 / 4).
+
+    The accuracy on 300 copies of an image has the spread √(p (1 − p)) under shared draws, and 1 / √300 of it if not.
+    """
+    posterior = random_posterior({"name": "mlp", "widths": []}, classes=2, std=0, scale=0)
+    posterior.mean[-1], posterior.std[-1] = 1, 4
+    images, labels = torch.zeros(300, 1, 4, 4), torch.ones(300, dtype=torch.long)
+    prediction, generator = PredictionSettings(samples=5, average="logits", shared=shared), torch.Generator()
+    generator.manual_seed(0)
+    found = torch.tensor(
+        [score(posterior, images, labels, prediction, generator).agreement(labels) for _ in range(200)]
+    )
+    assert found.mean().item() == pytest.approx(0.712, abs=3 * spread / 200**0.5)
+    assert found.std().item() == pytest.approx(spread, rel=0.15)

@@ -40,6 +40,11 @@ class Climb:
     halved: Tensor
     """Whether the length was halved at the last checkpoint."""
 
+    def visit(self, images: Tensor, loss: Tensor) -> None:
+        self.best = images.where((loss > self.peak).view(-1, 1, 1, 1), self.best)
+        self.rises = self.rises + (loss > self.loss)
+        self.loss, self.peak, self.trough = loss, self.peak.fmax(loss), self.trough.fmin(loss)
+
     def keep(self, wanted: Tensor) -> None:
         kept = wanted.nonzero().squeeze(1)
         if len(kept) < len(wanted):
@@ -74,10 +79,7 @@ def apgd(
         loss, gradient = objective(current, climb.rows)
         if noisy:
             gradient = climb.direction = gradient.add_(climb.direction, alpha=GRADIENT_MEMORY)
-        else:
-            climb.best = current.where((loss > climb.peak).view(-1, 1, 1, 1), climb.best)
-        climb.rises = climb.rises + (loss > climb.loss)
-        climb.loss, climb.peak, climb.trough = loss, climb.peak.fmax(loss), climb.trough.fmin(loss)
+        climb.visit(current, loss)
         move = climb.ball.project_(torch.addcmul(current, climb.length, climb.ball.steepest(gradient, current)))
         move.sub_(current)
         if climb.previous is not current:
@@ -91,10 +93,12 @@ def apgd(
         before = climb.peak
         climb.rises, climb.trough = torch.zeros_like(before), torch.full_like(before, torch.inf)
         climb.current = ascend(climb.current, climb.ball, step, last - first)
+        if last == steps and not noisy:  # No further step will score the last point.
+            climb.visit(climb.current, objective(climb.current, climb.rows)[0])
         climb.halved = (climb.rises < RISING_SHARE * (last - first)) | (~climb.halved & (climb.peak <= before))
         stalled = climb.halved.view(-1, 1, 1, 1)
         climb.length = torch.where(stalled, climb.length / 2, climb.length)
-        if noisy or steps == 1:  # A single step's end is never evaluated.
+        if noisy:
             climb.best = climb.current
         else:
             climb.current = climb.best.where(stalled, climb.current)

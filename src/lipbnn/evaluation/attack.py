@@ -61,7 +61,10 @@ def strongest(attacks: list[list[Row]]) -> list[Row]:
     """Among attacks under one threat model, the rows of that with the lowest accuracy, or else the highest loss.
 
     The adaptive attack stops at a misclassified image, so it competes for the accuracy alone if it has any rival.
+    One-step attacks are too easily masked to earn the name by themselves.
     """
+    if all(rows[0]["steps"] == 1 for rows in attacks):
+        return []
 
     def weakness(rows: list[Row]) -> tuple[float, float]:
         values = {row["metric"]: row["value"] for row in rows}
@@ -81,7 +84,7 @@ def _add_training(record: Record, subject: Subject, prediction: PredictionSettin
     train = _score(subject, subject.x_train[:TRAIN_IMAGES], subject.y_train[:TRAIN_IMAGES], prediction)
     expected_nll = train.expected_losses.mean()
     kl = posterior.kl(make_prior(subject.run), subject.generator("elbo"))
-    tags = {"average": prediction.average, "samples": prediction.samples}
+    tags = prediction.tags
     record.add("train_accuracy", train.agreement(train.labels), images=len(train.labels), **tags)
     if kl is not None:
         record.add("negative_elbo", expected_nll + kl / len(subject.y_train), images=len(train.labels), **tags)
@@ -97,7 +100,7 @@ def add_clean(record: Record, subject: Subject, prediction: PredictionSettings) 
         "logit_margin": top_two_gap(test.mean_logits),
     }
     for metric, value in scores.items():
-        record.add(metric, value, images=len(test.labels), **prediction.model_dump())
+        record.add(metric, value, images=len(test.labels), **prediction.tags)
     return test
 
 
@@ -115,6 +118,8 @@ def add_attack(
         "adversarial_loss": scored.losses,
         **{f"adversarial_{key}": value for key, value in (confidence | measured).items()},
     }
+    if attack.method == "adaptive":  # It leaves a misclassified image alone, which would count as unchanged.
+        del scores["net_adversarial_accuracy"]
     for metric, value in scores.items():
         record.add(metric, value, **tags)
     rows = record.metrics[-len(scores) :]

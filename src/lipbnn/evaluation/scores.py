@@ -10,7 +10,7 @@ from torch import Tensor
 from lipbnn.attacks.margins import score_of
 from lipbnn.evaluation.uncertainty import Uncertainty, split_entropy
 from lipbnn.model.posterior import Sampler
-from lipbnn.model.predictive import log_softmax, logit_tiles
+from lipbnn.model.predictive import log_softmax, logit_tiles, unshared_tiles
 from lipbnn.settings.attack import PredictionSettings
 
 CALIBRATION_BINS = 15
@@ -60,7 +60,8 @@ def score(
     logits, probabilities = images.new_zeros(2, len(images), sampler.network.classes)
     entropies, expected_losses = images.new_zeros(2, len(images))
     log_sums = torch.full_like(entropies, -torch.inf)
-    for rows, tile in logit_tiles(sampler, images, prediction.samples, generator):
+    tiles = logit_tiles if prediction.shared else unshared_tiles
+    for rows, tile in tiles(sampler, images, prediction.samples, generator):
         logs = log_softmax(tile)
         of_label, shares = score_of(logs, labels[rows]), logs.exp()
         logits[rows] += tile.mT.sum(0).T

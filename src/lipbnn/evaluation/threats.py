@@ -34,7 +34,7 @@ class Contest:
         return run_attack(self.attacker, subject.x_test, subject.y_test, epsilon, self.attack, generator)
 
     def score(self, images: Tensor) -> Scored:
-        """All images meet the same samples, so that net accuracy counts no flips from sampling noise."""
+        """An image meets the same samples clean and attacked, so net accuracy counts no flips from noise."""
         generator = self.subject.generator("prediction")
         return score(self.scorer, images, self.subject.y_test, self.attack.prediction, generator)
 
@@ -46,7 +46,7 @@ class Contest:
     def tags(self, epsilon: float) -> dict[str, Any]:
         attack = self.attack
         method = {"gradient": attack.gradient, "steps": attack.steps}
-        return self.threat(epsilon) | method | attack.prediction.model_dump() | {"images": len(self.subject.y_test)}
+        return self.threat(epsilon) | method | attack.prediction.tags | {"images": len(self.subject.y_test)}
 
 
 def contests(subject: Subject, attacks: Iterable[Attack]) -> Iterator[Contest]:

@@ -18,6 +18,8 @@ CPU_BUDGET = 2**24
 CUDA_BUDGET = 2**28
 TILE_SAMPLES, TILE_IMAGES, TILE_LOGITS = 25, 512, 2**20
 """On a CPU, a small dense network's activations for this many stay in the cache."""
+FRESH_IMAGES = 100
+"""The batch in which the code of Zhang et al. scores."""
 
 
 def log_predictive(logits: Tensor, average: Average = "probabilities") -> Tensor:
@@ -50,6 +52,19 @@ def logit_tiles(sampler: Sampler, images: Tensor, samples: int, generator: torch
         most = min(TILE_IMAGES, ceil(TILE_LOGITS / (TILE_SAMPLES * ensemble.network.classes)))
         for weights in ensemble.weights.split(TILE_SAMPLES):
             yield from fixed_logits(Ensemble(ensemble.network, weights), images, most=most)
+
+
+@torch.no_grad()
+def unshared_tiles(sampler: Sampler, images: Tensor, samples: int, generator: torch.Generator) -> Iterator[Tile]:
+    """As `logit_tiles`, with new samples for each batch, and for each image where activations can be drawn."""
+    if sampler.size:
+        yield from logit_tiles(sampler, images, samples, generator)
+        return
+    network = sampler.network
+    for batch in _slices(images, network.activations, FRESH_IMAGES):
+        most = max(1, _budget(images) // max(network.size, len(images[batch]) * network.activations))
+        for done in range(0, samples, most):
+            yield batch, sampler.logits(images[batch], min(most, samples - done), generator, local=True)
 
 
 @torch.no_grad()

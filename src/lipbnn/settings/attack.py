@@ -31,6 +31,15 @@ class PredictionSettings(Settings):
     """T, the number of weight samples behind a prediction."""
     average: Average = "probabilities"
     """Average the samples' probabilities (the posterior predictive) or their logits."""
+    shared: bool = True
+    """Whether all images meet the same samples. If not, as in the code of Zhang et al., the dense layers of a
+    mean-field posterior draw for each image, and all else for every 100 images. A finite set of draws is always shared.
+    This changes how far an accuracy varies from draw to draw, and not its mean."""
+
+    @property
+    def tags(self) -> dict[str, Any]:
+        """What decides the law of an image's prediction."""
+        return {"samples": self.samples, "average": self.average}
 
 
 class Attack(Settings):
@@ -63,10 +72,14 @@ class Attack(Settings):
 
     def threat(self, epsilon: float) -> tuple[Any, ...]:
         """Attacks compete only if this is the same."""
-        return epsilon, self.norm, self.clip, self.knows, self.prediction
+        return epsilon, self.norm, self.clip, self.knows, *self.prediction.tags.values()
 
 
-_RELEASED = {"clip": False, "gradient": "mean_network", "prediction": {"samples": 5, "average": "logits"}}
+_RELEASED = {
+    "clip": False,
+    "gradient": "mean_network",
+    "prediction": {"samples": 5, "average": "logits", "shared": False},
+}
 _FGSM = {**_RELEASED, "steps": 1, "step_size": 1e5, "random_start": False}
 METHODS: dict[str, dict[str, Any]] = {
     "pgd_sign": {},
@@ -110,7 +123,7 @@ class AttackSettings(Settings):
     """Rounds of the gradient-free search of `adaptive`."""
     prediction: PredictionSettings | None = None
     """The predictor that scores this attack. By default, the experiment's if it sets one, or else the method's.
-    It replaces theirs whole, so give both of its keys."""
+    It replaces theirs whole, so give all keys that differ from the defaults."""
     masking: bool = False
     """Run the checks for masked gradients on this attack."""
     per_image: bool = False

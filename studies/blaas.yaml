@@ -4,7 +4,6 @@ description: >
   Tables 1 and 2 of Blaas & Roberts, "The Effect of Prior Lipschitz Continuity on the Adversarial Robustness of
   Bayesian Neural Networks", at the paper's scale.
 cost: about 3 min on two cores
-statistics: joint
 claims: [blaas]
 experiments:
   blaas:
@@ -29,6 +28,7 @@ experiments:
       seed: [10, 20, 30, 40, 50]
     attacks:
       - {method: [pgd_sign, pgd_gradient, pgd_mean], epsilon: 0.1, steps: 20}
+    lipschitz: {prior: true}
     report: {published: blaas}
     origins:
       dataset: stated

@@ -4,7 +4,6 @@ description: >
   A small grid on the 5,000 MNIST digits that come with the installation. It shows every stage of the workflow.
   It is far smaller than either paper's experiments, so its numbers say nothing about their claims.
 cost: 1 min on two cores, no network
-statistics: joint
 experiments:
   demo:
     title: Prior variance against SEBR

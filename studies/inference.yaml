@@ -6,14 +6,13 @@ description: >
   draws and by one who has not. A sampler whose chains have not converged gives no verdict. Each verdict is about a
   predictor of at most 100 draws. An attacker who lacks a sampler's draws has only its other chain, and is weaker for it.
 cost: about 1.4 h on two cores
-statistics: joint
 experiments:
   methods:
     title: Methods without chains
     description: >
       All descend with the audit's Adam recipe. With its draws unknown, half of the ensemble scores, and the attacker has
       the other half.
-    extends: audit-blaas.certificates
+    extends: parts/audit-blaas.certificates
     grid:
       inference: [vi, map, {name: ensemble, options: {members: 6}}, dropout, laplace]
     attacks: {method: adaptive, epsilon: 0.1, knows: [samples, posterior]}

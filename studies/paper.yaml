@@ -2,5 +2,4 @@
 title: Two papers on Lipschitz constants and the robustness of Bayesian neural networks
 description: Blaas & Roberts and Zhang et al., both at their own scale.
 cost: a GPU or a cluster
-statistics: joint
 include: [blaas, sebr]

@@ -4,7 +4,6 @@ description: >
   The two papers shrink a network's Lipschitz constant in two ways: through the prior, and through a penalty. This
   study crosses them, on the network and with the recipe of the blaas study, whose runs are its λ = 0 column.
 cost: about 12 min on two cores
-statistics: joint
 experiments:
   prior-vs-sebr:
     title: What does the penalty add to the prior?

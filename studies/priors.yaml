@@ -5,7 +5,6 @@ description: >
   mixture of a wide and a narrow Gaussian are scaled to the same variances. Training uses the Adam recipe of the audit,
   which reaches a far better ELBO than SGD does.
 cost: about 4 min on two cores
-statistics: joint
 experiments:
   priors:
     title: Three priors of equal variance

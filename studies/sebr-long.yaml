@@ -1,12 +1,10 @@
 # yaml-language-server: $schema=study.schema.json
-title: Spectral expectation bound regularisation, at full length
+title: Spectral expectation bound regularisation, with one sample per step
 description: >
-  Tables 2 and 3 of Zhang et al., "Robust Bayesian Neural Networks by Spectral Expectation Bound Regularization", with
-  the MLP's 50 epochs, 60,000 training and 10,000 test images, but one sample per step in place of the MLP's 15. The attacks
-  follow the authors' code: they use the mean network's gradient, are not clipped to [0, 1], and are scored on the mean
-  logits of five samples. Their Table 1 is timed with all 15.
+  Zhang et al., "Robust Bayesian Neural Networks by Spectral Expectation Bound Regularization", for a CPU. Tables 2 and 3
+  have the authors' 50 epochs and all images, but one sample per step in place of 15. Their attacks follow their code:
+  they use the mean network's gradient, are not clipped to [0, 1], and are scored on the mean logits of five samples.
 cost: about 6.5 h on two cores
-statistics: joint
 claims: [sebr]
 experiments:
   mlp-mnist:
@@ -15,58 +13,55 @@ experiments:
       origins: {training.samples: reduced}
     title: MLP on MNIST
     description: Table 2 of the paper. The authors' code gives the settings of the MLP on MNIST.
-    extends: sebr-table2.mlp-mnist
+    extends: sebr.mlp-mnist
     grid:
       seed: [10, 20, 30, 40, 50]
-    report: {published: sebr}
-  mlp-fashion: {<<: *long, extends: sebr-table2.mlp-fashion, title: MLP on Fashion-MNIST, report: {published: sebr}}
+    report: &table2 {published: sebr}
+  mlp-fashion: {<<: *long, extends: sebr.mlp-fashion, title: MLP on Fashion-MNIST, report: *table2}
   lenet-mnist:
-    <<: &matched
-      model: {name: lenet-bn, input_mean: 0.5, input_std: 0.5}
-      prior_variance: 0.0225
-      training:
-        learning_rate: 0.01
-        schedule: step
-        milestones: [20, 35, 45]
-        restart_optimizer: true
-        batch_size: 128
-        sampling: weights
-        kl_weight: 0.01
-        initial_mean: fan_in
-        initial_batch_norm: uniform
-        initial_std: 0.15
-        std_parameter: log_std
-      report: {published: sebr}
-      origins: {model.name: assumed}
     title: LeNet on MNIST
     description: >
-      The paper leaves its LeNet to a supplement that we could not find. sebr-long-tuning chose ours, and its training,
-      to match the paper's column without SEBR, so only the column with SEBR is a check. No λ clearly helped this network
-      on validation images, and the chosen one is so small that it may do nothing. So a miss here says little about the
-      authors' own LeNet.
-    extends: sebr-table2.lenet-mnist
-    sebr_lambda: &lambda [0, 0.00002]
-  lenet-fashion:
-    <<: *matched
-    title: LeNet on Fashion-MNIST
-    extends: sebr-table2.lenet-fashion
-    sebr_lambda: *lambda
+      The paper leaves LeNet's settings to a supplement that we could not find. Ours are those of the authors' MNIST code,
+      and nothing is fitted to their numbers. λ is from the study `tuning`.
+    extends: sebr.lenet-mnist
+    report: *table2
+  lenet-fashion: {extends: sebr.lenet-fashion, title: LeNet on Fashion-MNIST, report: *table2}
   mlp-adversarial:
     <<: *long
     title: MLP with adversarial training
     description: >
-      Table 3 of the paper, which does not give the training radius. sebr-long-tuning chose each network's to match the
-      paper's column without SEBR, so only the column with SEBR is a check. Each keeps its λ of Table 2.
+      Table 3 of the paper, which does not give the training radius. The study `tuning` chose it to match the paper's
+      column for the MLP without SEBR, so only the column with SEBR is a check. LeNet takes the same radius.
     extends: sebr.mlp-adversarial
-    training: {samples: 1, adversarial_epsilon: 0.04}
-    report: &table3 {section: "Does it add to adversarial training?", published: sebr-adversarial}
-  lenet-adversarial:
-    title: LeNet with adversarial training
-    extends: lenet-mnist
-    training: {adversarial_epsilon: 0.04, adversarial_clip: false}
-    attacks:
-      - {method: [fgsm, pgd_released], epsilon: [0.04, 0.2, 0.44]}
-    report: *table3
+    report: &table3 {published: sebr-adversarial}
+  lenet-adversarial: {extends: sebr.lenet-adversarial, title: LeNet with adversarial training, report: *table3}
+  lambdas:
+    <<: &short
+      seed: 10
+      data: {test_size: 2000}
+      training: {epochs: 10, samples: 1}
+      origins: {data.test_size: reduced, training.epochs: reduced, training.samples: reduced}
+    title: Nine values of λ
+    description: Figure 3 of the paper, from one seed and shortened training, with 10 epochs in place of 50.
+    extends: sebr.lambdas
+    report: {published: sebr-lambda}
+  norms:
+    <<: *short
+    title: Norms and bounds
+    description: Figures 1 and 2 of the paper, from one seed and shortened training. The paper's curves go on to epoch 50.
+    extends: sebr.norms
+    report: {published: sebr-norms}
+  epistemic:
+    title: Does SEBR lower the uncertainty?
+    description: Figure 4 of the paper, with each of its three measures of epistemic uncertainty.
+    extends: mlp-mnist
+    data: {test_size: 1000}
+    prediction: {samples: 20, shared: true}
+    attacks: {method: fgsm, epsilon: 0.1, per_image: true}
+    epistemic: true
+    lipschitz: false
+    report: {section: "Does SEBR lower the uncertainty?"}
+    origins: {prediction: assumed, data.test_size: reduced}
   timing:
     title: Time per epoch
     description: >
@@ -77,3 +72,41 @@ experiments:
     training: {epochs: 0, track_norms: false}
     report: {published: sebr-timing}
     origins: {data.test_size: reduced, training.epochs: reduced}
+  vgg16:
+    title: Does VGG16 learn?
+    description: >
+      Very short training: one seed, 2,000 training images and 120 steps, which is too little to test a claim. The
+      authors' start has weight noise far above the means, which takes thousands of steps to overcome, so this one has
+      little noise, a low learning rate, normalised inputs and batch norms that start at 1.
+    extends: sebr.vgg16
+    model: {normalize: true}
+    data: {train_size: 2000, test_size: 500}
+    training:
+      epochs: 3
+      batch_size: 50
+      learning_rate: 2e-4
+      milestones: [2]
+      restart_optimizer: false
+      initial_batch_norm: module
+      initial_std: 0.001
+      kl_weight: 0.0004  # KL / n weighs what it does on 50,000 images
+    seed: 10
+    prediction: {samples: 1}
+    attacks:
+      - {method: pgd_sign, epsilon: 0.01, steps: 2, step_size: 0.007, gradient_samples: 1}
+    origins:
+      data: reduced
+      model.normalize: reduced
+      seed: reduced
+      training.epochs: reduced
+      training.batch_size: reduced
+      training.learning_rate: reduced
+      training.milestones: reduced
+      training.restart_optimizer: reduced
+      training.initial_batch_norm: reduced
+      training.initial_std: reduced
+      training.kl_weight: reduced
+      prediction.samples: reduced
+      attacks.epsilon: reduced
+      attacks.steps: reduced
+      attacks.random_start: assumed

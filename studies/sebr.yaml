@@ -2,14 +2,95 @@
 title: Spectral expectation bound regularisation
 description: >
   Every table and figure of Zhang et al., "Robust Bayesian Neural Networks by Spectral Expectation Bound
-  Regularization", at the paper's scale. The attacks follow the authors' code: they use the mean network's gradient,
-  are not clipped to [0, 1], and are scored on the mean logits of five samples.
+  Regularization", at the paper's scale, and their largest gain under stronger attacks. Their attacks follow their code:
+  they use the mean network's gradient, are not clipped to [0, 1], and are scored on the mean logits of five samples.
 cost: a GPU or a cluster
-statistics: joint
-include: [sebr-table2, sebr-cifar]
+include: [parts/cifar]
+claims: [sebr]
 experiments:
+  mlp-mnist:
+    title: MLP on MNIST
+    description: The authors' code gives the settings of the MLP on MNIST.
+    dataset: mnist
+    model: mlp-1200
+    prior_variance: 0.01
+    training:
+      optimizer: sgd
+      learning_rate: 0.1
+      epochs: 50
+      batch_size: 100
+      samples: 15
+      sampling: local
+      initial_mean: uniform
+      initial_mean_scale: 0.1
+      initial_std: [0.048587, 0.126928]  # softplus(-3) and softplus(-2)
+      track_norms: true
+    grid:
+      sebr_lambda: [0, 0.02]
+      seed: [10, 20, 30]
+    prediction: {samples: 5, average: logits, shared: false}
+    attacks:
+      - {method: fgsm, epsilon: [0.04, 0.16, 0.3]}
+      - {method: pgd_released, epsilon: [0.04, 0.16, 0.22]}
+    lipschitz: {samples: 5}
+    report: {section: "Does SEBR make a network robust?", layout: attacks, spread: max_deviation, published: sebr}
+    origins:
+      dataset: stated
+      model: code
+      prior_variance: code
+      penalty: stated
+      sebr_lambda: code
+      seed: assumed
+      data: code
+      training: code
+      prediction: code
+      lipschitz: assumed
+      attacks: code
+      attacks.epsilon: stated
+  mlp-fashion:
+    title: MLP on Fashion-MNIST
+    description: The settings are MNIST's, and λ is ours, from the study `tuning`.
+    extends: mlp-mnist
+    dataset: fashion-mnist
+    training: {track_norms: false}
+    grid:
+      sebr_lambda: [0, 0.05]
+    attacks:
+      - {method: [fgsm, pgd_released], epsilon: [0.04, 0.1, 0.2]}
+    lipschitz: false
+    report: {published: sebr}
+    origins: {sebr_lambda: assumed, prior_variance: assumed, training: assumed}
+  lenet-mnist:
+    title: LeNet on MNIST
+    description: >
+      The paper leaves LeNet's settings to a supplement that we could not find. Ours are those of the authors' MNIST code,
+      with one sample per step, and nothing is fitted to their numbers. λ is from the study `tuning`.
+    extends: mlp-mnist
+    model: lenet
+    training: {samples: 1}
+    grid:
+      sebr_lambda: [0, 0.005]
+      seed: [10, 20, 30, 40, 50]
+    attacks:
+      - {method: [fgsm, pgd_released], epsilon: [0.04, 0.08, 0.14]}
+    lipschitz: false
+    report: {published: sebr}
+    origins: {model: assumed, model.name: stated, sebr_lambda: assumed, prior_variance: assumed, training: assumed}
+  lenet-fashion:
+    title: LeNet on Fashion-MNIST
+    extends: lenet-mnist
+    dataset: fashion-mnist
+    grid:
+      sebr_lambda: [0, 0.02]
+    attacks:
+      - {method: fgsm, epsilon: [0.04, 0.08, 0.1]}
+      - {method: pgd_released, epsilon: [0.04, 0.06, 0.08]}
+    report: {published: sebr}
   mlp-adversarial:
     title: MLP with adversarial training
+    description: >
+      Table 3 of the paper, which does not give the training radius. The study `tuning` chose it to match the paper's
+      column without SEBR, so only the column with SEBR is a check.
     extends: mlp-mnist
     training: {adversarial_epsilon: 0.04, adversarial_clip: false, track_norms: false}
     lipschitz: false
@@ -17,6 +98,7 @@ experiments:
     origins: &adversarial {training.adversarial_epsilon: assumed, training.adversarial_clip: assumed}
   lenet-adversarial:
     title: LeNet with adversarial training
+    description: The training radius is the MLP's, and λ is that of Table 2.
     extends: lenet-mnist
     training: {adversarial_epsilon: 0.04, adversarial_clip: false}
     attacks:
@@ -67,3 +149,26 @@ experiments:
     lipschitz: false
     timing: {steps: 20}
     report: {section: "What does the penalty cost?", published: sebr-timing}
+  rescaled:
+    title: MLP on MNIST
+    description: >
+      Rescaled FGSM divides each image's logits by a constant before it takes the gradient. That changes no prediction,
+      but a saturated softmax no longer hides the direction.
+    extends: mlp-mnist
+    attacks: {method: [fgsm, fgsm_rescaled], epsilon: [0.04, 0.16, 0.3]}
+    lipschitz: false
+    report: {section: "Do larger logits mask FGSM?"}
+    origins: {attacks.method: assumed}
+  curve-mlp-mnist:
+    title: MLP on MNIST
+    description: The attack is not clipped to [0, 1], as in the authors' code.
+    extends: mlp-mnist
+    data: {test_size: 1000}
+    attacks: &curve {method: adaptive, epsilon: [0.04, 0.08, 0.12, 0.16], clip: false, gradient_samples: 3, restarts: 1}
+    lipschitz: false
+    report: {section: "Does SEBR's gain survive the adaptive attack?"}
+    origins: {attacks: assumed, data.test_size: reduced}
+  clipped-mlp-mnist:
+    title: MLP on MNIST, clipped
+    extends: curve-mlp-mnist
+    attacks: {<<: *curve, clip: true}

@@ -13,7 +13,7 @@ from lipbnn.evaluation.measures import measure
 from lipbnn.evaluation.record import Record, Subject
 from lipbnn.evaluation.scores import Scored, score, top_two_gap
 from lipbnn.evaluation.threats import Contest, contests
-from lipbnn.model.priors import make_prior
+from lipbnn.model.priors import has_prior, make_prior
 from lipbnn.outcomes import unpack
 from lipbnn.settings.attack import PredictionSettings
 from lipbnn.settings.evaluation import MASKING_IMAGES, TRAIN_IMAGES, AttackEvaluation
@@ -83,7 +83,7 @@ def _add_training(record: Record, subject: Subject, prediction: PredictionSettin
     posterior = subject.posterior
     train = _score(subject, subject.x_train[:TRAIN_IMAGES], subject.y_train[:TRAIN_IMAGES], prediction)
     expected_nll = train.expected_losses.mean()
-    kl = posterior.kl(make_prior(subject.run), subject.generator("elbo"))
+    kl = posterior.kl(make_prior(subject.run), subject.generator("elbo")) if has_prior(subject.run) else None
     tags = prediction.tags
     record.add("train_accuracy", train.agreement(train.labels), images=len(train.labels), **tags)
     if kl is not None:

@@ -15,6 +15,14 @@ from lipbnn.study.reading.yaml_file import read_yaml
 
 STUDIES = shipped.ROOT / "studies"
 YAML_SUFFIXES = (".yaml", ".yml")
+RETIRED = {
+    "sebr": ("sebr-table2", "sebr-cifar", "audit-table2"),
+    "sebr-long": ("sebr-small", "sebr-mnist", "sebr-cifar-small"),
+    "audit": ("audit-blaas", "audit-sebr", "audit-long", "audit-exact", "audit-recipes"),
+    "defences": ("audit-frontier",),
+    "tuning": ("blaas-tuning", "sebr-tuning", "sebr-long-tuning"),
+}
+"""Each study, and those of earlier releases whose experiments it has."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +51,9 @@ def find_file(name: str, place: Place, library: Path, kind: str, suffixes: tuple
         return found
     if path.suffix or "/" in name or not names:
         raise place.error(f"There is no {kind} file {path}.")
+    for successor, retired in RETIRED.items():
+        if library == STUDIES and name in retired:
+            raise place.error(f"The study '{name}' is now part of '{successor}'. Name that one instead.")
     raise place.error(f"There is no {kind} '{name}'. {suggest(name, names)} Or give the path of your own file.")
 
 

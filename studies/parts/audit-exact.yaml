@@ -1,13 +1,10 @@
-# yaml-language-server: $schema=study.schema.json
+# yaml-language-server: $schema=../study.schema.json
 title: What does exact verification say of the priors?
 description: >
   Blaas & Roberts note that an attack gives only an upper bound on robustness, and call for exact verification. Their
   network is trained with Adam on MNIST, and branch and bound then decides 100 test images for the mean logits of fixed
   draws. Their own predictor has 100 draws and averages probabilities, which is out of a verifier's reach.
   The claims' use of both bounds, their MAP cells and the claim on α² = 1 were added after the results were known.
-cost: 20 min on two cores
-role: part
-statistics: joint
 experiments:
   ten-draws:
     title: Exact verification of ten draws

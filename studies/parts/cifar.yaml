@@ -1,12 +1,8 @@
-# yaml-language-server: $schema=study.schema.json
+# yaml-language-server: $schema=../study.schema.json
 title: SEBR on CIFAR
 description: >
   The VGG16 experiments of Zhang et al., with the settings of their code. The paper reports them in a supplement that
   we could not find, so there are no published numbers to compare with.
-cost: a GPU or a cluster
-role: part
-statistics: joint
-claims: [sebr]
 experiments:
   vgg16:
     title: Does SEBR work on a larger network?

@@ -1,11 +1,8 @@
-# yaml-language-server: $schema=study.schema.json
+# yaml-language-server: $schema=../study.schema.json
 title: Which claims of Blaas & Roberts survive?
 description: >
   The runs of the blaas study, and the same grid trained with Adam, under an adaptive attack, masking checks and
   certificates. The paper does not give its optimiser settings, so a verdict is about our two recipes.
-cost: about 15 min on two cores
-role: part
-statistics: joint
 include: [blaas]
 experiments:
   recipes:

@@ -1,13 +1,9 @@
-# yaml-language-server: $schema=study.schema.json
-title: Which claims of Zhang et al. survive at full length?
+# yaml-language-server: $schema=../study.schema.json
+title: Which claims of Zhang et al. survive?
 description: >
-  The runs of sebr-long under the adaptive attack over a range of radii, under FGSM on rescaled logits, and with three
-  measures of epistemic uncertainty. The adaptive attack has the authors' predictor, one start and three samples per
-  gradient; a much larger budget checks that for each network.
-cost: about 8.5 h on two cores
-statistics: joint
+  The runs of sebr-long under the adaptive attack over a range of radii, and under FGSM on rescaled logits. The adaptive
+  attack has the authors' predictor, one start and three samples per gradient.
 include: [sebr-long]
-claims: [attack-checks]
 experiments:
   curve-mlp-mnist:
     <<: &curve
@@ -29,11 +25,21 @@ experiments:
     title: LeNet on MNIST
     extends: sebr-long.lenet-mnist
     attacks: {<<: *mnist, epsilon: [0.035, 0.07, 0.105, 0.14]}
+  curve-lenet-fashion:
+    <<: *curve
+    title: LeNet on Fashion-MNIST
+    extends: sebr-long.lenet-fashion
+    attacks: {<<: *mnist, epsilon: [0.02, 0.04, 0.06, 0.08]}
   curve-mlp-adversarial:
     <<: *curve
     title: MLP with adversarial training
     extends: sebr-long.mlp-adversarial
     attacks: {<<: *mnist, epsilon: [0.055, 0.11, 0.165, 0.22]}
+  curve-lenet-adversarial:
+    <<: *curve
+    title: LeNet with adversarial training
+    extends: sebr-long.lenet-adversarial
+    attacks: {<<: *mnist, epsilon: [0.05, 0.1, 0.15, 0.2]}
   clipped-mlp-mnist:
     <<: *curve
     title: MLP on MNIST, clipped
@@ -47,8 +53,8 @@ experiments:
   budget:
     title: MLP on MNIST
     description: >
-      The large budget has twice the steps and starts, 8 samples per gradient in place of 3, and three times the
-      rounds of search: about ten times the work.
+      A diagnostic of the attack. The large budget has twice the steps and starts, 8 samples per gradient in place of 3,
+      and three times the rounds of search: about ten times the work.
     extends: curve-mlp-mnist
     data: {test_size: 200}
     grid:
@@ -68,13 +74,13 @@ experiments:
     report: {section: "Has the attack converged?"}
   budget-lenet:
     title: LeNet on MNIST
-    description: The same two budgets, at the smallest radius, since little accuracy is left at the others.
+    description: The same two budgets.
     extends: curve-lenet-mnist
     data: {test_size: 200}
     grid:
       budget:
-        usual: {attacks: {<<: *mnist, epsilon: 0.035}}
-        large: {attacks: {<<: *large, epsilon: 0.035}}
+        usual: {attacks: {<<: *mnist, epsilon: 0.07}}
+        large: {attacks: {<<: *large, epsilon: 0.07}}
     report: {section: "Has the attack converged?"}
   budget-adversarial:
     title: MLP with adversarial training
@@ -102,18 +108,26 @@ experiments:
     title: MLP on Fashion-MNIST
     extends: sebr-long.mlp-fashion
     attacks: {method: [fgsm, fgsm_rescaled], epsilon: [0.04, 0.1, 0.2]}
+  rescaled-lenet:
+    <<: *rescaled
+    title: LeNet on MNIST
+    extends: sebr-long.lenet-mnist
+    attacks: {method: [fgsm, fgsm_rescaled], epsilon: [0.04, 0.08, 0.14]}
   rescaled-adversarial:
     <<: *rescaled
     title: MLP with adversarial training
     extends: sebr-long.mlp-adversarial
     attacks: {method: [fgsm, fgsm_rescaled], epsilon: [0.04, 0.16, 0.3]}
-  epistemic:
-    <<: *curve
-    title: Does SEBR lower the uncertainty?
-    description: Figure 4 of the paper, with each of its three measures of epistemic uncertainty.
+  constant-mlp-mnist:
+    <<: &constant
+      data: {test_size: 1000}
+      training: {epochs: 10}
+      seed: [10, 20, 30]
+      attacks: []
+      lipschitz: {samples: 10, bracket: true, bracket_samples: 5}
+      report: {section: "Does SEBR lower the Lipschitz constant itself?"}
+      origins: {data.test_size: reduced, training.epochs: reduced}
+    title: MLP on MNIST
+    description: The constant of five fixed samples, between its bounds, after shortened training of 10 epochs.
     extends: sebr-long.mlp-mnist
-    prediction: {samples: 20, average: logits}
-    attacks: {method: fgsm, epsilon: 0.1, per_image: true}
-    epistemic: true
-    report: {section: "Does SEBR lower the uncertainty?"}
-    origins: {prediction: assumed, data.test_size: reduced}
+  constant-mlp-fashion: {<<: *constant, title: MLP on Fashion-MNIST, extends: sebr-long.mlp-fashion}

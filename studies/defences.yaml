@@ -5,11 +5,10 @@ description: >
   All trade clean for robust accuracy, so they are compared as frontiers, under the adaptive attack. Zhang et al. run no
   such control, and the claims are ours.
 cost: about 10 min on two cores
-statistics: joint
 experiments:
   frontier-sebr:
     title: SEBR
-    extends: audit-blaas.certificates
+    extends: parts/audit-blaas.certificates
     prior_variance: 1
     grid:
       sebr_lambda: &strengths [0, 0.0006, 0.002, 0.006, 0.02]

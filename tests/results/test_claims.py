@@ -28,13 +28,13 @@ def pair(gain, **columns):
     return rows(BASE, **columns) + rows(BASE + gain + NOISE, sebr_lambda=0.02, **columns)
 
 
-def judge(table, *tests):
+def judge(table, *tests, outcomes=None):
     claim = Claim(id="claim", words="Words.", tests=[{"metric": "accuracy", **test} for test in tests])
-    return judge_claims([claim], pd.DataFrame(table))
+    return judge_claims([claim], pd.DataFrame(table), outcomes or {})
 
 
-def decide(table, *tests):
-    claims, _ = judge(table, *tests)
+def decide(table, *tests, outcomes=None):
+    claims, _ = judge(table, *tests, outcomes=outcomes)
     assert len(claims) == 1
     return claims.iloc[0]
 
@@ -219,12 +219,6 @@ def test_a_lower_bound_cannot_show_that_a_value_is_small():
     assert "does not bound" in decide(table, {"metric": "most", "upper": "accuracy", "below": 0.5}).problem
 
 
-def decide_by(table, test, outcomes=None):
-    """With `outcomes`, under `statistics: joint`."""
-    claim = Claim(id="claim", words="Words.", tests=[{"metric": "accuracy", **test}])
-    return judge_claims([claim], pd.DataFrame(table), outcomes)[0].iloc[0]
-
-
 def gains_in(*gains, **columns):
     return [row for index, gain in enumerate(gains) for row in pair(gain, dataset=f"set{index}", **columns)]
 
@@ -232,23 +226,33 @@ def gains_in(*gains, **columns):
 def test_a_gain_on_the_same_few_images_in_every_seed_is_not_certain():
     control, treatment = np.arange(100) < 50, np.arange(100) < 52
     table = rows([0.5] * 3) + rows([0.52] * 3, sebr_lambda=0.02)
-    assert decide_by(table, GAIN).verdict == "holds"
-    found = decide_by(table, GAIN, {row: ("test", treatment if row >= 3 else control) for row in range(6)})
+    found = decide(table, GAIN, outcomes={row: ("test", treatment if row >= 3 else control) for row in range(6)})
     assert [found.low, found.high] == pytest.approx(stats.ttest_rel(1.0 * treatment, control).confidence_interval())
     assert (found.verdict, found.images, found.seeds_needed) == ("inconclusive", 100, np.inf)
 
 
+@pytest.mark.parametrize(
+    ("values", "images", "verdict"),
+    [((0.31, 0.34), 100, "inconclusive"), ((0.31, 0.34), np.nan, "holds"), ((0, 1), 100, "holds")],
+    ids=["measured on images", "of the weights alone", "a flag"],
+)
+def test_seeds_that_repeat_one_measurement_give_no_interval(values, images, verdict):
+    table = rows([values[0]] * 3, images=images) + rows([values[1]] * 3, images=images, sebr_lambda=0.02)
+    found = decide(table, GAIN)
+    assert (found.verdict, found.effect) == (verdict, pytest.approx(values[1] - values[0]))
+    assert np.isnan(found.low) == (verdict == "inconclusive")
+
+
 @pytest.mark.parametrize(("loss", "others"), [(0.03, 0), (0.03, 3), (0.06, 3)])
-def test_a_failure_is_corrected_for_the_number_of_gains_in(loss, others):
+def test_a_failure_is_corrected_for_the_number_of_cells(loss, others):
     table, test = gains_in(-loss, *[0.1] * others), GAIN | {"each": "dataset"}
     significant = stats.ttest_1samp(NOISE - loss, 0).pvalue < 0.05 / (1 + others)
-    assert decide_by(table, test).verdict == "fails"
-    assert decide_by(table, test, {}).verdict == ("fails" if significant else "inconclusive")
+    assert decide(table, test).verdict == ("fails" if significant else "inconclusive")
 
 
 def test_cells_are_counted_and_pooled():
     table = gains_in(0.1, 0.01) + rows(BASE, dataset="x") + rows(BASE - 0.005 - NOISE, dataset="x", sebr_lambda=0.02)
-    found = decide_by(table, GAIN | {"each": "dataset"}, {})
+    found = decide(table, GAIN | {"each": "dataset"})
     assert (found.cells, found.agreeing, found.holding, found.failing) == (3, 2, 1, 0)
     truth = stats.ttest_1samp((0.105 + NOISE) / 3, 0).confidence_interval()
     assert [found.pooled, found.pooled_low, found.pooled_high] == pytest.approx([0.035, *truth])
@@ -256,7 +260,7 @@ def test_cells_are_counted_and_pooled():
 
 @pytest.mark.parametrize(("gain", "verdict"), [(0, "holds"), (0.04, "inconclusive"), (0.1, "fails"), (-0.1, "fails")])
 def test_equivalence_needs_the_whole_interval_inside(gain, verdict):
-    found = decide_by(pair(gain), GAIN | {"above": -0.05, "below": 0.05})
+    found = decide(pair(gain), GAIN | {"above": -0.05, "below": 0.05})
     assert (found.verdict, found.rule) == (verdict, "-0.05 < difference < 0.05")
 
 
@@ -265,27 +269,26 @@ def test_equivalence_needs_the_whole_interval_inside(gain, verdict):
 def test_a_bracketed_quantity_needs_bounds_that_separate(metric, width, verdict):
     lowers = pair(0.2, metric="bracket_lower")
     table = lowers + [row | {"metric": "bracket_upper", "value": row["value"] + width} for row in lowers]
-    assert decide_by(table, GAIN | {"metric": metric}).verdict == "holds"
-    found = decide_by(table, GAIN | {"metric": metric}, {})
+    found = decide(table, GAIN | {"metric": metric})
     assert (found.verdict, found.agreeing) == (verdict, verdict == "holds")
 
 
 def test_guessed_settings_refute_nothing():
     guessed = GAIN | {"guessed": True}
-    assert decide_by(pair(-0.1), guessed, {}).verdict == "not reproduced"
-    assert decide_by(pair(0.1), guessed, {}).verdict == "holds"
-    assert decide_by(pair(-0.1), GAIN, {}).verdict == decide_by(pair(-0.1), guessed).verdict == "fails"
+    assert decide(pair(-0.1), guessed).verdict == "not reproduced"
+    assert decide(pair(0.1), guessed).verdict == "holds"
+    assert decide(pair(-0.1), GAIN).verdict == "fails"
 
 
-def test_across_counts_settings_and_not_gains_in():
+def test_across_counts_settings_and_not_cells():
     table = gains_in(0.1, 0.1, recipe="a") + gains_in(0.1, -0.1, recipe="b") + gains_in(0.1, 0.01, recipe="c")
-    found = decide_by(table, GAIN | {"each": "dataset", "across": "recipe"}, {})
+    found = decide(table, GAIN | {"each": "dataset", "across": "recipe"})
     assert (found.verdict, found.cells, found.agreeing, found.holding, found.failing) == ("mixed", 3, 2, 1, 1)
 
 
 @pytest.mark.parametrize("gain", [0.002, 0.01, -0.01])
 def test_the_seeds_that_are_needed_settle_it_about_four_times_in_five(gain):
-    seeds = int(decide_by(pair(gain), GAIN).seeds_needed)
+    seeds = int(decide(pair(gain), GAIN).seeds_needed)
     studies = np.random.default_rng(0).normal(gain, NOISE.std(ddof=1), (2000, seeds))
     assert 0.75 < np.mean(stats.ttest_1samp(studies, 0, axis=1).pvalue < 0.05) < 0.9
 
@@ -294,7 +297,7 @@ def test_across_serves_a_shared_baseline_and_stays_open_beside_an_open_setting()
     def judged(**gains):
         table = [row for name, gain in gains.items() for row in rows(BASE + gain + NOISE, recipe=name)]
         test = {"treatment": {"recipe": list(gains)}, "control": {"recipe": "base"}, "across": "recipe", "above": 0}
-        found = decide_by(table + rows(BASE, recipe="base"), test, {})
+        found = decide(table + rows(BASE, recipe="base"), test)
         return found.verdict, found.cells, found.holding, found.cell
 
     assert judged(a=0.1, b=-0.1, c=0.1) == ("mixed", 3, 2, "recipe = b")
@@ -308,5 +311,5 @@ def test_a_failure_under_known_settings_is_not_hidden_by_a_guessed_one():
 
 
 def test_outcomes_count_only_if_both_sides_have_them():
-    found = decide_by(pair(0.1), GAIN, {row: ("test", np.arange(10) % 2) for row in range(3)})
+    found = decide(pair(0.1), GAIN, outcomes={row: ("test", np.arange(10) % 2) for row in range(3)})
     assert (found.verdict, found.images) == ("holds", 0)

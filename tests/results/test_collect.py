@@ -3,6 +3,7 @@ import json
 import re
 import socket
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,8 @@ import lipbnn
 from lipbnn import layout
 from lipbnn.columns import FILES
 from lipbnn.errors import LipbnnError
+from lipbnn.files import read_json, write_json
+from lipbnn.outcomes import pack
 from lipbnn.results.collect import collect
 from lipbnn.results.reading import read_results, read_within
 from lipbnn.settings.claims import Claim
@@ -178,12 +181,27 @@ class TestReference:
         assert collected(finished(training={"epochs": 3}), tmp_path).reference.empty
 
 
-@pytest.mark.parametrize(("statistics", "half_width"), [("seeds", 0), ("joint", 12.706 * 0.25)])
-def test_outcomes_stand_by_their_rows_and_count_only_if_the_study_asks(finished, tmp_path, statistics, half_width):
+def test_outcomes_stand_by_their_rows_and_widen_the_interval(finished, tmp_path):
     claim = Claim(id="c", words="W.", tests={"metric": "seconds_per_step", "along": "sebr_lambda", "above": 0})
-    results = collected(replace(finished(claims=[claim]), statistics=statistics), tmp_path)
-    assert results.claims.loc[0, "high"] == pytest.approx(half_width, rel=1e-4)
+    results = collected(finished(claims=[claim]), tmp_path)
+    assert results.claims.loc[0, "high"] == pytest.approx(12.706 * 0.25, rel=1e-4)
     with np.load(results.folder / "outcomes.npz") as file:
         kept = {int(row): values.tolist() for row, values in file.items()}
     rows = results.metrics.query("metric == 'seconds_per_step'")["sebr_lambda"]
     assert kept == {row: [1 - strength, 1 + strength] for row, strength in rows.items()}
+
+
+def test_the_manual_recomputes_an_interval_from_the_stored_outcomes(finished, tmp_path):
+    claim = Claim(id="c", words="W.", tests={"metric": "clean_accuracy", "along": "sebr_lambda", "above": 0})
+    plan, random = finished(claims=[claim]), np.random.default_rng(0)
+    ease = {strength: random.random(50) for strength in (0, 0.25)}
+    for cell in plan.cells:
+        path = layout.evaluation_file(tmp_path, cell.run.name, cell.evaluations[0].name)
+        content, right = read_json(path), random.random(50) < ease[cell.run.sebr_lambda]
+        content["metrics"][0] |= {"value": right.mean(), "outcomes": pack(right)}
+        write_json(path, content)
+    results, names = collected(plan, tmp_path), {}
+    page = (Path(__file__).parents[2] / "docs" / "verdicts.md").read_text("utf-8")
+    exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0], names)
+    sides = (f"metric == 'clean_accuracy' and sebr_lambda == {strength}" for strength in (0.25, 0))
+    assert names["interval"](results.folder, *sides) == pytest.approx(results.claims.loc[0, ["low", "high"]].tolist())

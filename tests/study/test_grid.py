@@ -220,3 +220,8 @@ def test_to_name_a_metric_of_the_prior_is_to_ask_for_it(plan, asking):
     found = plan(f"experiments: {{a: {{}}, b: {{}}}}\n{asking}").experiments
     assert [one.cells[0].evaluations[1].lipschitz.prior for one in found.values()] == [True, False]
     assert [one.settings["lipschitz"]["prior"] for one in found.values()] == [True, False]
+
+
+def test_there_is_one_rule_of_statistics(plan, refusal):
+    assert plan("statistics: joint\nexperiments: {e: {}}") == plan("experiments: {e: {}}")
+    assert "line 1, statistics: `seeds` is gone" in refusal("statistics: seeds\nexperiments: {e: {}}")

@@ -73,14 +73,13 @@ def collect(plan: Plan, results: Path, config: dict[str, Any], notes: Sequence[N
 
     # Read back, so that verdicts follow from the numbers as they are published.
     written = read_within(folder)
-    metrics, outcomes = written.metrics, read_outcomes(written) if plan.statistics == "joint" else None
-    claims, claim_cells = judge_claims(plan.claims, metrics, outcomes)
+    claims, claim_cells = judge_claims(plan.claims, written.metrics, read_outcomes(written))
     if plan.trial:  # What remains shows whether each claim finds its rows.
         claims, claim_cells = (table.assign(**dict.fromkeys(JUDGED & set(table))) for table in (claims, claim_cells))
     write_csv(folder / "claims.csv", claims)
     write_csv(folder / "claim_cells.csv", claim_cells)
     reference = shipped.reference_metrics(plan.name, plan.experiments)
-    write_csv(folder / "reference.csv", compare_with_reference(metrics, reference))
+    write_csv(folder / "reference.csv", compare_with_reference(written.metrics, reference))
 
 
 Block = dict[str, list[Any]]
@@ -169,7 +168,7 @@ def _study(plan: Plan, data: dict[str, dict[str, Any]]) -> dict[str, Any]:
         "title": plan.title,
         "description": plan.description,
         "trial": plan.trial,
-        "statistics": plan.statistics,
+        "statistics": "joint",
         **plan.presentation,
         "chapters": [os.path.relpath(chapter) for chapter in plan.chapters],
         "coordinates": {axis: found.pop() if len(found) == 1 else "text" for axis, found in kinds.items()},

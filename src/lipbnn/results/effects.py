@@ -52,9 +52,12 @@ def measure(
     lowers = _paired_sides(test, contrast, doubtful)
     uppers = _upper_sides(test, upper, lowers, doubtful) if test.upper else lowers
 
+    # Outcomes on one side alone would count the images without pairing them.
+    kept = all(row in outcomes and len(outcomes[row][1]) > 1 for side in lowers + uppers for row in side["~row"])
+    if not kept and _repeat_one_measurement(lowers + uppers):
+        lowers, uppers = [side[:1] for side in lowers], [side[:1] for side in uppers]
+
     def difference(*sides: pd.DataFrame) -> Evidence:
-        # Outcomes on one side alone would count the images without pairing them.
-        kept = all(row in outcomes and len(outcomes[row][1]) > 1 for side in sides for row in side["~row"])
         terms = [_evidence(side, outcomes) if kept else Evidence(side["value"].astype(float)) for side in sides]
         return weighted_sum([*map(logarithm, terms)] if test.effect == "ratio" else terms, [1, -1][: len(terms)])
 
@@ -67,6 +70,13 @@ def measure(
         "seeds": len(lowers[0]),
         "images": max((parts.shape[1] for parts in effect.least.influences.values()), default=0),
     }
+
+
+def _repeat_one_measurement(sides: list[pd.DataFrame]) -> bool:
+    """Fixed networks on the same images give one number under all seeds. That flags agree shows no such thing."""
+    rows = pd.concat(sides)
+    is_constant = all(side["value"].nunique() == 1 for side in sides)
+    return is_constant and bool(rows["images"].notna().any()) and not rows["value"].isin((0, 1)).all()
 
 
 def _evidence(side: pd.DataFrame, outcomes: Outcomes) -> Evidence:

@@ -41,10 +41,10 @@ def verdict(interval: Interval, above: float | None, below: float | None) -> str
 
 
 def judge_claims(
-    claims: Iterable[Claim], metrics: pd.DataFrame, outcomes: Outcomes | None = None
+    claims: Iterable[Claim], metrics: pd.DataFrame, outcomes: Outcomes
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """One row per claim and protocol, and one for every cell. Without `outcomes`, under `statistics: seeds`."""
-    metrics, joint = with_every_seed(metrics), outcomes is not None
+    """One row per claim and protocol, and one for every cell."""
+    metrics = with_every_seed(metrics)
     doubtful = set(metrics.loc[unconverged(metrics), "run"])
     decided, tested = [], []
     for claim in claims:
@@ -53,18 +53,18 @@ def judge_claims(
                 {"claim": claim.id, "protocol": protocol, **cell}
                 for test in claim.tests
                 if test.protocol == protocol
-                for cell in _cells(_with_both_bounds(test) if joint else test, metrics, doubtful, outcomes or {})
+                for cell in _cells(_with_both_bounds(test), metrics, doubtful, outcomes)
             ]
             keys = dict.fromkeys(cell["~group"] for cell in cells)
             groups = [[one for one in cells if one["~group"] == key] for key in keys]
             for group in groups:
                 for cell in filter(lambda cell: not cell["problem"], group):
-                    cell |= _judged(cell, len(group) if joint else 1)
+                    cell |= _judged(cell, len(group))
             worst = _decider(groups)
             rows = [worst | {"words": claim.words, "source": claim.source} | _summary(cells, groups, worst)]
             rows += [cell | {"decides": cell is worst} for cell in cells]
             for row in rows:
-                if joint and row["~guessed"] and row["verdict"] == "fails":
+                if row["~guessed"] and row["verdict"] == "fails":
                     row["verdict"] = "not reproduced"
             decided.append(rows[0])
             tested += rows[1:]

@@ -41,8 +41,7 @@ class Comparison(Settings):
     """The claim holds if the 95% interval lies below this value, and fails if none of it does.
     With both, it claims equivalence: the interval must lie between them."""
     guessed: bool = False
-    """The source omits settings that this test needs. Under `statistics: joint`, it is then `not reproduced` in place
-    of `fails`."""
+    """The source omits settings that this test needs. It is then `not reproduced` in place of `fails`."""
     note: Text = ""
     """What this comparison measures, in a few words. It states no result."""
 

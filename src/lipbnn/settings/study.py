@@ -1,8 +1,8 @@
 """A study file, as its author writes it."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import BeforeValidator, Field
 
 from lipbnn.settings.attack import AttackSettings, PredictionSettings
 from lipbnn.settings.base import Count, Many, Natural, NonNegative, Positive, Settings, Text
@@ -75,6 +75,15 @@ class ExperimentSettings(Switches, _BeforeSwitches):
     """Where a setting or a whole section comes from: a paper, its code, your choice, or a cut to save time."""
 
 
+def _one_rule(name: Any) -> Any:
+    if name == "seeds":
+        raise ValueError(
+            "`seeds` is gone, since its intervals left out the choice of test images. Delete this line. Nothing is "
+            "trained again, but intervals may widen and verdicts may open"
+        )
+    return name
+
+
 class StudySettings(Settings):
     title: Text = ""
     """By default, the file's stem."""
@@ -90,8 +99,8 @@ class StudySettings(Settings):
     """The experiments, by name."""
     claims: Many[Claim | str] = ()
     """Claims, or the shipped names or paths of YAML files that hold lists of them."""
-    statistics: Literal["seeds", "joint"] = "seeds"
-    """[How claims are judged](verdicts.md): by intervals over `seeds` alone, or over seeds and images together."""
+    statistics: Annotated[Literal["joint"], BeforeValidator(_one_rule)] = "joint"
+    """Can be left out: claims are always [judged over seeds and images together](verdicts.md)."""
     tables: dict[str, TableSettings] = {}
     """Your own tables, by the names of their files. They open the report."""
     figures: FigureSettings = Field(default_factory=FigureSettings)

@@ -53,7 +53,6 @@ def make_plan(study: str | Path, overrides: Mapping[str, Any] | None = None) -> 
         claims=claims,
         chapters=tuple(dict.fromkeys(path for part in reader.with_included(file) for path in _chapters(part))),
         presentation=presentation,
-        statistics=file.head.statistics,
     )
 
 

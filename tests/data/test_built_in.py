@@ -217,7 +217,7 @@ class TestCifar:
         self.assert_loads(copy[0], tmp_path, [os.environ["LIPBNN_MIRRORS"].replace("forbidden", "shaky")])
         ((file, content),) = archive.items()
         assert len(mirrors()) == math.ceil(len(content) / 2**16) > fetch.ROUNDS
-        assert f"{file}: 0.2 of {len(content) / 1e6:.1f} MB at" in caplog.text
+        assert f"{file}: 100%" in caplog.text
 
     @pytest.mark.parametrize("is_spoilt", [False, True])
     def test_the_next_try_goes_on_from_the_part_that_came(self, tmp_path, copy, archive, mirrors, caplog, is_spoilt):

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from sklearn.datasets import load_breast_cancer
+from sklearn.datasets import load_breast_cancer, load_diabetes
 from sklearn.preprocessing import MinMaxScaler
 
 from lipbnn.data import own
@@ -38,6 +38,33 @@ def test_each_feature_is_scaled_by_its_training_range(folder, file):
 def test_features_are_not_taken_for_pixels(folder, file, reading):
     with pytest.raises(LipbnnError, match="`features: true`"):
         own.load(folder / file, Reading(**reading))
+
+
+def test_a_regression_table_is_refused_at_planning(tmp_path):
+    load_diabetes(as_frame=True).frame.to_csv(tmp_path / "diabetes.csv", index=False)
+    (tmp_path / "study.yaml").write_text("experiments: {e: {dataset: diabetes.csv, data: {features: true}}}")
+    with pytest.raises(LipbnnError, match=r"214 different labels.*classifies only"):
+        make_plan(tmp_path / "study.yaml")
+
+
+@pytest.mark.parametrize(
+    ("labels", "is_doubted"),
+    [
+        (np.arange(3000) % 60 + 18, True),
+        (np.arange(15) % 13 * 7, True),
+        (np.array([f"patient {number}" for number in range(30)] + ["patient 0"] * 20), True),
+        (np.arange(500) % 100, False),
+        (np.arange(60) % 12 * 5, False),
+    ],
+    ids=["ages", "few rows", "identifiers", "100 classes", "gaps"],
+)
+def test_labels_like_a_quantity_need_confirming(tmp_path, labels, is_doubted):
+    np.savez(tmp_path / "d.npz", x=np.arange(len(labels))[:, None], y=labels)
+    reading = {"features": True, "test_fraction": 0.1}
+    if is_doubted:
+        with pytest.raises(LipbnnError, match="`many_classes: true`"):
+            own.survey(tmp_path / "d.npz", Reading(**reading))
+    assert len(own.load(tmp_path / "d.npz", Reading(**reading, many_classes=is_doubted)).classes) == len(set(labels))
 
 
 def test_no_column_is_dropped_for_its_name_and_no_digit_for_its_size(tmp_path):

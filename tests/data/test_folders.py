@@ -108,24 +108,60 @@ def test_the_parts_may_have_other_usual_names(tmp_path, train, test, note):
     assert [note in text for text in own.survey(tmp_path, Reading()).notes] == [True] * bool(note)
 
 
+def lay_out(root, layout):
+    """Three images in each folder. A place that ends in `_` starts their names, and one with a point is a file."""
+    for place in layout.split():
+        for index in range(3):
+            if "." in place:
+                put(root / place, b"")
+            else:
+                put(root / f"{place}{'/' * (place[-1] != '_')}{index}.png", COLOUR[index])
+    return root
+
+
 @pytest.mark.parametrize(
-    ("tops", "below", "note"),
-    [(("cars", "trains"), ("new", "old"), "each has the folders new, old"), (("a", "b"), ("train", "test"), "pooled")],
+    ("layout", "answer", "classes"),
+    [
+        ("cat/train cat/test dog/train dog/test", {"random_split": True, "class_level": 1}, "cat dog"),
+        ("cat cat/x/val dog", {"random_split": True}, "cat dog"),
+        ("cat/train_ cat/test_ dog/train_ dog/test_", {"random_split": True}, "cat dog"),
+        ("batch1/cat batch1/dog batch2/cat batch2/dog", {"class_level": 2}, "cat dog"),
+        ("batch1/cat batch2/dog", {"class_level": 2}, "cat dog"),
+        ("north/cat north/dog south/cat south/elk", {"class_level": 2}, "cat dog elk"),
+        ("train/a/cat train/a/dog train/b/cat test/c/dog", {"class_level": 2}, "cat dog"),
+        ("cars/new cars/old vans/new vans/old", {"class_level": 1}, "cars vans"),
+        ("trainval/ash trainval/oak test/ash test/oak", {"class_level": 1}, "test trainval"),
+        ("learn/ash holdout/oak", {"class_level": 1}, "holdout learn"),
+        ("cat dog test", {"class_level": 1}, "cat dog test"),
+        ("cat dog unlabeled", {"class_level": 1}, "cat dog unlabeled"),
+        ("train/images train/masks test/images test/masks", {"class_level": 1}, "images masks"),
+        ("a b labels.csv", {"class_level": 1}, "a b"),
+    ],
 )
-def test_a_layout_that_could_be_meant_otherwise_gets_a_note(tmp_path, tops, below, note):
-    for index, image in enumerate(COLOUR):
-        put(tmp_path / tops[index % 2] / below[index // 3] / f"{index}.png", image)
-    dataset = own.load(tmp_path, Reading())
-    assert dataset.classes == tops
-    assert note in dataset.notes[0]
+def test_an_ambiguous_layout_is_refused_with_the_key_that_settles_it(tmp_path, layout, answer, classes):
+    with pytest.raises(LipbnnError, match=f"`{next(iter(answer))}: "):
+        own.survey(lay_out(tmp_path, layout), Reading())
+    assert own.load(tmp_path, Reading(**answer)).classes == tuple(classes.split())
 
 
-@pytest.mark.parametrize("tops", [("trainval", "test"), ("learn", "holdout")])
-def test_a_test_part_is_not_taken_for_a_class_beside_a_part_of_unknown_name(tmp_path, tops):
-    for index, image in enumerate(COLOUR):
-        put(tmp_path / tops[index % 2] / ("ash", "oak")[index // 3] / f"{index}.png", image)
-    with pytest.raises(LipbnnError, match="may be parts and not classes"):
-        own.survey(tmp_path, Reading())
+@pytest.mark.parametrize(
+    ("layout", "classes"),
+    [
+        ("cat/persian cat/siamese dog/pug", "cat dog"),
+        ("n01/images n02/images", "n01 n02"),
+        ("cat_images dog_images labels.txt", "cat_images dog_images"),
+        ("train/test_tube train/valid test/test_tube test/valid train.csv", "test_tube valid"),
+    ],
+)
+def test_a_plain_layout_needs_no_key(tmp_path, layout, classes):
+    assert own.load(lay_out(tmp_path, layout), Reading()).classes == tuple(classes.split())
+
+
+def test_only_an_answer_that_changes_the_labels_changes_the_digest(tmp_path):
+    lay_out(tmp_path, "cat/persian cat/siamese dog/pug")
+    answers = [{}, {"class_level": 1, "random_split": True, "many_classes": True}, {"class_level": 2}]
+    plain, confirmed, other = (own.survey(tmp_path, Reading(**answer)).digest for answer in answers)
+    assert plain == confirmed != other
 
 
 def test_a_folder_around_the_data_is_not_taken_for_a_class(tmp_path):

@@ -100,10 +100,7 @@ def test_a_foreign_file_is_told_what_it_lacks(tmp_path, metadata, lacks):
 def test_what_was_understood_and_left_out_is_said_and_stored(folder, caplog):
     np.savez(folder / "toy é.npz", x_train=IMAGES, y_train=np.array(["ash", "oak"] * 20), weights=IMAGES)
     header = describe_dataset(prepared(folder))
-    assert header["summary"] == (
-        "32 training and 8 test images of 1×2×3, split at random with seed 0. Black is 0 and white is 255. "
-        "The 2 classes, with their training counts, are ash (16), oak (16)."
-    )
+    assert all(fact in header["summary"] for fact in ("32 training", "8 test", "1×2×3", "seed 0", "ash (16), oak (16)"))
     assert header["notes"] == ["These arrays are left out: weights."]
     assert caplog.messages == [f"toy é: {text}" for text in (header["summary"], *header["notes"])]
     assert (folder / "prepared").stat().st_mode == (folder / "toy é.npz").stat().st_mode

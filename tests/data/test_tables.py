@@ -7,6 +7,7 @@ import pytest
 
 from lipbnn.data import own
 from lipbnn.data.extent import Extent
+from lipbnn.data.prepare import summarize
 from lipbnn.errors import LipbnnError
 from lipbnn.settings.data import Reading
 
@@ -52,6 +53,7 @@ SAME = {
     "id column": (TABLE.to_csv(index_label="ID"), {}),
     "numbers for names": (pd.DataFrame(X).assign(Class=Y).to_csv(index=False), {}),
     "only numbers for names": (TABLE.to_csv(index=False, header=list(range(10))), {"label_column": 0}),
+    "a column y of y and n": (PIXELS.assign(y=np.array(["n", "y"])[Y]).to_csv(index=False), {}),
     "labels from 1": (TABLE.assign(label=Y + 1).to_csv(index=False), {}),
     "text labels": (TABLE.assign(label=np.array(["NA", "é; a, b"])[Y]).to_csv(index=False), {}),
     "named label column": (CLEAN.replace("label", "Shape name"), {"label_column": "shape_name"}),
@@ -83,6 +85,7 @@ UNCLEAR = {
     "line 8 has 11 cells": CLEAN + "1,2,3,4,5,6,7,8,9,0,5\n",
     "'1,024' in line 8 has decimals or thousands": CLEAN.replace(",", ";") + "1;1,024;3;4;5;6;7;8;9;10\n",
     "set `label_column`": "".join(LINES),
+    "runs from '1' to 'y'": "1,2,3,4,y\n5,3,2,1,n\n7,7,7,7,y\n",
     "runs from 'y' to": "y" + "".join(LINES)[1:],
     "'label' and 'class' could both hold the labels": TABLE.assign(**{"class": Y}).to_csv(index=False),
     "10 values, which do not make a grey square": TABLE.assign(p9=3).to_csv(index=False),
@@ -100,6 +103,64 @@ UNCLEAR = {
 def test_what_is_wrong_or_unclear_is_named(tmp_path, message):
     with pytest.raises(LipbnnError, match=f"in my_train.csv, .*{message}"):
         load(tmp_path, UNCLEAR[message])
+
+
+def measurements(header, label):
+    """Columns in capitals hold fractions, and all others 0 and 1. The label follows Y."""
+    random = np.random.default_rng(0)
+    cells = {name: random.random(6) if name.isupper() else np.arange(6) // 3 for name in header.split(",")}
+    return pd.DataFrame(cells | {label: Y}).to_csv(index=False)
+
+
+@pytest.mark.parametrize(
+    ("header", "label"),
+    [
+        ("age,FARE,class,survived", "survived"),
+        ("x,y,z,activity", "activity"),
+        ("X,Y,Z,activity", "activity"),
+        ("sold,PRICE,category", "sold"),
+        ("source,target,AMOUNT,fraud", "fraud"),
+        ("digit,q1,q2,passed", "digit"),
+    ],
+)
+def test_a_label_with_a_rival_must_be_named(tmp_path, header, label):
+    content = measurements(header, label)
+    with pytest.raises(LipbnnError, match="`label_column`"):
+        load(tmp_path, content, features=True)
+    assert load(tmp_path, content, features=True, label_column=label).y_train.tolist() == Y.tolist()
+
+
+@pytest.mark.parametrize(
+    ("header", "label"),
+    [("LENGTH,WIDTH,class", "class"), ("id,y,x1,x2", "y"), ("age,label,sex", "label"), ("age,sex,target", "target")],
+)
+def test_a_label_without_a_rival_is_found_and_named(tmp_path, header, label):
+    dataset = load(tmp_path, measurements(header, label), features=True)
+    assert dataset.y_train.tolist() == Y.tolist()
+    assert f"column '{label}'" in summarize(dataset)
+
+
+def test_a_header_of_numbers_is_not_taken_for_an_example(tmp_path):
+    content = "kind,400,410,420\na,3,1,2\nb,2,2,1\n"
+    with pytest.raises(LipbnnError, match="`label_column` under `data` to 'kind'"):
+        load(tmp_path, content, features=True, label_column=1)
+    assert load(tmp_path, content, features=True, label_column="kind").classes == ("a", "b")
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"train.csv": TABLE.assign(stage=["Training"] * 4 + ["PublicTest"] * 2)},
+        {"train.csv": TABLE.assign(is_test=[0, 0, 0, 0, 1, 1])},
+        {"train.csv": TABLE, "val.csv": TABLE},
+    ],
+)
+def test_a_split_of_the_users_is_not_replaced_unasked(tmp_path, files):
+    for name, table in files.items():
+        table.to_csv(tmp_path / name, index=False)
+    with pytest.raises(LipbnnError, match="`random_split: true`"):
+        own.survey(tmp_path, Reading())
+    assert own.survey(tmp_path, Reading(random_split=True)).extent == Extent(5, 1, (1, 3, 3))
 
 
 def test_a_number_may_be_a_name_or_a_position(tmp_path):

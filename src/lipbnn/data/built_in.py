@@ -1,6 +1,5 @@
 """Loading the built-in data sets."""
 
-import hashlib
 from collections.abc import Sequence
 from importlib.resources import files
 from pathlib import Path
@@ -75,7 +74,8 @@ def _cifar(name: str, data_dir: Path | None, downloads: Path, mirrors: Sequence[
         (archive,) = BUILT_IN[name].checksums
         root = downloads / name
         try:
-            datasets.utils.extract_archive(fetch(name, archive, _md5, data_dir, downloads, mirrors), root)
+            file = fetch(name, archive, datasets.utils.calculate_md5, data_dir, downloads, mirrors)
+            datasets.utils.extract_archive(file, root)
         except LipbnnError as error:
             raise LipbnnError(f"{notes}{error}") from error
         except OSError as error:
@@ -88,8 +88,3 @@ def _cifar(name: str, data_dir: Path | None, downloads: Path, mirrors: Sequence[
         np.array(test.targets, np.int64),
         tuple(train.classes),
     )
-
-
-def _md5(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()

@@ -2,12 +2,18 @@
 
 import math
 import unicodedata
+from collections import Counter
 from contextlib import suppress
 
 import numpy as np
 
 from lipbnn.data.extent import spell
 from lipbnn.errors import LipbnnError
+from lipbnn.settings.data import Reading
+
+MANY = 20
+"""More distinct numbers than this may be the values of a quantity."""
+ONLY_CLASSES = "lipbnn classifies only, and does no regression."
 
 
 def check_label_shape(shape: tuple[int, ...], images: int, name: str) -> None:
@@ -18,11 +24,16 @@ def check_label_shape(shape: tuple[int, ...], images: int, name: str) -> None:
         )
 
 
-def encode(parts: list[np.ndarray], listed: np.ndarray | None) -> tuple[list[np.ndarray], tuple[str, ...]]:
+def encode(
+    parts: list[np.ndarray], listed: np.ndarray | None, reading: Reading
+) -> tuple[list[np.ndarray], tuple[str, ...]]:
     """Each part's labels as indices into the classes: those `listed`, or else the labels in ascending order."""
     distinct = [np.unique(labels.ravel(), return_inverse=True) for labels in parts]
     names = [[_name(label) for label in labels.tolist()] for labels, _ in distinct]
     found = sorted({name for part in names for name in part}, key=_order)
+    if listed is None and not reading.many_classes:
+        counts = Counter(part[i] for part, (_, inverse) in zip(names, distinct, strict=True) for i in inverse.tolist())
+        _check_no_quantity(found, counts, bool(reading.features))
     _check(found, trained=set(names[0]))
     classes = found if listed is None else [_name(name) for name in listed.ravel().tolist()]
     index = {name: position for position, name in enumerate(_labels_of(classes, found))}
@@ -37,7 +48,7 @@ def _name(label: object) -> str:
     """One spelling for each label: 3, 3.0 and ' 3' are the same class."""
     if isinstance(label, float) and not label.is_integer():
         kind = "is missing (NaN)" if math.isnan(label) else f"is {label:g}, which is no class"
-        raise LipbnnError(f"a label {kind}. Labels should be whole numbers or names.")
+        raise LipbnnError(f"a label {kind}. {ONLY_CLASSES} Give labels that are whole numbers or names.")
     if isinstance(label, float):
         return str(int(label))
     text = label.decode(errors="backslashreplace") if isinstance(label, bytes) else str(label)
@@ -51,6 +62,23 @@ def _order(name: str) -> tuple[float, str, str]:
     with suppress(ValueError):
         return int(name), "", name
     return math.inf, name.casefold(), name
+
+
+def _check_no_quantity(found: list[str], counts: Counter[str], is_table: bool) -> None:
+    """Classes have several examples each, and where many are numbered, it is mostly from 0 or 1 without a gap."""
+    are_numbers = all(_order(name)[0] != math.inf for name in found)
+    scattered = are_numbers and len(found) > MANY and found not in _counted(len(found))
+    thin = len(found) >= MANY / 2 and counts.total() < 2 * len(found)
+    if thin or (scattered and (is_table or min(counts.values()) == 1)):
+        raise LipbnnError(
+            f"the {counts.total():,} examples have {len(found):,} different labels, from '{found[0]}' to "
+            f"'{found[-1]}', which look like a quantity or an identifier. {ONLY_CLASSES} Group the values into "
+            "classes, or choose other labels. If each is a class, set `many_classes: true` under `data`."
+        )
+
+
+def _counted(classes: int) -> list[list[str]]:
+    return [[str(position + start) for position in range(classes)] for start in (0, 1)]
 
 
 def _check(found: list[str], trained: set[str]) -> None:
@@ -68,10 +96,14 @@ def _check(found: list[str], trained: set[str]) -> None:
 
 def _labels_of(classes: list[str], found: list[str]) -> list[str]:
     """The label that stands for each class: its name, or its position counted from 0 or from 1."""
-    counted = [[str(position + start) for position in range(len(classes))] for start in (0, 1)]
-    for labels in (classes, *counted):
-        if set(found) <= set(labels):
-            return labels
+    fitting = [labels for labels in (classes, *_counted(len(classes))) if set(found) <= set(labels)]
+    if len({tuple(map(labels.index, found)) for labels in fitting}) > 1:
+        raise LipbnnError(
+            f"the labels '{found[0]}' to '{found[-1]}' fit the {len(classes)} names in `classes` in more than one way. "
+            "List only the classes that occur, in ascending order of their labels, or leave `classes` out."
+        )
+    if fitting:
+        return fitting[0]
     raise LipbnnError(
         f"`classes` has {len(classes)} names, which do not fit the labels '{found[0]}' to '{found[-1]}'. "
         "List one name per class, or leave `classes` out."

@@ -4,7 +4,6 @@ import logging
 import os
 import time
 from collections.abc import Callable, Iterable, Sequence
-from datetime import timedelta
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -105,6 +104,7 @@ def _download(bases: list[str], target: Path, is_right: Callable[[Path], bool]) 
 def _transfer(url: str, part: Path) -> None:
     """Add the rest of the file to `part`, or start again if the server cannot send a range."""
     import requests
+    from tqdm import tqdm
 
     have = _size(part)
     headers = {"Accept-Encoding": "identity"} | ({"Range": f"bytes={have}-"} if have else {})
@@ -122,15 +122,11 @@ def _transfer(url: str, part: Path) -> None:
             for chunk in response.iter_content(2**16):
                 file.write(chunk)
                 if (now := time.monotonic()) - shown > SECONDS_BETWEEN_LINES:
-                    shown, done = now, file.tell()
-                    log.warning("%s: %s.", part.stem, _progress(done, total, (done - start) / (now - began)))
-
-
-def _progress(done: int, total: int, speed: float) -> str:
-    if not total:
-        return f"{done / 1e6:.1f} MB at {speed / 1e3:,.0f} kB/s"
-    left = timedelta(seconds=round(max(0, total - done) / speed))
-    return f"{done / 1e6:.1f} of {total / 1e6:.1f} MB at {speed / 1e3:,.0f} kB/s, {left} left"
+                    shown = now
+                    meter = tqdm.format_meter(
+                        file.tell(), total, now - began, 0, unit="B", unit_scale=True, initial=start
+                    )
+                    log.warning("%s: %s", part.stem, meter)
 
 
 def _size(path: Path) -> int:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -30,63 +31,92 @@ class Findings:
     notes: tuple[str, ...]
     misread: str
     """The digest under which the first release made other images of these files, if it did."""
+    found: Survey
+    labels: list[np.ndarray]
+    """For each of the parts that were found, as indices into `classes`."""
+    classes: tuple[str, ...]
+    set_aside: np.ndarray | None
+    """A mask of the images to test on, if the files have no test part."""
 
     @property
     def survey(self) -> str:
-        return digest(self.notes)
+        return digest([*self.notes, *filter(None, [self.found.label_column])])
 
 
-def survey(path: Path, reading: Reading) -> Findings:
-    """What `load` will give, without holding the images. Data past the limit is refused here."""
-    with _reader(path) as reader:
-        found = reader.survey(path, reading)
-        extent = _extent(found, reading)
+def survey(path: Path, reading: Reading, test_only: bool = False) -> Findings:
+    """What `load` will give, without holding the images. Data past the limit, and unclear labels, are refused here."""
+    with _blaming(path):
+        found = _choose(path).survey(path, reading, test_only)
+        is_split = len(found.parts) == 1 and not test_only
+        if is_split and found.signs_of_split and not reading.random_split:
+            raise LipbnnError(
+                f"{found.signs_of_split[0]} seems to belong to a split of your own, which would not be kept. Save its "
+                "parts as the folders train/ and test/ above the classes, as train.csv and test.csv, or as x_train and "
+                "x_test. To split at random all the same, set `random_split: true` under `data`."
+            )
+        extent = _extent(found, reading, test_only)
+        labels, classes = (
+            ([np.zeros(extent.test, np.int64)], ())
+            if test_only
+            else encode([part.labels() for part in found.parts], found.classes, reading)
+        )
+        set_aside = stratified_split(labels[0], reading.test_fraction, reading.split_seed) if is_split else None
         notes = list(found.notes)
         if path.is_dir() and (unused := list(_left_out(path, found.files))):
             names = [entry.relative_to(path).as_posix() + "/" * entry.is_dir() for entry in unused]
             notes.append(f"These files and folders are left out: {listed(names)}.")
-        identity = _identity(path, found, reading)
+        identity = [*_identity(path, found, reading), *["test only"] * test_only]
         first, corrected = digest(identity, DIGEST_LENGTH), digest([*identity, "corrected"], DIGEST_LENGTH)
-        return Findings(extent, corrected if found.corrected else first, tuple(notes), first * found.corrected)
+        name, misread = (corrected, first) if found.corrected else (first, "")
+        return Findings(extent, name, tuple(notes), misread, found, labels, classes, set_aside)
 
 
 def load(path: Path, reading: Reading, findings: Findings | None = None) -> Dataset:
-    notes = list((findings or survey(path, reading)).notes)
-    with _reader(path) as reader:
-        stored = reader.read(path, reading)
-        x = [part.images for part in stored.parts]
+    findings = findings or survey(path, reading)
+    found, y, test, notes = findings.found, findings.labels, findings.set_aside, findings.notes
+    with _blaming(path):
+        x = [part.images() for part in found.parts]
+        if found.may_overlap and len(x) == 2:
+            _check_apart(*x)
         if reading.features:
-            values = "Each feature is scaled to [0, 1] by its training range"
+            how = "Each feature is scaled to [0, 1] by its training range"
         else:
-            may_be_features = stored.flat and reading.features is None
-            black, white = pixel_range(x, reading.value_range or stored.value_range, may_be_features)
+            may_be_features = found.flat and reading.features is None
+            black, white = pixel_range(x, reading.value_range or found.value_range, may_be_features)
             x = scale_pixels(x, black, white)
-            values = f"Black is {black:g} and white is {white:g}"
-        y, classes = encode([part.labels for part in stored.parts], stored.classes)
-        if is_split := len(x) == 1:
-            test = stratified_split(y[0], reading.test_fraction, reading.split_seed)
+            how = f"Black is {black:g} and white is {white:g}"
+        if test is not None:
             x, y = _divide(x[0], test), [y[0][~test], y[0][test]]
+        elif len(x) == 1:
+            x, y = [x[0][:0], x[0]], [y[0][:0], y[0]]
         if reading.features:
-            x, lost = scale_features(x, stored.columns)
-            notes += lost
-    seed = reading.split_seed if is_split else None
-    return Dataset(x[0], y[0], x[1], y[1], classes, seed, bool(reading.features), values, tuple(notes))
+            x, lost = scale_features(x, found.columns)
+            notes += tuple(lost)
+    how += f". The labels are in column {found.label_column}" if found.label_column else ""
+    seed = None if test is None else reading.split_seed
+    return Dataset(x[0], y[0], x[1], y[1], findings.classes, seed, bool(reading.features), how, notes)
 
 
-def _extent(found: Survey, reading: Reading) -> Extent:
-    (train, channels, height, width), *others = found.shapes
+def _extent(found: Survey, reading: Reading, test_only: bool) -> Extent:
+    (train, channels, height, width), *others = (part.shape for part in found.parts)
     shape = (channels, height, width)
     if others and others[0][1:] != shape:
         raise LipbnnError(
             f"the training images are {spell(shape)}, but the test images {spell(others[0][1:])}. "
             "Give all images one size."
         )
-    test = others[0][0] if others else split_size(train, reading.test_fraction)
+    test = others[0][0] if others else train if test_only else split_size(train, reading.test_fraction)
     extent = Extent(train if others else train - test, test, shape)
     check_size(extent)
-    if extent.train < 2:
+    if extent.train < 2 and not test_only:
         raise LipbnnError("fewer than two images are left for training. Add images, or lower test_fraction.")
     return extent
+
+
+def _check_apart(train: np.ndarray, test: np.ndarray) -> None:
+    trained = {hash(image.tobytes()) for image in train}
+    if all(hash(image.tobytes()) in trained for image in test):
+        raise LipbnnError("every test image is among the others, and would be trained on. Save the rest as x_train.")
 
 
 def _identity(path: Path, found: Survey, reading: Reading) -> list[object]:
@@ -94,9 +124,10 @@ def _identity(path: Path, found: Survey, reading: Reading) -> list[object]:
     for file in found.files:
         with file.open("rb") as content:
             checksums.append((file.relative_to(path).as_posix(), hashlib.file_digest(content, "sha256").hexdigest()))
-    # `features: false` only answers a question, and changes no image.
-    settings = reading.model_dump(exclude_defaults=True, exclude=None if reading.features else {"features"})
-    return [checksums, settings]
+    # These only answer a question, and change no image.
+    answers = {"features": False, "class_level": 1, "many_classes": True, "random_split": True}
+    settings = reading.model_dump(exclude_defaults=True)
+    return [checksums, {key: value for key, value in settings.items() if answers.get(key) != value}]
 
 
 def _left_out(root: Path, files: list[Path]) -> Iterator[Path]:
@@ -121,10 +152,10 @@ def _divide(images: np.ndarray, test: np.ndarray) -> list[np.ndarray]:
 
 
 @contextmanager
-def _reader(path: Path) -> Iterator[Format]:
-    """The reader for `path`. Whatever goes wrong while it is used gets the path in front."""
+def _blaming(path: Path) -> Iterator[None]:
+    """Whatever goes wrong gets the path in front."""
     try:
-        yield _choose(path)
+        yield
     except LipbnnError as error:
         raise LipbnnError(f"{path}: {error}") from error
     except OSError as error:
@@ -139,10 +170,11 @@ def _choose(path: Path) -> Format:
     if path.is_dir():
         if idx.is_present(path):
             return idx
-        has_table = any(table.NAME.search(entry.name) for entry in visible(path))
-        if any(entry.is_dir() for entry in visible(path)) and (not has_table or _has_images(path)):
+        tables = [entry.name.lower() for entry in visible(path) if table.NAME.search(entry.name)]
+        has_folders, has_parts = any(map(Path.is_dir, visible(path))), re.search("train|test", " ".join(tables))
+        if (has_folders or not has_parts) and _has_images(path):
             return folders
-        if has_table:
+        if tables:
             return table
     elif path.suffix.lower() == ".npz":
         return npz

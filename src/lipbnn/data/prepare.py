@@ -38,11 +38,13 @@ def summarize(dataset: Dataset) -> str:
     """What was understood: counts, shape, range and classes."""
     shape = dataset.x_train.shape[1:]
     kind = f"rows of {shape[-1]:,} features" if dataset.features else f"images of {spell(shape)}"
+    if not dataset.classes:
+        return f"{len(dataset.y_test):,} test {kind}, without labels. {dataset.understood}."
     split = "" if dataset.split_seed is None else f", split at random with seed {dataset.split_seed}"
     counts = np.bincount(dataset.y_train, minlength=len(dataset.classes))
     classes = listed([f"{name} ({count:,})" for name, count in zip(dataset.classes, counts, strict=True)])
     return (
-        f"{len(dataset.y_train):,} training and {len(dataset.y_test):,} test {kind}{split}. {dataset.scale}. "
+        f"{len(dataset.y_train):,} training and {len(dataset.y_test):,} test {kind}{split}. {dataset.understood}. "
         f"The {len(counts):,} classes, with their training counts, are {classes}."
     )
 
@@ -51,7 +53,7 @@ def _load_planned(path: Path, source: Source) -> tuple[Dataset, Source]:
     """The images are stored for good under the planned digest, so the files must have it before and after reading."""
 
     def survey() -> own.Findings:
-        findings = own.survey(path, source.reading)
+        findings = own.survey(path, source.reading, source.test_only)
         if findings.digest != source.digest:
             raise LipbnnError(f"{path} was changed after the command started. Give the command again.")
         return findings

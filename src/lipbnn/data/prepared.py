@@ -33,8 +33,8 @@ class Dataset:
     """Seed with which the test part was set aside, if the data came without one."""
     features: bool = False
     """Each "image" is 1×1×W, and holds a row of measurements."""
-    scale: str = "Black is 0 and white is 255"
-    """How the stored values became [0, 1], in words."""
+    understood: str = "Black is 0 and white is 255"
+    """How the stored values became [0, 1], and where the labels were, in words."""
     notes: tuple[str, ...] = ()
     """What a reader of the results should know, such as which files were left out."""
 
@@ -106,7 +106,8 @@ def _chosen(train_images: int, test_images: int, settings: DataSettings) -> tupl
         train, test = train[:-held_out], train[-held_out:]
     else:
         test = permutation(test_images, settings.subset_seed, "test")
-    train = _first(train, settings.train_size, "train_size", held_out)
+    if train_images:  # A set of outliers may have none.
+        train = _first(train, settings.train_size, "train_size", held_out)
     return train, _first(test, settings.test_size, "test_size", held_out)
 
 
@@ -123,7 +124,7 @@ def _read_rows(path: Path, name: str, rows: np.ndarray, content: Any) -> np.ndar
     """Some rows of an array, in the given order. All of it goes into the checksum `content`."""
     with opened(path) as (file, _):
         count, *shape = file.get_slice(name).get_shape()
-        chosen = np.empty((len(rows), *shape), file.get_slice(name)[:1].dtype)
+        chosen = np.empty((len(rows), *shape), (file.get_slice(name)[:1] if count else file.get_tensor(name)).dtype)
     content.update(f"{name} {chosen.dtype} {(count, *shape)}".encode())
     step = max(1, 4 * BLOCK_VALUES // prod(shape))
     for start in range(0, count, step):

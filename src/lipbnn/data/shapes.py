@@ -10,6 +10,8 @@ from lipbnn.settings.data import Reading
 
 MAX_CHANNELS = 4
 """An axis of up to this length may be the channels. More need the setting `channels`."""
+STRIP = 64
+"""An image this long, and no wider than there could be channels, may be a flattened one."""
 BLOCK_VALUES = 2**21
 FEATURES_OR_PIXELS = (
     "Under `data`, set `features: true` if each row holds measurements, or `features: false` if it is an image."
@@ -52,6 +54,11 @@ def _unfold(shape: tuple[int, ...], reading: Reading) -> tuple[tuple[int, ...], 
     if len(shape) == 2:
         return _unflatten(*shape, reading)
     if len(shape) == 3:
+        if min(shape[1:]) <= MAX_CHANNELS and max(shape[1:]) >= STRIP and reading.features is None:
+            raise LipbnnError(
+                f"an array of {spell(shape)} may hold flattened images. If so, reshape it to N×H×W or N×C×H×W. "
+                f"If each image is a strip of {spell(shape[1:])}, set `features: false` under `data`."
+            )
         return (shape[0], 1, *shape[1:]), False
     first, last = shape[1] <= MAX_CHANNELS, shape[3] <= MAX_CHANNELS
     if reading.channels is None and first == last:

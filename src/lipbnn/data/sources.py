@@ -20,8 +20,11 @@ _extents: dict[str, Extent] = {}
 """By digest. Surveying a user's data means reading all of it."""
 
 
-def identify(dataset: str, folder: Path, reading: Reading) -> Source:
-    """The built-in data set that `dataset` spells, or else the user's data at that path from `folder`."""
+def identify(dataset: str, folder: Path, reading: Reading, outliers: bool = False) -> Source:
+    """The built-in data set that `dataset` spells, or else the user's data at that path from `folder`.
+
+    `outliers` need no labels and no training part.
+    """
     if name := respell(dataset, BUILT_IN):
         return Source(name=name, digest=digest(BUILT_IN[name].checksums, DIGEST_LENGTH))
 
@@ -41,13 +44,19 @@ def identify(dataset: str, folder: Path, reading: Reading) -> Source:
     path = Path(os.path.relpath(path.parent.resolve() / path.name))
     # A subclass's fields, such as the subset sizes, are no part of the data's identity.
     reading = Reading(**reading.model_dump(include=set(Reading.model_fields)))
-    findings = own.survey(path, reading)
+    try:
+        findings = own.survey(path, reading)
+    except LipbnnError:
+        if not outliers:
+            raise
+        findings = own.survey(path, reading, test_only=True)
     _extents[findings.digest] = findings.extent
     return Source(
         name=name,
         digest=findings.digest,
         path=str(path),
         reading=reading,
+        test_only=not findings.extent.train,
         survey=findings.survey,
         misread=findings.misread,
     )
@@ -60,4 +69,4 @@ def extent(source: Source) -> Extent:
 
     from lipbnn.data import own
 
-    return _extents.get(source.digest) or own.survey(Path(source.path), source.reading).extent
+    return _extents.get(source.digest) or own.survey(Path(source.path), source.reading, source.test_only).extent

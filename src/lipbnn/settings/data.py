@@ -23,10 +23,16 @@ class Reading(Settings):
     image_shape: Many[Count] | None = None
     """Height and width, or channels, height and width, of the images in a CSV. By default, a grey square."""
     label_column: Text | None = None
-    """The CSV column that holds the labels. By default, the one with a name such as `label` or `class`."""
+    """The CSV column that holds the labels. By default, the one whose name leaves no doubt, such as `label`."""
     features: bool | None = None
     """`true` for a table of measurements, each scaled to [0, 1] by its training range. `false` for rows of pixels.
     Needed when a table is not plainly one of images."""
+    class_level: Count | None = None
+    """Which level of folders names the classes: 1 for `cat/batch1/`, 2 for `batch1/cat/`. Needed when either could."""
+    many_classes: bool = False
+    """`true` if labels that look like a quantity or an identifier are classes all the same."""
+    random_split: bool = False
+    """`true` to set a test part aside at random, although the files seem to hold a split of their own."""
 
     @model_validator(mode="after")
     def _no_pixels(self) -> Self:
@@ -57,6 +63,8 @@ class Source(Settings):
     path: str | None = None
     """Where a user's data lies."""
     reading: Reading = Reading()
+    test_only: bool = False
+    """Only its test images are read, without labels. It can serve as outliers."""
     survey: str = Field("", exclude=True)
     """Hash of the notes on what is left out. They may change while the images stay the same."""
     misread: str = Field("", exclude=True)

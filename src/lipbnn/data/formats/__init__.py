@@ -1,7 +1,7 @@
 """One reader for each form of users' data, all with the entry points of `Format`."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
@@ -10,6 +10,14 @@ import numpy as np
 from lipbnn.settings.data import Reading
 
 MOST_NAMED = 20
+TRAIN, TEST = ("train", "training"), ("test", "testing")
+VALIDATION = ("val", "valid", "validation", "dev", "eval", "evaluation", "holdout")
+HELD_OUT = (*TEST, *VALIDATION, "heldout")
+SPLIT = re.compile(
+    r"(.*[\W_])?(splits?|partition|subset)|set|part|usage|(i[sn])?[\W_]?(train(ing)?|test|valid)([\W_]?(set|test))?",
+    re.IGNORECASE,
+)
+"""The name of a column or an array that says which part each example is in."""
 _LITTER = re.compile(
     r"__macosx|@eadir|(eh)?thumbs\.db.*|desktop\.ini|icon\r|.*zone\.identifier"
     r"|\._.*|\.ds_store|\.git.*|\.ipynb_checkpoints",
@@ -17,45 +25,46 @@ _LITTER = re.compile(
 )
 
 
+class Part(NamedTuple):
+    """N×C×H×W images and their labels. Both are read on demand, with the values that the files have."""
+
+    shape: tuple[int, ...]
+    images: Callable[[], np.ndarray]
+    labels: Callable[[], np.ndarray]
+
+
 class Survey(NamedTuple):
     """What can be said without holding the images."""
 
     files: list[Path]
     """The files that are read. The caller names all others as left out."""
-    shapes: list[tuple[int, ...]]
-    """N, C, H and W of the training part, then of the test part if there is one."""
-    notes: Sequence[str] = ()
-    """What is left out within the files, and how anything unusual was understood."""
-    corrected: bool = False
-    """Release 0.1.0 made other images or labels of the same files, so its runs must not be taken for this data's."""
-
-
-class Part(NamedTuple):
-    """Images, N×C×H×W, and their labels, both with the values that the files have."""
-
-    images: np.ndarray
-    labels: np.ndarray
-
-
-class Stored(NamedTuple):
     parts: list[Part]
     """The training part, then the test part if there is one."""
+    notes: Sequence[str] = ()
+    """What is left out within the files, and how anything unusual was understood."""
+    signs_of_split: Sequence[str] = ()
+    """What seems to mark a split of the user's, and is not read as one."""
+    may_overlap: bool = False
+    """The training part is not named so, and might be all the data."""
     classes: np.ndarray | None = None
     """The names of the classes, if the files list them."""
     value_range: tuple[float, float] | None = None
     """The values of black and white, if the format settles them."""
     flat: bool = False
-    """Each image was a row of values, which might as well be features."""
+    """Each image is a row of values, which might as well be features."""
     columns: Sequence[str] = ()
     """The names of those values, if they have any."""
+    label_column: str = ""
+    corrected: bool = False
+    """Release 0.1.0 made other images or labels of the same files, so its runs must not be taken for this data's."""
 
 
 class Format(Protocol):
-    """A reader's errors need not name `path`: the caller puts it in front."""
+    def survey(self, path: Path, reading: Reading, test_only: bool) -> Survey:
+        """With `test_only`, one part whose labels are never asked for: the test images, or else all.
 
-    def survey(self, path: Path, reading: Reading) -> Survey: ...
-
-    def read(self, path: Path, reading: Reading) -> Stored: ...
+        Errors need not name `path`: the caller puts it in front.
+        """
 
 
 def entries(folder: Path) -> list[Path]:
@@ -70,6 +79,10 @@ def visible(folder: Path) -> list[Path]:
 def words(name: str) -> list[str]:
     """Of `leavesTest.csv`: leaves, test and csv."""
     return re.findall("[a-z]+", re.sub("(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", name).lower())
+
+
+def is_named(name: str, part: Sequence[str]) -> bool:
+    return any(word.removesuffix("set").removesuffix("data") in part for word in words(name))
 
 
 def mentions(file: Path, part: str) -> bool:

@@ -1,7 +1,7 @@
 """Which columns of a CSV hold what, and in which order."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -10,7 +10,7 @@ from pathlib import Path
 from statistics import multimode
 
 from lipbnn.data.csv_rows import DELIMITERS, LOOK_AHEAD, Row, Unsplit, read_rows
-from lipbnn.data.formats import listed
+from lipbnn.data.formats import HELD_OUT, SPLIT, TRAIN, is_named, listed
 from lipbnn.data.shapes import FEATURES_OR_PIXELS
 from lipbnn.errors import LipbnnError
 from lipbnn.settings.base import respell
@@ -34,10 +34,13 @@ class Columns:
     header: list[str] | None
     width: int
     label: int
+    """-1 if there is none."""
     values: list[int]
     """The columns of the pixels or features, in the order in which they are read."""
     grid: tuple[int, ...] = ()
     """How far each number counts, if each name has several, as `3x7` has."""
+    splits: tuple[int, ...] = ()
+    """The columns that seem to say which part each row is in."""
     corrected: bool = False
     notes: tuple[str, ...] = ()
 
@@ -53,34 +56,75 @@ def data_rows(path: Path, columns: Columns) -> Iterator[Row]:
             yield line, cells
 
 
-def find_columns(path: Path, reading: Reading) -> Columns:
+def find_columns(path: Path, reading: Reading, labelled: bool = True) -> Columns:
     delimiter, opening = _opening(path)
-    columns = _find_label(delimiter, opening, reading.label_column)
+    columns = _find_label(delimiter, opening, reading.label_column, labelled)
+    rows = [cells for _, cells in islice(data_rows(path, columns), LOOK_AHEAD)]
+    seen = {
+        column: [cells[column].strip() for cells in rows if column < len(cells) and cells[column].strip()]
+        for column in columns.values
+    }
     if columns.header:
-        columns = _by_name(columns, columns.header, reading)
+        if labelled and not reading.label_column:
+            _check_no_rival(columns, columns.header, seen)
+        splits = tuple(column for column in seen if _is_split(columns.header[column].strip(), {*seen[column]}))
+        columns = _by_name(replace(columns, splits=splits), columns.header, reading)
     notes = list(columns.notes)
     if above := [line for line, _ in opening if line < columns.first_line][: -1 if columns.header else None]:
         notes.append(f"These lines stand above the table, and are left out: {listed(above)}.")
-    filled = {column for line, cells in opening if line >= columns.first_line for column in _filled(cells)}
-    written = (filled | _filled(columns.header or [])) & {*range(columns.width)}
+    written = {column for column in seen if seen[column]} | _filled(columns.header or [])
     if unused := sorted(written - {columns.label, *columns.values}):
         names = [f"column {name}" if name.isdigit() else name for name in map(columns.name, unused)]
         notes.append(f"These columns are left out: {listed(names)}.")
     return replace(columns, notes=tuple(notes))
 
 
-def _find_label(delimiter: str, rows: list[Row], label_column: str | None) -> Columns:
+def _check_no_rival(columns: Columns, header: list[str], seen: dict[int, list[str]]) -> None:
+    """A `class` or a `y` may be one measurement among others. It is the label only if no other column could be."""
+    name = header[columns.label].strip()
+    if respell(name, ("label", "labels")) or (respell(name, ["target"]) and columns.label == columns.width - 1):
+        return
+    families, rivals = Counter(map(_family, header)), []
+    for column, cells in seen.items():
+        in_series = re.search(r"\d", header[column]) and families[_family(header[column])] > 1
+        has_fractions = any(is_number(cell) and float(cell.replace(",", ".")) % 1 for cell in cells)
+        is_other = header[column].strip().lower() in ("", *ROW_NUMBERS) or _is_split(header[column].strip(), {*cells})
+        if len({*cells}) < len(cells) and not (in_series or has_fractions or is_other):
+            rivals.append(columns.name(column))
+    if rivals:
+        raise LipbnnError(
+            f"it is unclear whether the labels are in '{name}' or in another column: {listed(rivals)}. "
+            "Under `data`, set `label_column` to the name of the labels' column."
+        )
+
+
+def _is_split(name: str, cells: set[str]) -> bool:
+    says_part = all(not is_number(cell) and is_named(cell, (*TRAIN, *HELD_OUT)) for cell in cells)
+    return 0 < len(cells) <= 3 and (says_part or bool(SPLIT.fullmatch(name)))
+
+
+def _family(name: str) -> str:
+    """What `pixel1` and `pixel2` share."""
+    return re.sub(r"\d+", "0", name.strip().lower())
+
+
+def _find_label(delimiter: str, rows: list[Row], label_column: str | None, labelled: bool) -> Columns:
     """The header, if there is one, and the labels' column. All other columns count as values."""
 
     def table(line: int, cells: list[str], label: int, is_header: bool) -> Columns:
         others = [column for column in range(len(cells)) if column != label]
         return Columns(delimiter, line + is_header, cells if is_header else None, len(cells), label, others)
 
+    def recurs(cells: list[str], label: int) -> bool:
+        return any(other != cells and other[label : label + 1] == [cells[label]] for _, other in rows)
+
     # Titles and notes above the table fill few of its columns.
     filled = [len(_filled(cells)) for _, cells in rows]
     rows = [row for row, count in zip(rows, filled, strict=True) if count > max(multimode(filled)) / 2]
     for line, cells in rows:
         if (label := _named_label([cell.strip() for cell in cells], label_column)) is not None:
+            if not label_column and sum(map(is_number, cells)) == len(cells) - 1 and recurs(cells, label):
+                break  # No header, but an example of a class such as 'y'.
             return table(line, cells, label, is_header=True)
         # A title with commas in it can be as wide as a narrow table, so only numbers end the search.
         if sum(map(is_number, cells)) > len(cells) / 2:
@@ -88,7 +132,8 @@ def _find_label(delimiter: str, rows: list[Row], label_column: str | None) -> Co
 
     line, cells = rows[0]
     position = int(label_column) if label_column and re.fullmatch(r"-?\d{1,9}", label_column) else 0
-    if not 0 < abs(position) <= len(cells):
+    is_position = 0 < abs(position) <= len(cells)
+    if labelled and not is_position:
         sought = (
             f"the name or position '{label_column}'" if label_column else f"a name such as {', '.join(LABELS[::2])}"
         )
@@ -96,9 +141,16 @@ def _find_label(delimiter: str, rows: list[Row], label_column: str | None) -> Co
             f"no column has {sought}; line {line} runs from '{cells[0][:20]}' to '{cells[-1][:20]}'. Under `data`, "
             "set `label_column` to the name of the labels' column, or to its position: 1 is the first, -1 the last."
         )
-    label = position - 1 if position > 0 else len(cells) + position
-    has_numbers = any(is_number(cell) for column, cell in enumerate(cells) if column != label)
-    return table(line, cells, label, is_header=_counts_up(cells) or not has_numbers)
+    label = (position - (position > 0)) % len(cells) if is_position else -1
+    numbers = [float(cell.replace(",", ".")) for at, cell in enumerate(cells) if at != label and is_number(cell)]
+    is_header = _counts_up(cells) or not numbers
+    rising = len(numbers) > 2 and numbers == sorted({*numbers})
+    if rising and not (is_header or is_number(cells[label]) or recurs(cells, label)):
+        raise LipbnnError(
+            f"line {line} may be an example, or a header with numbers for names. "
+            f"If it is a header, set `label_column` under `data` to '{cells[label]}'. If not, add one."
+        )
+    return table(line, cells, label, is_header)
 
 
 def _filled(cells: list[str]) -> set[int]:
@@ -126,7 +178,7 @@ def _named_label(names: list[str], label_column: str | None) -> int | None:
             raise LipbnnError(f"label_column {label_column} could be a name or a position. Name that column 'label'.")
     numbers = [name for name in names if is_number(name)]
     if len(set(numbers)) < len(numbers):
-        return None  # No header, but an image of a class such as 'y'.
+        return None  # A header repeats no number.
     found = [column for column, name in enumerate(names) if respell(name, [label_column] if label_column else LABELS)]
     if len(found) > 1:
         raise LipbnnError(
@@ -159,7 +211,7 @@ def _in_order(columns: Columns, names: list[str]) -> Columns:
     """Tools that sort columns by name put pixel10 before pixel2. Names that differ only in numbers are put right."""
     families = defaultdict(list)
     for column in columns.values:
-        families[re.sub(r"\d+", "0", names[column])].append(column)
+        families[_family(names[column])].append(column)
     numbers = {column: [int(n[:20]) for n in re.findall(r"\d+", names[column])] for column in columns.values}
     moved: dict[int, int] = {}
     for family in families.values():

@@ -1,55 +1,61 @@
 """One folder of images per class, directly or under one folder for training and one for testing."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator
-from itertools import product
 from pathlib import Path
 
 import numpy as np
 
-from lipbnn.data.formats import Part, Stored, Survey, listed, twins, visible, words
+from lipbnn.data.formats import HELD_OUT, TEST, TRAIN, VALIDATION, Part, Survey, is_named, listed, twins, visible
 from lipbnn.data.formats.image_file import common_header, is_image, read_pixels
 from lipbnn.errors import LipbnnError
 from lipbnn.settings.data import Reading
 
-TRAIN, TEST = ("train", "training"), ("test", "testing")
-VALIDATION = ("val", "valid", "validation", "dev", "eval", "evaluation", "holdout")
+NO_CLASS = re.compile(r"(images?|imgs?|unlabell?ed|unsorted|test|val|validation)[\W_\d]*", re.IGNORECASE)
+"""Names that say what a folder is for, rather than what its images show."""
 
-Listing = list[tuple[Path, str]]
+Listing = dict[Path, str]
 """The images of one part, each with its class."""
 
 
-def survey(path: Path, reading: Reading) -> Survey:
+def survey(path: Path, reading: Reading, test_only: bool) -> Survey:
     if reading.features:
         raise LipbnnError("this is a folder of images, but `features: true` is for tables. Remove that setting.")
-    folders = _parts(path)
-    parts = [_listing(folder) for folder in folders]
-    files = [file for part in parts for file, _ in part]
+    folders = [path] if test_only else _parts(path)
+    listings = [_test_images(path) if test_only else _listing(folder, reading.class_level or 1) for folder in folders]
+    signs = [] if test_only else _signs_of_split(folders[0], listings[0])
+    # A split within the classes is asked about first, or the answer would be a level that pools it.
+    if not (test_only or reading.class_level or (signs and len(folders) == 1 and not reading.random_split)):
+        _check_classes(folders[0], has_test=len(folders) == 2)
+    files = [file for listing in listings for file in listing]
     common = common_header(files, reading)
-    notes = _doubts(path, folders)
+
+    def part(listing: Listing) -> Part:
+        shape = (len(listing), common.channels, *common.size)
+
+        def read() -> np.ndarray:
+            images = np.empty(shape, np.float32 if common.deep else np.uint8)
+            for index, file in enumerate(listing):
+                images[index] = read_pixels(file, common)
+            return images
+
+        return Part(shape, read, lambda: np.array([*listing.values()]))
+
+    notes = []
+    if len(folders) == 2 and "test" not in folders[1].name.lower():
+        notes.append(f"There is no test folder, so '{folders[1].name}' is the test part.")
     if common.cut_to_bytes:
         notes.append("The images have 16 bits per colour, of which 8 are used. Set `value_range` to use all.")
     renamed = folders[0] != path and folders[0].relative_to(path).as_posix().lower() not in TRAIN
-    shapes: list[tuple[int, ...]] = [(len(part), common.channels, *common.size) for part in parts]
-    return Survey(files, shapes, notes, corrected=renamed or common.corrected)
-
-
-def read(path: Path, reading: Reading) -> Stored:
-    parts = [_listing(folder) for folder in _parts(path)]
-    files = [file for part in parts for file, _ in part]
-    common = common_header(files, reading)
-    stored = []
-    for part in parts:
-        images = np.empty((len(part), common.channels, *common.size), np.float32 if common.deep else np.uint8)
-        for index, (file, _) in enumerate(part):
-            images[index] = read_pixels(file, common)
-        stored.append(Part(images, np.array([label for _, label in part])))
-    return Stored(stored, value_range=None if common.deep else (0, 255))
+    value_range, corrected = None if common.deep else (0, 255), renamed or common.corrected
+    return Survey(files, [*map(part, listings)], notes, signs, value_range=value_range, corrected=corrected)
 
 
 def _parts(root: Path) -> list[Path]:
     """The folders that hold class folders: the training part's, then the test part's if there is one."""
     present = _folders(root)
-    named, test, validation = ([f for f in present if _is_named(f, names)] for names in (TRAIN, TEST, VALIDATION))
+    named, test, validation = ([f for f in present if is_named(f.name, names)] for names in (TRAIN, TEST, VALIDATION))
     if not named and (pair := twins(present))[0] and len(_folders(_inner(pair[0][0]))) > 1:
         named, test = pair
     # A folder `train` with images in it, beside `car` and `bus`, is a class. So is `steam_train` with one subfolder.
@@ -61,12 +67,6 @@ def _parts(root: Path) -> list[Path]:
             )
         if len(present) == 1 and _folders(present[0]):
             raise LipbnnError(f"its only folder would be the only class. Name {present[0]} as the data set.")
-        for part, other in product([*test, *validation], present):
-            if part != other and {f.name for f in _folders(_inner(part))} & {f.name for f in _folders(_inner(other))}:
-                raise LipbnnError(
-                    f"'{other.name}' and '{part.name}' have the same subfolders, so they may be parts and not classes. "
-                    f"If so, name the training part 'train'. If not, give '{part.name}' another name."
-                )
         return [root]
     test = test or validation
     others = [] if test else [folder for folder in present if folder not in train]
@@ -78,28 +78,33 @@ def _parts(root: Path) -> list[Path]:
     return [_inner(folder) for folder in (*train, *test)]
 
 
-def _doubts(root: Path, parts: list[Path]) -> list[str]:
-    """What the layout leaves open."""
-    notes = []
-    if len(parts) == 2 and "test" not in parts[1].name.lower():
-        notes.append(f"There is no test folder, so '{parts[1].name}' is the test part.")
-    classes = _folders(parts[0])
-    inside = [_folders(folder) for folder in classes]
-    if all(any(_is_named(folder, TRAIN) for folder in folders) for folders in inside):
-        notes.append(
-            "Each class folder has a training folder in it, but all its images are pooled. To keep your own split, "
-            "put 'train' and 'test' above the classes."
-        )
-    elif parts == [root] and len(shared := sorted(set.intersection(*({f.name for f in fs} for fs in inside)))) > 1:
-        notes.append(
-            f"The classes are taken to be {listed([folder.name for folder in classes])}, although each has the "
-            f"folders {listed(shared)}. If those are the classes, name the folders above them 'train' and 'test'."
-        )
-    return notes
+def _signs_of_split(part: Path, listing: Listing) -> list[str]:
+    """Parts within the classes, as in `cat/test/1.png`, or in `cat/test_1.png` beside `cat/train_1.png`."""
+    places = [file.relative_to(part) for file in listing]
+    named = [place.parent for place in places if any(is_named(name, HELD_OUT) for name in place.parts[1:-1])]
+    if any(is_named(name, TRAIN) for place in places for name in place.parts[1:]):
+        named += [place for place in places if is_named(place.stem, HELD_OUT)]
+    return [f"'{place.as_posix()}'" for place in named[:1]]
 
 
-def _is_named(folder: Path, names: tuple[str, ...]) -> bool:
-    return any(word.removesuffix("set").removesuffix("data") in names for word in words(folder.name))
+def _check_classes(part: Path, has_test: bool) -> None:
+    """The folders in `part` are the classes, unless something else could be."""
+    inside = {folder.name: [inner.name for inner in _folders(folder)] for folder in _folders(part)}
+    below = Counter(name for names in inside.values() for name in names)
+    numbered = len({re.sub(r"\d+", "", name) for name in inside}) == 1 and all(inside.values())
+    tables = [file.name for file in visible(part) if re.search(r"(label|train).*\.[ct]sv", file.name.lower())]
+    if odd := [name for name in inside if NO_CLASS.fullmatch(name) or (is_named(name, HELD_OUT) and not has_test)]:
+        doubt = f"'{odd[0]}' is not named like a class. Keep only class folders here, or only 'train' and 'test'"
+    elif len(below) > 1 and (numbered or max(below.values()) > 1):
+        doubt = f"their subfolders might be: {listed(sorted(below))}. For those, set `class_level: 2` under `data`"
+    elif tables:
+        doubt = f"the labels may be in {tables[0]}, which would not be read. Put each class's images in a folder"
+    else:
+        return
+    raise LipbnnError(
+        f"it is unclear whether the folders {listed([*inside])} are the classes, because {doubt}. "
+        "If they are the classes, set `class_level: 1` under `data`."
+    )
 
 
 def _folders(folder: Path) -> list[Path]:
@@ -112,19 +117,29 @@ def _inner(part: Path) -> Path:
     return twin if _folders(part) == [twin] and all(map(Path.is_dir, visible(twin))) else part
 
 
-def _listing(part: Path) -> Listing:
-    listing = []
-    for entry in visible(part):
+def _listing(folder: Path, level: int) -> Listing:
+    """`level` says how far below `folder` the class folders lie."""
+    listing: Listing = {}
+    for entry in visible(folder):
         if entry.is_dir():
-            images = list(_images(entry))
-            if not images:
+            found = _listing(entry, level - 1) if level > 1 else dict.fromkeys(_images(entry), entry.name)
+            if not found:
                 raise LipbnnError(f"the class folder {entry} has no images. Fill or remove it.")
-            listing += [(file, entry.name) for file in images]
+            listing |= found
         elif is_image(entry):
             raise LipbnnError(f"{entry} has no class. Move it into a class folder, or out of the data.")
     if not listing:
-        raise LipbnnError(f"{part} has no class folders. Fill or remove it.")
+        raise LipbnnError(f"{folder} has no class folders. Fill or remove it.")
     return listing
+
+
+def _test_images(root: Path) -> Listing:
+    """The images in folders named as test parts, at any depth, or else all."""
+    images = list(_images(root))
+    test = [file for file in images if is_named(file.parent.relative_to(root).as_posix(), TEST)]
+    if not images:
+        raise LipbnnError("there are no images in it. Name a folder that has some.")
+    return dict.fromkeys(test or images, "")
 
 
 def _images(folder: Path) -> Iterator[Path]:

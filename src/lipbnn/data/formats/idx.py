@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from lipbnn.data.classes import check_label_shape
-from lipbnn.data.formats import Part, Stored, Survey, mentions, visible
+from lipbnn.data.formats import Part, Survey, mentions, visible
 from lipbnn.data.packed import DAMAGE, open_unpacked
 from lipbnn.data.shapes import arrange, arranged_shape, blocks
 from lipbnn.errors import LipbnnError
@@ -25,18 +25,27 @@ def is_present(folder: Path) -> bool:
     return bool(_named(folder))
 
 
-def survey(path: Path, reading: Reading) -> Survey:
-    pairs, shapes = _pairs(path), []
-    for images, labels in pairs:
-        with _opened(images) as (_, _, shape), _opened(labels) as (_, _, label_shape):
-            shapes.append(arranged_shape(shape, reading))
-        check_label_shape(label_shape, shape[0], labels.name)
-    return Survey([file for pair in pairs for file in pair], shapes)
+def survey(path: Path, reading: Reading, test_only: bool) -> Survey:
+    named = _named(path)
+    test = [file for file in named if "t10k" in file.name.lower() or mentions(file, "test")]
+    groups = {"training": [file for file in named if file not in test]} | ({"test": test} if test else {})
+    files: list[Path] = []
+
+    def part(name: str, group: list[Path]) -> Part:
+        files.append(images := _only(group, "images", name))
+        if not test_only:
+            files.append(labels := _only(group, "labels", name))
+            check_label_shape(_shape(labels), _shape(images)[0], labels.name)
+        shape = arranged_shape(_shape(images), reading)
+        return Part(shape, lambda: arrange(read_array(images), reading), lambda: read_array(labels))
+
+    parts = [part("test", test or named)] if test_only else [part(*group) for group in groups.items()]
+    return Survey(files, parts, flat=len(_shape(files[0])) == 2)
 
 
-def read(path: Path, reading: Reading) -> Stored:
-    arrays = [(read_array(images), read_array(labels)) for images, labels in _pairs(path)]
-    return Stored([Part(arrange(images, reading), labels) for images, labels in arrays], flat=arrays[0][0].ndim == 2)
+def _shape(path: Path) -> tuple[int, ...]:
+    with _opened(path) as (_, _, shape):
+        return shape
 
 
 def read_array(path: Path) -> np.ndarray:
@@ -53,7 +62,7 @@ def _opened(path: Path) -> Iterator[tuple[BufferedIOBase, np.dtype, tuple[int, .
     try:
         with open_unpacked(path) as file:
             zero, kind, rank = struct.unpack(">HBB", file.read(4))
-            if zero or kind not in TYPES:
+            if zero or kind not in TYPES or not rank:
                 raise ValueError("it has no IDX header")
             yield file, np.dtype(TYPES[kind]), struct.unpack(f">{rank}I", file.read(4 * rank))
     except (*DAMAGE, ValueError, struct.error) as error:
@@ -66,15 +75,6 @@ def _named(folder: Path) -> list[Path]:
     if not named and (folder / "raw").is_dir():
         return _named(folder / "raw")
     return [path for path in named if path.suffix != ".gz" or path.with_suffix("") not in named]
-
-
-def _pairs(folder: Path) -> list[tuple[Path, Path]]:
-    """The files of images and of labels, for each part."""
-    named = _named(folder)
-    test = [path for path in named if "t10k" in path.name.lower() or mentions(path, "test")]
-    train = [path for path in named if path not in test]
-    pairs = [(_only(train, "images", "training"), _only(train, "labels", "training"))]
-    return [*pairs, (_only(test, "images", "test"), _only(test, "labels", "test"))] if test else pairs
 
 
 def _only(paths: list[Path], content: str, part: str) -> Path:

@@ -3,6 +3,7 @@
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from zipfile import BadZipFile, ZipFile
 
@@ -10,7 +11,7 @@ import numpy as np
 from numpy.lib import format as npy
 
 from lipbnn.data.classes import check_label_shape
-from lipbnn.data.formats import Part, Stored, Survey, listed
+from lipbnn.data.formats import HELD_OUT, SPLIT, TRAIN, Part, Survey, is_named, listed
 from lipbnn.data.shapes import arrange, arranged_shape
 from lipbnn.errors import LipbnnError
 from lipbnn.settings.base import respell
@@ -26,44 +27,56 @@ SPELLINGS = {
 PARTS = (("x_train", "y_train"), ("x_test", "y_test"))
 
 
-def survey(path: Path, reading: Reading) -> Survey:
-    with _opened(path) as (archive, names):
-        stored = {role: _shape(archive, name) for role, name in names.items()}
-        unused = [name for name in _members(archive) if name not in names.values()]
-    shapes = []
-    for images, labels in PARTS:
-        if images in stored:
-            shapes.append(arranged_shape(stored[images], reading))
-            check_label_shape(stored[labels], stored[images][0], names[labels])
-    return Survey([path], shapes, [f"These arrays are left out: {listed(unused)}."] if unused else [])
+def survey(path: Path, reading: Reading, test_only: bool) -> Survey:
+    with _opened(path) as archive:
+        present = [name.removesuffix(".npy") for name in archive.namelist()]
+        names = _test_images(present) if test_only else _roles(present)
+        shapes = {role: _shape(archive, name) for role, name in names.items()}
 
+    def read(role: str) -> np.ndarray:
+        with _opened(path) as archive, archive.open(f"{names[role]}.npy") as file:
+            return npy.read_array(file, allow_pickle=False)
 
-def read(path: Path, reading: Reading) -> Stored:
-    with _opened(path) as (archive, names):
-        arrays = {role: _array(archive, name) for role, name in names.items()}
-    parts = [Part(arrange(arrays[images], reading), arrays[labels]) for images, labels in PARTS if images in arrays]
-    return Stored(parts, arrays.get("classes"), flat=arrays["x_train"].ndim == 2)
+    def part(images: str, labels: str) -> Part:
+        shape = arranged_shape(shapes[images], reading)
+        if not test_only:
+            check_label_shape(shapes[labels], shape[0], names[labels])
+        return Part(shape, lambda: arrange(read(images), reading), partial(read, labels))
+
+    unused = [name for name in present if name not in names.values()]
+    marked = [name for name in unused if SPLIT.fullmatch(name) or is_named(name, (*TRAIN, *HELD_OUT))]
+    return Survey(
+        [path],
+        [part(images, labels) for images, labels in PARTS if images in names],
+        [f"These arrays are left out: {listed(unused)}."] if unused else [],
+        signs_of_split=[f"the array {name}" for name in marked],
+        may_overlap="train" not in names.get("x_train", "").lower(),
+        classes=read("classes") if "classes" in names else None,
+        flat=len(next(iter(shapes.values()))) == 2,
+    )
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[tuple[ZipFile, dict[str, str]]]:
-    """The archive, and the name of the array that plays each role."""
+def _opened(path: Path) -> Iterator[ZipFile]:
     try:
         with ZipFile(path) as archive:
-            yield archive, _roles(_members(archive))
+            yield archive
     except (BadZipFile, zlib.error, EOFError, KeyError, ValueError, RuntimeError) as error:
         raise LipbnnError(f"this is not a whole .npz file ({error}). Save it again with numpy.savez.") from error
 
 
-def _members(archive: ZipFile) -> list[str]:
-    return [name.removesuffix(".npy") for name in archive.namelist()]
+def _playing(role: str, present: list[str]) -> str | None:
+    """A name that says its part, as `y_train` does, goes before one that does not."""
+    found = [name for name in present if respell(name, SPELLINGS[role])]
+    found = [name for name in found if "train" in name.lower()] or found
+    if len(found) > 1:
+        raise LipbnnError(f"the arrays {' and '.join(found)} could each be {role}. Save only one of them as {role}.")
+    return found[0] if found else None
 
 
 def _roles(present: list[str]) -> dict[str, str]:
-    names = {}
-    for role, spellings in SPELLINGS.items():
-        if name := next(filter(None, (respell(spelling, present) for spelling in spellings)), None):
-            names[role] = name
+    """The name of the array that plays each role."""
+    names = {role: name for role in SPELLINGS if (name := _playing(role, present))}
     # A test part under a name that is not known must not be dropped in silence.
     has_test = any("test" in name.lower() for name in present)
     if absent := [role for part in PARTS[: 1 + has_test] for role in part if role not in names]:
@@ -72,6 +85,14 @@ def _roles(present: list[str]) -> dict[str, str]:
             "Save it with numpy.savez(path, x_train=…, y_train=…, x_test=…, y_test=…), with or without the last two."
         )
     return names
+
+
+def _test_images(present: list[str]) -> dict[str, str]:
+    has_test = any("test" in name.lower() for name in present)
+    name = present[0] if len(present) == 1 else _playing("x_test" if has_test else "x_train", present)
+    if not name:
+        raise LipbnnError(f"there is no array x_test; the file has: {', '.join(present) or 'nothing'}. Name one so.")
+    return {"x_test": name}
 
 
 def _shape(archive: ZipFile, name: str) -> tuple[int, ...]:
@@ -84,8 +105,3 @@ def _shape(archive: ZipFile, name: str) -> tuple[int, ...]:
             "Give all images one size, and convert names with `.astype(str)`."
         )
     return shape
-
-
-def _array(archive: ZipFile, name: str) -> np.ndarray:
-    with archive.open(f"{name}.npy") as file:
-        return npy.read_array(file, allow_pickle=False)

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from lipbnn.data.extent import spell
-from lipbnn.data.formats import Part, Stored, Survey, listed, mentions, twins, visible
+from lipbnn.data.formats import HELD_OUT, Part, Survey, is_named, listed, mentions, twins, visible
 from lipbnn.data.formats.columns import Columns, NoLabels, data_rows, find_columns, is_number
 from lipbnn.data.shapes import arrange, arranged_shape
 from lipbnn.errors import LipbnnError
@@ -27,34 +27,38 @@ _MARKED = {".": re.compile(r"\S*\.\S*"), ",": re.compile(r"\S*,\S*")}
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}")
 
 
-def survey(path: Path, reading: Reading) -> Survey:
-    tables, shapes, notes = _tables(path, reading), [], []
-    for file, columns in tables.items():
+def survey(path: Path, reading: Reading, test_only: bool) -> Survey:
+    def part(file: Path, columns: Columns) -> Part:
         with _named(file, path):
-            shapes.append(shape := arranged_shape((_count_rows(file, columns), len(columns.values)), reading))
+            written = _label_cells(file, columns)
+            shape = arranged_shape((len(written), len(columns.values)), reading)
             if len(columns.grid) == 2 and not reading.image_shape and {*columns.grid} != {shape[-1]}:
                 raise LipbnnError(
                     f"the columns' names count {spell(columns.grid)} pixels, which is no square. "
                     "Under `data`, set `image_shape` to [height, width]."
                 )
-        notes += [note if file == path else f"{file.name}: {note}" for note in columns.notes]
-    return Survey([*tables], shapes, notes, corrected=any(columns.corrected for columns in tables.values()))
+        # A feature may vary little around a large value, which single precision would flatten.
+        dtype, named = np.float64 if reading.features else np.float32, _named(file, path)
+        images = named(lambda: arrange(_values(file, columns, shape[0], dtype), reading))
+        return Part(shape, images, named(lambda: _labels(written)))
+
+    present = [file for file in visible(path) if NAME.search(file.name)] if path.is_dir() else [path]
+    tables = _test_table(present, reading) if test_only else _tables(path, present, reading)
+    first = next(iter(tables.values()))
+    held_out = [file.name for file in present if file not in tables and is_named(file.name, HELD_OUT)]
+    return Survey(
+        [*tables],
+        [part(file, columns) for file, columns in tables.items()],
+        [note if file == path else f"{file.name}: {note}" for file in tables for note in tables[file].notes],
+        signs_of_split=held_out + [f"the column {first.name(column)}" for column in first.splits],
+        flat=True,
+        columns=[*map(first.name, first.values)],
+        label_column="" if test_only else first.name(first.label),
+        corrected=any(columns.corrected for columns in tables.values()),
+    )
 
 
-def read(path: Path, reading: Reading) -> Stored:
-    parts = []
-    for file, columns in _tables(path, reading).items():
-        with _named(file, path):
-            # A feature may vary little around a large value, which single precision would flatten.
-            values, labels = _read_file(file, columns, np.float64 if reading.features else np.float32)
-            parts.append(Part(arrange(values, reading), labels))
-    return Stored(parts, flat=True, columns=[*map(columns.name, columns.values)])
-
-
-def _files(path: Path) -> list[Path]:
-    if not path.is_dir():
-        return [path]
-    tables = [file for file in visible(path) if NAME.search(file.name)]
+def _files(tables: list[Path]) -> list[Path]:
     train, test = ([file for file in tables if mentions(file, part)] for part in ("train", "test"))
     if not train:
         train, test = twins(tables)
@@ -66,9 +70,16 @@ def _files(path: Path) -> list[Path]:
     return train + test
 
 
-def _tables(path: Path, reading: Reading) -> dict[Path, Columns]:
+def _test_table(tables: list[Path], reading: Reading) -> dict[Path, Columns]:
+    file, *others = [file for file in tables if mentions(file, "test")] or tables
+    if others:
+        raise LipbnnError(f"it is unclear which to read of {file.name} and {others[0].name}. Name one file.")
+    return {file: find_columns(file, reading, labelled=False)}
+
+
+def _tables(path: Path, present: list[Path], reading: Reading) -> dict[Path, Columns]:
     """The training file, then any test file, each with its columns."""
-    train, *tests = _files(path)
+    train, *tests = _files(present) if path.is_dir() else present
     with _named(train, path):
         tables = {train: (first := find_columns(train, reading))}
     for test in tests:
@@ -89,12 +100,19 @@ def _tables(path: Path, reading: Reading) -> dict[Path, Columns]:
     return tables
 
 
-def _count_rows(file: Path, columns: Columns) -> int:
-    """A CSV does not state its length. The rows are counted, but no further than the limit."""
-    rows = sum(1 for _ in islice(data_rows(file, columns), limits.PIXEL_VALUES // len(columns.values) + 1))
-    if not rows:
+def _label_cells(file: Path, columns: Columns) -> dict[int, str]:
+    """By line. A CSV does not state its length, so this counts its rows too, but no further than the limit."""
+    labels = {}
+    for line, cells in islice(data_rows(file, columns), limits.PIXEL_VALUES // len(columns.values) + 1):
+        if len(cells) < columns.width or any(map(str.strip, cells[columns.width :])):
+            raise LipbnnError(
+                f"line {line} has {len(cells)} cells, but the table has {columns.width} columns. "
+                "Mend or remove the line; if numbers have decimal commas, separate the cells with semicolons."
+            )
+        labels[line] = cells[columns.label].strip()
+    if not labels:
         raise LipbnnError("there are no rows under the header. Give each example a row.")
-    return rows
+    return labels
 
 
 @contextmanager
@@ -105,18 +123,11 @@ def _named(file: Path, path: Path) -> Iterator[None]:
         raise LipbnnError(str(error) if file == path else f"in {file.name}, {error}") from error
 
 
-def _read_file(file: Path, columns: Columns, dtype: type) -> Part:
-    values: np.ndarray = np.empty((_count_rows(file, columns), len(columns.values)), dtype)
-    labels = {}
+def _values(file: Path, columns: Columns, rows: int, dtype: type) -> np.ndarray:
+    values: np.ndarray = np.empty((rows, len(columns.values)), dtype)
     doubts: dict[str, str] = {}  # For each of point and comma, a number in which it might group thousands.
     decimal: set[str] = set()
     for row, (line, cells) in zip(values, data_rows(file, columns), strict=False):
-        if len(cells) < columns.width or any(map(str.strip, cells[columns.width :])):
-            raise LipbnnError(
-                f"line {line} has {len(cells)} cells, but the table has {columns.width} columns. "
-                "Mend or remove the line; if numbers have decimal commas, separate the cells with semicolons."
-            )
-        labels[line] = cells[columns.label].strip()
         texts = [cells[column] for column in columns.values]
         row[:] = _numbers(texts, line, columns)
         text = " ".join(texts)
@@ -131,7 +142,7 @@ def _read_file(file: Path, columns: Columns, dtype: type) -> Part:
         raise LipbnnError(
             f"it is unclear whether {doubts[mark]} has decimals or thousands. Save numbers without grouping."
         )
-    return Part(values, _labels(labels))
+    return values
 
 
 def _numbers(cells: list[str], line: int, columns: Columns) -> np.ndarray:

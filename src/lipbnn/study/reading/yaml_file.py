@@ -14,8 +14,8 @@ _NUMBER = re.compile(r"[-+]?(\d+(_\d+)*\.?\d*|\.\d+)([eE][-+]?\d+)?", re.ASCII)
 _PROSE = {"title", "description", "cost", "section", "id", "words", "source", "note", "protocol", "extends"}
 """Keys whose values stay as typed, even if they read `No` or `1.10`."""
 _TAG = "tag:yaml.org,2002:"
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-"""libyaml, which PyYAML's wheels include, also allows tabs between words."""
+_LOADER = yaml.CSafeLoader
+"""libyaml allows tabs between words. ruamel.yaml's loader with lines does not, is slower, and reads `no` as text."""
 _STRAY_CHARACTERS = {
     r"^ *\t": "YAML cannot be indented with tabs. Use spaces.",
     r"(^ *|:)\xa0": "this line has a no-break space, as text copied from a web page does. Type a plain space.",

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+import mpmath
 import pytest
 import torch
 
@@ -10,6 +11,7 @@ from lipbnn.errors import LipbnnError
 from lipbnn.evaluation import detection
 from lipbnn.evaluation.record import Subject
 from lipbnn.evaluation.uncertainty import classification_uncertainty
+from lipbnn.model.entropy import log_entropies
 from lipbnn.model.posterior import FixedPredictor, Samples
 from lipbnn.settings.attack import AttackSettings
 from lipbnn.settings.evaluation import DetectionEvaluation
@@ -53,6 +55,33 @@ def test_the_outliers_auroc_is_the_share_of_pairs_in_order(subject):
         assert found[None, part, "outlier_auroc"] == pytest.approx(share_of_pairs(clean[part], other[part]), abs=1e-3)
         assert (clean[part] > found[None, part, "detection_threshold"] + 1e-6).sum() == 5
     assert found[None, "total", "outlier_auroc"] > 0.7
+
+
+@pytest.mark.parametrize("scale", [1, 200, 1e6])
+def test_no_scale_of_the_logits_turns_the_ranking_into_ties(subject, scale):
+    """With two classes and one draw, the entropy falls with the gap between the logits."""
+    network, weights, outliers = (
+        subject.posterior.network,
+        subject.posterior.weights[0],
+        0.3 + 0.4 * subject.x_test[:30],
+    )
+    clean, other = (-network(images, weights).diff().abs().flatten() for images in (subject.x_test, outliers))
+    scaled = replace(subject, posterior=Samples(network, scale * weights[None]), other_images=(outliers,))
+    assert rows(scaled)[None, "total", "outlier_auroc"] == pytest.approx(share_of_pairs(clean, other), abs=1e-3)
+
+
+@pytest.mark.parametrize(("scale", "spread"), [(1, 1), (1, 1e-4), (1, 0), (300, 1), (300, 300)])
+def test_the_logarithms_are_those_of_entropies_with_a_thousand_digits(scale, spread):
+    generator = torch.Generator().manual_seed(0)
+    logits = scale * torch.randn(1, 2, 3, generator=generator) + spread * torch.randn(3, 2, 3, generator=generator)
+    found = log_entropies([(slice(2), logits[:1]), (slice(2), logits[1:])], logits[0], 3, 3)
+    with mpmath.workdps(1000):
+        for image, draws in enumerate(logits.transpose(0, 1).tolist()):
+            shares = [[mpmath.exp(one) / sum(map(mpmath.exp, draw)) for one in draw] for draw in draws]
+            mean = [sum(column) / 3 for column in zip(*shares, strict=True)]
+            total, *own = (-sum(p * mpmath.log(p) for p in row) for row in (mean, *shares))
+            truth = [float(mpmath.log(part)) for part in (total, sum(own) / 3, spread and total - sum(own) / 3)]
+            assert [part[image].item() for part in found.values()] == pytest.approx(truth, abs=1e-5)
 
 
 def test_evading_a_linear_model_takes_the_far_corner_and_hides_what_a_blind_attack_shows(subject):

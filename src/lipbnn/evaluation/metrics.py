@@ -8,5 +8,5 @@ from lipbnn.settings.evaluation import MetricsEvaluation
 def evaluate(subject: Subject, evaluation: MetricsEvaluation) -> Record:
     record, prediction = Record(), evaluation.for_pool(subject.posterior.size).prediction
     for name, value in measure(evaluation.metrics, subject, subject.posterior, prediction.samples).items():
-        record.add(name, value, images=len(subject.y_test), **prediction.model_dump())
+        record.add(name, value, images=len(subject.y_test), **prediction.tags)
     return record

@@ -1,5 +1,6 @@
 """How good a prediction is: accuracy, calibration, uncertainty and margin."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from math import log
@@ -10,7 +11,7 @@ from torch import Tensor
 from lipbnn.attacks.margins import score_of
 from lipbnn.evaluation.uncertainty import Uncertainty, split_entropy
 from lipbnn.model.posterior import Sampler
-from lipbnn.model.predictive import log_softmax, logit_tiles, unshared_tiles
+from lipbnn.model.predictive import Tile, log_softmax, logit_tiles, unshared_tiles
 from lipbnn.settings.attack import PredictionSettings
 
 CALIBRATION_BINS = 15
@@ -54,14 +55,19 @@ class Scored:
         return {"label": self.labels, "prediction": self.prediction, **self.uncertainties}
 
 
+def tiles(
+    sampler: Sampler, images: Tensor, prediction: PredictionSettings, generator: torch.Generator
+) -> Iterator[Tile]:
+    return (logit_tiles if prediction.shared else unshared_tiles)(sampler, images, prediction.samples, generator)
+
+
 def score(
     sampler: Sampler, images: Tensor, labels: Tensor, prediction: PredictionSettings, generator: torch.Generator
 ) -> Scored:
     logits, probabilities = images.new_zeros(2, len(images), sampler.network.classes)
     entropies, expected_losses = images.new_zeros(2, len(images))
     log_sums = torch.full_like(entropies, -torch.inf)
-    tiles = logit_tiles if prediction.shared else unshared_tiles
-    for rows, tile in tiles(sampler, images, prediction.samples, generator):
+    for rows, tile in tiles(sampler, images, prediction, generator):
         logs = log_softmax(tile)
         of_label, shares = score_of(logs, labels[rows]), logs.exp()
         logits[rows] += tile.mT.sum(0).T

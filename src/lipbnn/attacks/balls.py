@@ -91,7 +91,11 @@ def diameter(images: Tensor, norm: Norm) -> float:
 
 
 def unit(vectors: Tensor) -> Tensor:
-    """Each scaled to an L₂ norm of 1, or 0. The squares of a saturated softmax's gradient would underflow."""
+    """Each scaled to an L₂ norm of 1, or 0. The squares of a saturated softmax's gradient would underflow.
+
+    NaN, such as a square root's gradient at a black pixel, gives no direction, as its sign gives none in L∞.
+    """
+    vectors = vectors.nan_to_num(0)
     largest = vectors.abs().amax((1, 2, 3), keepdim=True)
     vectors = vectors / largest.where(largest > 0, 1)
     return vectors / _sums(vectors.square()).sqrt().clamp(min=1)

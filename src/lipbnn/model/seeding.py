@@ -1,8 +1,10 @@
 """Every random draw comes from a generator derived from the run's seed and the draw's purpose."""
 
+import random
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
 import torch
 
 from lipbnn.settings.base import digest
@@ -25,10 +27,22 @@ def normal_like(values: torch.Tensor, generator: torch.Generator, *leading: int)
 
 @contextmanager
 def seeded_globally(seed: int, *purpose: Purpose, device: torch.device | str = "cpu") -> Iterator[None]:
-    """Seed torch's global generator for a block, and restore it after: a user's dropout or `nn.init` takes no other."""
-    device = torch.device(device)
-    with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
-        torch.default_generator.manual_seed(derive(seed, *purpose))
-        if device.type == "cuda":
-            torch.cuda.manual_seed(derive(seed, *purpose))
-        yield
+    """Seed the global generators of torch, NumPy and Python for a block, and restore them after.
+
+    A user's dropout, `nn.init` or `np.random.randn` takes no other.
+    """
+    device, derived = torch.device(device), derive(seed, *purpose)
+    of_numpy, of_python = np.random.get_state(legacy=False), random.getstate()
+    try:
+        with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+            torch.default_generator.manual_seed(derived)
+            if device.type == "cuda":
+                with torch.cuda.device(device):  # Only the current card is seeded.
+                    torch.cuda.manual_seed(derived)
+            # All three are Mersenne Twisters, and would draw the same bits under the same seed.
+            np.random.seed(derived >> 28)
+            random.seed(derived)
+            yield
+    finally:
+        np.random.set_state(of_numpy)
+        random.setstate(of_python)

@@ -51,12 +51,13 @@ def test_a_regression_table_is_refused_at_planning(tmp_path):
     ("labels", "is_doubted"),
     [
         (np.arange(3000) % 60 + 18, True),
+        (np.repeat(np.arange(40), 90 // np.arange(1, 41)), True),
         (np.arange(15) % 13 * 7, True),
         (np.array([f"patient {number}" for number in range(30)] + ["patient 0"] * 20), True),
         (np.arange(500) % 100, False),
         (np.arange(60) % 12 * 5, False),
     ],
-    ids=["ages", "few rows", "identifiers", "100 classes", "gaps"],
+    ids=["ages", "counts", "few rows", "identifiers", "100 classes", "gaps"],
 )
 def test_labels_like_a_quantity_need_confirming(tmp_path, labels, is_doubted):
     np.savez(tmp_path / "d.npz", x=np.arange(len(labels))[:, None], y=labels)

@@ -65,11 +65,12 @@ def _order(name: str) -> tuple[float, str, str]:
 
 
 def _check_no_quantity(found: list[str], counts: Counter[str], is_table: bool) -> None:
-    """Classes have several examples each, and where many are numbered, it is mostly from 0 or 1 without a gap."""
-    are_numbers = all(_order(name)[0] != math.inf for name in found)
-    scattered = are_numbers and len(found) > MANY and found not in _counted(len(found))
+    """Classes have several examples each. Many numbered ones mostly count up from 0 or 1, and are of like sizes."""
+    many_numbers = len(found) > MANY and all(_order(name)[0] != math.inf for name in found)
+    gaps, fewest, most = found not in _counted(len(found)), min(counts.values()), max(counts.values())
+    uneven = (gaps or most > 2 * fewest) if is_table else (gaps and fewest == 1)
     thin = len(found) >= MANY / 2 and counts.total() < 2 * len(found)
-    if thin or (scattered and (is_table or min(counts.values()) == 1)):
+    if thin or (many_numbers and uneven):
         raise LipbnnError(
             f"the {counts.total():,} examples have {len(found):,} different labels, from '{found[0]}' to "
             f"'{found[-1]}', which look like a quantity or an identifier. {ONLY_CLASSES} Group the values into "

@@ -88,8 +88,8 @@ def _check_no_rival(columns: Columns, header: list[str], seen: dict[int, list[st
     for column, cells in seen.items():
         in_series = re.search(r"\d", header[column]) and families[_family(header[column])] > 1
         has_fractions = any(is_number(cell) and float(cell.replace(",", ".")) % 1 for cell in cells)
-        is_other = header[column].strip().lower() in ("", *ROW_NUMBERS) or _is_split(header[column].strip(), {*cells})
-        if len({*cells}) < len(cells) and not (in_series or has_fractions or is_other):
+        counts_rows = header[column].strip().lower() in ("", *ROW_NUMBERS)
+        if len({*cells}) < len(cells) and not (in_series or has_fractions or counts_rows):
             rivals.append(columns.name(column))
     if rivals:
         raise LipbnnError(

@@ -42,7 +42,7 @@ class Resolver:
     """Checks and resolves settings. It remembers data sets, since identifying a user's means hashing it."""
 
     def __init__(self) -> None:
-        self._sources: dict[tuple[str, Path, Reading], tuple[Source, Extent]] = {}
+        self._sources: dict[tuple[str, Path, Reading, bool], tuple[Source, Extent]] = {}
 
     def resolve(self, content: dict[str, Any], place: Place) -> Variant:
         def where(*keys: str | int) -> Place:
@@ -77,14 +77,14 @@ class Resolver:
     def _with_data(self, job: Evaluation, data: DataSettings, own: Source, size: Extent, where: Where) -> Evaluation:
         sources = []
         for key, dataset in job.other_datasets().items():
-            other, other_size = self._source(dataset, data, place := where(job.kind, key))
+            other, other_size = self._source(dataset, data, place := where(job.kind, key), outliers=True)
             check_other_data(other, other_size, own, size, place)
             sources.append(other)
         return job.model_copy(update={"other_data": tuple(sources)}) if sources else job
 
-    def _source(self, dataset: str, data: DataSettings, place: Place) -> tuple[Source, Extent]:
+    def _source(self, dataset: str, data: DataSettings, place: Place, outliers: bool = False) -> tuple[Source, Extent]:
         reading = Reading(**{name: getattr(data, name) for name in Reading.model_fields})
-        key = (str(dataset), place.folder, reading)
+        key = (str(dataset), place.folder, reading, outliers)
         if key not in self._sources:
             try:
                 source = identify(*key)

@@ -7,6 +7,7 @@ import torch
 
 from lipbnn.errors import LipbnnError
 from lipbnn.inference.problem import Problem
+from lipbnn.inference.vi.batch_norm import settled
 from lipbnn.inference.vi.bound import noise_bound
 from lipbnn.inference.vi.fused import FusedStep, can_fuse
 from lipbnn.inference.vi.graph import Step, can_record, recorded_step
@@ -24,7 +25,7 @@ def fit(problem: Problem) -> MeanField:
     trainer.restore(progress.resume(trainer.fits))
     for row in train(trainer, progress.finished):
         progress.record(row, trainer.state() if 0 < row["epoch"] < problem.run.training.epochs else None)
-    return MeanField(problem.network, trainer.mean.detach(), trainer.posterior().std.detach())
+    return settled(trainer)
 
 
 def train(trainer: Trainer, finished: int = 0) -> Iterator[dict[str, float]]:
@@ -65,7 +66,9 @@ def layer_norms(trainer: Trainer, epoch: int) -> dict[str, float]:
     draws = generator(trainer.run.seed, "norms", epoch, device=trainer.images.device)
     norms = {}
     for layer, (mean, std) in enumerate(trainer.posterior().matrices(), start=1):
-        sampled = [spectral_norm(torch.addcmul(mean, std, normal_like(std, draws))) for _ in range(NORM_DRAWS)]
+        noises = [normal_like(std, draws) for _ in range(NORM_DRAWS)]
+        mean, std = mean.double(), std.double()  # On CUDA, training rounds the factors of a float32 product to TF32.
+        sampled = [spectral_norm(mean + std * noise) for noise in noises]
         norms[f"norm_{layer}"] = torch.stack(sampled).mean().item()
         norms[f"bound_{layer}"] = (spectral_norm(mean) + noise_bound(std)).item()
     return norms

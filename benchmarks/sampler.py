@@ -3,12 +3,11 @@
 On mlp-small and 5,000 images of 28×28 pixels. Both samplers have our mass matrix, whose product is not counted.
 """
 
-import time
-from collections.abc import Callable
 from itertools import pairwise
 from statistics import median
 
 import torch
+from limit import Work, fastest_products, milliseconds
 from pyro.ops.integrator import velocity_verlet
 from torch import Tensor
 from torch.nn.functional import cross_entropy, linear
@@ -23,9 +22,6 @@ from lipbnn.settings.run import RunSettings
 IMAGES, STEPS, STEP_SIZE, ROUNDS = 5000, 9, 1e-4, 15
 WIDTHS = (784, 32, 64, 32, 10)
 
-Work = Callable[[], object]
-"""Takes `STEPS` + 1 gradients."""
-
 
 def measure() -> dict[str, float]:
     prepare_device("cpu", threads=1)
@@ -33,13 +29,13 @@ def measure() -> dict[str, float]:
     images, labels = torch.rand(IMAGES, 1, 28, 28, generator=draws), torch.randint(10, (IMAGES,), generator=draws)
     problem = Problem(RunSettings(source={"name": "random", "digest": "0"}), images, labels, 10)
     mass, start = Mass.of_prior(Potential(problem)), problem.start()
-    variants = {
+    variants = {  # Each takes STEPS + 1 gradients.
         "products": _products(),
         "hmc": lambda: propose(mass, start, STEP_SIZE, STEPS, draws),
         "pyro": _pyro(problem.network.unflatten(start), images.flatten(1), labels, mass),
     }
     # In turns, so that other load slows all alike.
-    turns = [{name: _milliseconds(work) for name, work in variants.items()} for _ in range(ROUNDS)]
+    turns = [{name: milliseconds(work) for name, work in variants.items()} for _ in range(ROUNDS)]
     return {
         "hmc_over_products": median(turn["hmc"] / turn["products"] for turn in turns),
         "pyro_over_hmc": median(turn["pyro"] / turn["hmc"] for turn in turns),
@@ -53,12 +49,7 @@ def _products() -> Work:
     for layer, (inputs, outputs) in enumerate(pairwise(WIDTHS)):
         weight, hidden, error = torch.rand(outputs, inputs), torch.rand(IMAGES, inputs), torch.rand(IMAGES, outputs)
         factors += [(hidden, weight.T), (error.T, hidden), *([(error, weight)] if layer else [])]
-
-    def multiply() -> None:
-        for left, right in factors * (STEPS + 1):
-            torch.mm(left, right)
-
-    return multiply
+    return fastest_products(factors, STEPS + 1)
 
 
 def _pyro(parts: list[Tensor], inputs: Tensor, labels: Tensor, mass: Mass) -> Work:
@@ -81,12 +72,6 @@ def _pyro(parts: list[Tensor], inputs: Tensor, labels: Tensor, mass: Mass) -> Wo
         return velocity_verlet(position, momentum, energy, velocity, STEP_SIZE, STEPS)
 
     return trajectory
-
-
-def _milliseconds(work: Work) -> float:
-    started = time.process_time()
-    work()
-    return 1000 * (time.process_time() - started)
 
 
 if __name__ == "__main__":

@@ -1,14 +1,13 @@
 """Training steps against each other and their matrix products, on one core: python benchmarks/steps.py"""
 
 import resource
-import time
-from collections.abc import Callable
 from functools import partial
 from itertools import pairwise
 from statistics import median
 from typing import Any
 
 import torch
+from limit import Work, fastest_products, milliseconds
 from torch.nn.functional import cross_entropy
 
 from lipbnn.inference.problem import Problem
@@ -21,8 +20,6 @@ BATCH = 100
 WIDTHS = (784, 1200, 1200, 10)
 AUTHORS = {"optimizer": "sgd", "sampling": "local"}
 """The recipe of Zhang et al. lipbnn's default is Adam, with sampled weights."""
-
-Work = Callable[[], object]
 
 
 def measure() -> dict[str, float]:
@@ -47,13 +44,13 @@ def measure() -> dict[str, float]:
         }
     results["peak_gigabytes"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     literal = partial(_literal_step, _trainer("mlp-1200", 0.02, "sebr_literal", samples=15, **AUTHORS))
-    results["literal_over_step_15"] = min(_milliseconds(literal) for _ in range(2)) / results["sebr_ms_15"]
+    results["literal_over_step_15"] = min(milliseconds(literal) for _ in range(2)) / results["sebr_ms_15"]
     return results
 
 
 def _take_turns(rounds: int, **variants: Work) -> list[dict[str, float]]:
     """So that other load slows all alike. Each works twice, because in training a step finds its own data cached."""
-    return [{name: (work(), _milliseconds(work))[1] for name, work in variants.items()} for _ in range(rounds)]
+    return [{name: (work(), milliseconds(work))[1] for name, work in variants.items()} for _ in range(rounds)]
 
 
 def _ratio(times: list[dict[str, float]], above: str, below: str) -> float:
@@ -88,12 +85,7 @@ def _products(samples: int) -> Work:
         for _ in ("mean", "variance"):
             weight, hidden, error = torch.rand(outputs, inputs), torch.rand(rows, inputs), torch.rand(rows, outputs)
             factors += [(hidden, weight.T), (error.T, hidden), *([(error, weight)] if layer else [])]
-
-    def multiply() -> None:
-        for left, right in factors:
-            torch.mm(left, right)
-
-    return multiply
+    return fastest_products(factors)
 
 
 def _literal_step(trainer: Trainer) -> None:
@@ -104,12 +96,6 @@ def _literal_step(trainer: Trainer) -> None:
         nll = cross_entropy(posterior.logits(images, 1, draws, local=True)[0], labels)
         kl = trainer.prior.kl(posterior.mean, posterior.std, draws) / len(trainer.labels)
         (nll + kl + trainer.run.sebr_lambda * trainer.penalty(posterior, images, labels)).backward()
-
-
-def _milliseconds(work: Work) -> float:
-    started = time.process_time()
-    work()
-    return 1000 * (time.process_time() - started)
 
 
 if __name__ == "__main__":

@@ -16,8 +16,8 @@ from lipbnn.machine import processor_field
 
 ZEN_5 = 26
 """AMD's first family whose AVX-512 units are 512 bits wide."""
-LARGE = 2**22
-"""So many multiplications repay the call to oneDNN."""
+LARGE = 2**24
+"""So many multiplications repay the call to oneDNN, which compiles a kernel for each new shape."""
 WIDE = 128
 """oneDNN copies a left factor that is not contiguous, and so many columns of the right one repay that."""
 

@@ -57,7 +57,7 @@ def test_unlock_clears_a_lock_of_unknown_owner(capsys):
 def test_list_shows_the_shipped_studies(capsys):
     assert main(["list"]) == 0
     first = [line.split()[0] for line in capsys.readouterr().out.splitlines() if line.strip()]
-    order = ["demo", "blaas", "Parts", "audit-blaas", "Choosing", "blaas-tuning"]
+    order = ["demo", "blaas", "paper"]
     assert [word for word in first if word in order] == order
 
 

@@ -162,12 +162,8 @@ def _list(_: argparse.Namespace) -> None:
     from lipbnn.study.authoring.listing import list_studies
 
     table = Table(Column("Study", no_wrap=True), Column("Runs", justify="right"), "Cost", "Title", box=None)
-    studies = list_studies()
-    for role, heading in {"study": "", "part": "Parts of those:", "tuning": "Choosing settings:"}.items():
-        if heading:
-            table.add_row(f"\n{heading}", style="bold")
-        for study in (study for study in studies if study["role"] == role):
-            table.add_row(study["name"], str(study["runs"]), study["cost"], study["title"])
+    for study in list_studies():
+        table.add_row(study["name"], str(study["runs"]), study["cost"], study["title"])
     Console(markup=False, emoji=False).print(table)
 
 

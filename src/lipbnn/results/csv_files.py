@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from lipbnn import columns
+from lipbnn import columns, migrations
 from lipbnn.files import atomic_path, unreadable
 
 # Apostrophes in front of a formula are escaped too, so that escaping can be undone.
@@ -53,7 +53,7 @@ def _with_threat(rows: pd.DataFrame) -> pd.DataFrame:
     written = columns.as_written(f"grid.{axis}" for axis in list(rows)[: list(rows).index("run")])
     rows = rows.rename(columns={outside: inside for inside, outside in written.items()})
     for tag in [tag for tag in columns.THREAT if tag not in rows]:
-        values = {is_attack: columns.first_threat(is_attack)[tag] for is_attack in (False, True)}
+        values = {is_attack: migrations.first_threat(is_attack)[tag] for is_attack in (False, True)}
         rows[tag] = rows["attack"].notna().map(values).where(rows["epsilon"].notna())
     return rows
 

@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
 
-from lipbnn.columns import first_threat
 from lipbnn.files import read_json, unreadable
+from lipbnn.migrations import with_threat
 
 
 class Job(BaseModel):
@@ -60,12 +60,7 @@ class Evaluated(Job):
     def _with_threat(cls, entries: Any) -> Any:
         if not isinstance(entries, list):
             return entries
-        return [
-            first_threat(bool(entry.get("attack"))) | entry
-            if isinstance(entry, dict) and entry.get("epsilon") is not None
-            else entry
-            for entry in entries
-        ]
+        return [with_threat(entry) if isinstance(entry, dict) else entry for entry in entries]
 
 
 Content = TypeVar("Content", bound=BaseModel)

@@ -114,8 +114,10 @@ class Reruns:
 
         study = results / plan.name
         for stage, fingerprint in triggers.stages(plan).items():
-            output = study / seals.STAGES[stage][0]
-            if seals.fault(study, stage, None if self.as_stored else fingerprint):
+            output = study / Path(seals.STAGES[stage][0]).parts[0]
+            if seals.fault(study, stage) or (
+                not self.as_stored and seals.record(study, stage)["fingerprint"] != fingerprint
+            ):
                 outdated.append(output)
         return outdated
 

@@ -61,7 +61,8 @@ def survey_tasks(plan: Plan, results: Path, found: Review) -> list[Task]:
     jobs = [*_preparations(plan, results, found), *_runs(plan, results, found)]
     is_current = all(task.state == "done" for task in jobs)
     for stage, fingerprint in triggers.stages(plan).items():
-        is_done = is_current and not seals.fault(results / plan.name, stage, fingerprint)
+        is_done = is_current and not seals.fault(results / plan.name, stage)
+        is_done = is_done and seals.record(results / plan.name, stage)["fingerprint"] == fingerprint
         log = results / "logs" / plan.name / f"{stage}.log"
         jobs.append(_task(stage, plan.name, is_done, log, costs.stage_cost(stage, plan)))
         if stage == "collect":

@@ -62,7 +62,7 @@ def collection(plan: Plan) -> str:
         for name, experiment in plan.experiments.items()
     ]
     claims = [claim.model_dump(mode="json") for claim in plan.claims]
-    shown = [plan.title, plan.description, plan.presentation, plan.statistics, [str(path) for path in plan.chapters]]
+    shown = [plan.title, plan.description, plan.presentation, [str(path) for path in plan.chapters]]
     jobs = [list(plan.evaluations), [training(run) for run in plan.runs.values()]]
     return spell_fingerprint(
         code=_code(["results.collect", "workflow.review"], ["study", "data"]),

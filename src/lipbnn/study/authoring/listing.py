@@ -8,10 +8,9 @@ from lipbnn.study.reading.reader import STUDIES, Reader
 
 
 def list_studies() -> list[dict[str, Any]]:
-    """The `name`, `title`, number of `runs`, `cost` and `role` of each, the smallest first."""
+    """The `name`, `title`, number of `runs` and `cost` of each, the smallest first."""
     studies = []
     for path in sorted(STUDIES.glob("*.yaml")):
         plan, head = make_plan(path.stem), Reader().study(path.stem, Place()).head
-        described = head.model_dump(include={"cost", "role"})
-        studies.append({"name": plan.name, "title": plan.title, "runs": len(plan.runs), **described})
+        studies.append({"name": plan.name, "title": plan.title, "runs": len(plan.runs), "cost": head.cost})
     return sorted(studies, key=lambda study: study["runs"])

@@ -1,0 +1,85 @@
+"""Opening what earlier releases stored. All of it has format 1. The first release is d6b31b0, the second 73c4628."""
+
+import base64
+import json
+import logging
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from lipbnn.errors import LipbnnError
+from lipbnn.files import read_json
+from lipbnn.origin import read_fingerprint
+
+_STUDY_FILES = (
+    *("metrics.csv", "history.csv", "per_image.csv", "outcomes.npz", "claims.csv", "claim_cells.csv"),
+    *("reference.csv", "examples.json", "study.json", "provenance.json"),
+)
+_EXHIBITS = {"tables": (".md", ".csv", ".tex", ".tabular.tex", ".html"), "figures": (".pdf", ".png")}
+
+
+def unrecorded_files(folder: Path, writer: str) -> list[str]:
+    """What `writer` left in a study of the first release, or in a reference of the first two, which keep no record."""
+    try:
+        read_json(folder / "study.json")
+    except LipbnnError:
+        return []
+    if writer == "reference":
+        exhibits = [*_exhibits(folder, "tables", (".csv",)), *_exhibits(folder, "figures", (".png",))]
+        return [*_STUDY_FILES, "README.md", "settings.md", *exhibits]
+    if writer in _EXHIBITS:
+        return _exhibits(folder, writer, _EXHIBITS[writer])
+    return list(_STUDY_FILES) if writer == "collect" else ["report.html"]
+
+
+def _exhibits(folder: Path, part: str, suffixes: tuple[str, ...]) -> list[str]:
+    try:
+        names = [item["name"] for item in read_json(folder / part / "index.json")["items"]]
+    except (LipbnnError, KeyError):
+        return []
+    return [f"{part}/index.json", *(f"{part}/{name}{suffix}" for name in names for suffix in suffixes)]
+
+
+def unrecorded_study_file(folder: Path) -> Path | None:
+    """The file that a study of the first two releases was given as, from the working directory of that command."""
+    with suppress(LipbnnError, KeyError):
+        return Path(read_json(folder / "provenance.json")["config"]["study"])
+    return None
+
+
+def first_fingerprint(posterior: Path) -> dict[str, str]:
+    """The first release left a run's fingerprint only in the record that Snakemake 9.27 made in the working directory.
+
+    Its hash of the plug-ins is of their bytes, and follows no relative import.
+    """
+    record = Path(".snakemake", "metadata", base64.urlsafe_b64encode(bytes(posterior)).decode())
+    with suppress(OSError, ValueError, LookupError, TypeError):
+        return read_fingerprint(json.loads(record.read_bytes())["params"][0].strip("'"))
+    return {}
+
+
+def first_threat(is_attack: bool) -> dict[str, str]:
+    """Of a stored row that has a radius but lacks these tags: an attack did not know the samples, a certificate did."""
+    return {"knows": "posterior" if is_attack else "samples", "norm": "inf"}
+
+
+def with_threat(entry: dict[str, Any]) -> dict[str, Any]:
+    """A row, the scores per image or an example of an evaluation."""
+    return entry if entry.get("epsilon") is None else first_threat(bool(entry.get("attack"))) | entry
+
+
+def posterior_description(description: dict[str, Any], run_folder: Path) -> dict[str, Any]:
+    """The first release had one kind of posterior, and neither it nor the second says how to take spectral norms."""
+    if "exact_norms" in description:
+        return description
+    settings = run_folder / "settings.json"
+    inference = read_json(settings)["run"].get("inference", {}) if settings.is_file() else {}
+    is_imported = inference.get("name") == "trained" and description.get("kind") != "mean-field"
+    return {"kind": "mean-field", "exact_norms": not is_imported, **description}
+
+
+def warn_of_learned_frozen_parameters(model: str) -> None:
+    """The first release learned every parameter."""
+    logging.getLogger(__name__).warning(
+        "The model %s has frozen parameters, but this run learned them. Train it again to keep their values.", model
+    )

@@ -11,6 +11,7 @@ from torch import Tensor
 from lipbnn.attacks.apgd import apgd
 from lipbnn.attacks.balls import ball, random_start
 from lipbnn.attacks.margins import log_odds, margin, rivals
+from lipbnn.model.entropy import log_entropies
 from lipbnn.model.posterior import Sampler
 from lipbnn.model.predictive import batches, fixed_logits, log_predictive, log_softmax
 from lipbnn.settings.attack import Attack, Entropy
@@ -63,7 +64,10 @@ class Evasion:
             return -doubt - MARGIN_WEIGHT * (safe - lead(logits, part)).relu()
 
         def merit(logits: Tensor, part: slice) -> Tensor:
-            return (FOOLED + loss(logits, part)).where(lead(logits, part) > 0, lead(logits, part))
+            # As the detector ranks them: `loss` would tie all entropies that underflow.
+            doubt = log_entropies([(slice(None), logits)], logits[0], logits.shape[2], len(logits))[entropy]
+            ahead = lead(logits, part)
+            return (FOOLED - doubt.clamp(min=-1e30) - MARGIN_WEIGHT * (safe - ahead).relu()).where(ahead > 0, ahead)
 
         def best_of(candidates: list[Tensor]) -> Tensor:
             best = torch.stack([self._judged(merit, images) for images in candidates]).argmax(0)

@@ -36,4 +36,4 @@ def loss_gradient(
         inputs = images[batch].detach().requires_grad_()
         loss = attack_loss(sampler, inputs, labels[batch], settings, generator).sum()
         gradients += torch.autograd.grad(loss, inputs)
-    return torch.cat(gradients)
+    return torch.cat(gradients).nan_to_num_(0)

@@ -100,5 +100,5 @@ class _Linear(torch.autograd.Function):
         return functional.linear(of_inputs, weight, of_bias) + functional.linear(inputs, of_weight)
 
     @staticmethod
-    def vmap(info: Any, dimensions: tuple[int | None, ...], *arguments: Tensor | None) -> tuple[Tensor, int]:
-        return torch.vmap(functional.linear, dimensions)(*arguments), 0
+    def vmap(info: Any, dimensions: Any, inputs: Tensor, weight: Tensor, bias: Tensor | None) -> tuple[Tensor, int]:
+        return torch.vmap(functional.linear, dimensions)(inputs, weight, bias), 0

@@ -12,6 +12,7 @@ from lipbnn.data.prepared import read_dataset
 from lipbnn.data.sources import Extent, extent, identify
 from lipbnn.errors import LipbnnError
 from lipbnn.settings.data import DataSettings, Reading, Source
+from lipbnn.study.planning import make_plan
 
 X = np.random.default_rng(0).integers(0, 256, (6, 3, 3), np.uint8)
 PIXELS = pd.DataFrame(X.reshape(6, 9)).add_prefix("pixel")
@@ -56,3 +57,11 @@ def test_test_images_alone_serve_as_outliers_but_not_for_training(tmp_path, name
 def test_a_whole_data_set_is_the_same_source_as_outliers(tmp_path):
     np.savez(tmp_path / "d.npz", x=X, y=np.arange(6) % 2)
     assert identify("d.npz", tmp_path, Reading(), outliers=True) == identify("d.npz", tmp_path, Reading())
+
+
+def test_a_study_takes_loose_images_as_outliers(tmp_path):
+    np.savez(tmp_path / "d.npz", x=X, y=np.arange(6) % 2)
+    save_images(tmp_path / "odd")
+    (tmp_path / "study.yaml").write_text("experiments: {e: {dataset: d.npz, detection: {outliers: odd}}}")
+    sources = make_plan(tmp_path / "study.yaml").sources.values()
+    assert {source.name: extent(source).test for source in sources} == {"d": 1, "odd": 6}

@@ -1,7 +1,5 @@
 """Modules as users write them, for 4×4 images."""
 
-import random
-
 import torch
 from torch import nn
 from torch.nn.functional import dropout
@@ -43,13 +41,18 @@ AROUND = {
     "softmax at evaluation": lambda self, x: self.layers(x) if self.training else self.layers(x).softmax(1),
     "softmax in training": lambda self, x: self.layers(x).softmax(1) if self.training else self.layers(x),
     "sigmoid": lambda self, x: self.layers(x).sigmoid(),
+    "percent": lambda self, x: 100 * self.layers(x).softmax(1),
+    "softmax twice": lambda self, x: self.layers(x).softmax(1).log_softmax(1),
+    "softmax by hand": lambda self, x: (e := 2 ** self.layers(x).clamp(-30, 30)) / e.sum(1, keepdim=True) * 5,
+    "sigmoid by hand": lambda self, x: 1 / (1 + (-self.layers(x)).exp()),
+    "place in the batch": lambda self, x: self.layers(x * (1 + torch.arange(len(x)) % 4).view(-1, 1, 1, 1)),
     "log-softmax": lambda self, x: self.layers(x).log_softmax(1),
     "batch mean": lambda self, x: self.layers(x - x.mean(0)),
     "batch maximum": lambda self, x: self.layers(x / x.max().clamp(min=0.1)),
     "batch size": lambda self, x: self.layers(x) / len(x),
     "dropout": lambda self, x: self.layers(dropout(x, training=self.training)),
     "lasting dropout": lambda self, x: self.layers(dropout(x)),
-    "other noise": lambda self, x: self.layers(x) + random.gauss(0, 1) + self.calls % 2,
+    "other noise": lambda self, x: self.layers(x) + self.calls % 2,
     "unregistered": lambda self, x: self.layers(x * self.unknown),
     "rounded": lambda self, x: self.layers(x.round()),
     "root of a weight": lambda self, x: self.layers(x) * self.layers[1].weight.sqrt().sum(),
@@ -79,6 +82,32 @@ def spectral_hook(shape, classes):
     return nn.Sequential(nn.Flatten(), nn.utils.spectral_norm(nn.Linear(16, classes)))
 
 
+def spectral(shape, classes, hook):
+    normalized = nn.utils.spectral_norm if hook else nn.utils.parametrizations.spectral_norm
+    return nn.Sequential(nn.Flatten(), normalized(nn.Linear(16, 8)), nn.ReLU(), normalized(nn.Linear(8, classes)))
+
+
+class OwnSpectralNorm(nn.Linear):
+    def __init__(self, shape, classes):
+        super().__init__(16, classes)
+        self.register_buffer("norm", torch.ones(()))
+
+    def forward(self, images):
+        if self.training:
+            self.norm = torch.linalg.matrix_norm(self.weight.detach(), 2)
+        return super().forward(images.flatten(1)) / self.norm
+
+
+class TwoNames(nn.Module):
+    def __init__(self, shape, classes):
+        super().__init__()
+        self.layers = plain(shape, classes)
+        self.head = self.layers[3]
+
+    def forward(self, images):
+        return self.head(self.layers[:3](images - 0.5))
+
+
 def parametrized(shape, classes):
     model = plain(shape, classes)
     nn.utils.parametrizations.weight_norm(model[1])
@@ -91,8 +120,8 @@ def hooked(shape, classes):
     return model
 
 
-def batch_norm(shape, classes, tracks):
-    return plain(shape, classes).insert(2, nn.BatchNorm1d(8, track_running_stats=tracks))
+def batch_norm(shape, classes, tracks, affine=True):
+    return plain(shape, classes).insert(2, nn.BatchNorm1d(8, affine=affine, track_running_stats=tracks))
 
 
 def tied(shape, classes):

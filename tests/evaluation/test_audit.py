@@ -1,17 +1,19 @@
 """`lipbnn.audit`, as a user calls it."""
 
 import copy
+import random
 import re
 
 import numpy as np
 import pytest
 import torch
 from torch import nn
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import batch_norm, cross_entropy, dropout
 
 import lipbnn
 from lipbnn import columns
 from lipbnn.evaluation import attack, audit
+from lipbnn.evaluation.foreign import device_of
 from lipbnn.evaluation.record import Subject
 from lipbnn.model.stored import TrainedModel
 from lipbnn.settings.attack import AttackSettings, PredictionSettings
@@ -39,6 +41,45 @@ class Applying(nn.Module):
 
     def forward(self, inputs):
         return self.function(inputs)
+
+
+class OwnNorm(nn.Module):
+    """A batch norm of no class of torch's."""
+
+    def __init__(self, noise=0):
+        super().__init__()
+        self.noise = noise
+        self.register_buffer("mean", torch.tensor([0.3, -0.2]))
+        self.register_buffer("variance", torch.tensor([2.0, 3.0]))
+
+    def forward(self, inputs):
+        return dropout(batch_norm(inputs, self.mean, self.variance, training=self.training), self.noise, self.training)
+
+
+class Noisy(nn.Module):
+    """Adds a standard normal number to the first logit, drawn as `how` says."""
+
+    def __init__(self, how):
+        super().__init__()
+        self.how = how
+        self.of_torch, self.of_numpy = torch.Generator(), np.random.default_rng()
+        self.register_buffer("last", torch.zeros(()))
+
+    def forward(self, logits):
+        draw = {
+            "torch": lambda: torch.randn(len(logits)),
+            "times the mode": lambda: torch.randn(()) * self.training,
+            "into a buffer": lambda: self.last.normal_().clone() if self.training else 0,
+            "numpy": np.random.randn,
+            "python": lambda: random.gauss(0, 1),
+            "own torch generator": lambda: torch.randn((), generator=self.of_torch),
+            "own numpy generator": self.of_numpy.standard_normal,
+        }[self.how]()
+        return logits + torch.as_tensor(draw).reshape(-1, 1) * torch.tensor([1.0, 0])
+
+
+def by_place(logits):
+    return logits * (1 + torch.arange(len(logits)) % 4)[:, None]
 
 
 def linear(*last, first=None, seed=0, classes=2):
@@ -69,23 +110,27 @@ def test_a_linear_model_has_its_closed_form(norm, dual, epsilon, capsys):
     expected = [1, robust, cross_entropy(logits, LABELS).item(), 0]
     assert list(found[["clean_accuracy", "adversarial_accuracy", "nll", "masking_flagged"]]) == pytest.approx(expected)
     assert list(frame) == ["experiment", *columns.COORDINATES, *columns.METRICS] and "ece" in found
+    weight = model[2].weight.detach()
+    radii = (logits[:, 0] - logits[:, 1]).abs() / (weight[0] - weight[1]).norm(1)
+    assert found["jacobian_norm"] == pytest.approx(torch.linalg.svdvals(weight)[0].item(), rel=1e-5)
+    assert found["linear_radius"] == pytest.approx(radii.quantile(0.5).item(), rel=1e-4)
     assert set(frame["norm"].dropna()) == {str(norm)}
     assert "done" in capsys.readouterr().err
 
 
 def test_the_model_the_data_and_torch_are_left_as_they_were(unchecked, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    model = linear(nn.BatchNorm1d(2), nn.Dropout(), first=Applying(lambda images: images.mul_(1.01))).train()
+    model = linear(nn.BatchNorm1d(2), first=Applying(lambda images: images.mul_(1.01))).train()
     model.cached = 2 * model[2].weight
-    state, images, random = copy.deepcopy(model.state_dict()), IMAGES.clone(), torch.get_rng_state()
+    state, images, drawn = copy.deepcopy(model.state_dict()), IMAGES.clone(), torch.get_rng_state()
     with torch.inference_mode():
         found = values(model, images)
     torch.testing.assert_close(
-        (model.state_dict(), images, torch.get_rng_state()), (state, IMAGES, random), atol=0, rtol=0
+        (model.state_dict(), images, torch.get_rng_state()), (state, IMAGES, drawn), atol=0, rtol=0
     )
     assert all(layer.training and not layer._forward_hooks for layer in model.modules())
     assert all(parameter.requires_grad and parameter.grad is None for parameter in model.parameters())
-    assert found["samples"] == 1 and "without its dropout" in found["notes"][0] and not list(tmp_path.iterdir())
+    assert found["samples"] == 1 and not list(tmp_path.iterdir())
 
 
 def test_any_shape_type_and_wrapping_gives_the_same_numbers(unchecked):
@@ -118,6 +163,105 @@ def test_monte_carlo_dropout_is_a_posterior_that_follows_the_seed(unchecked, kno
     assert first["epistemic_uncertainty"] > 0.01 and first["adversarial_accuracy"] == 0
 
 
+def epistemic(draws):
+    entropy = torch.special.entr
+    return (entropy(draws.mean(0)).sum(1) - entropy(draws).sum(2).mean(0)).mean().item()
+
+
+@pytest.mark.parametrize(
+    "how", ["torch", "times the mode", "into a buffer", "numpy", "python", "own torch generator", "own numpy generator"]
+)
+def test_noise_is_kept_however_it_is_made_while_batch_norm_uses_its_statistics(how):
+    model, images = linear(OwnNorm(), nn.BatchNorm1d(2), Noisy(how)).train(), IMAGES[:12]
+    quantiles = torch.special.ndtri(torch.linspace(0.0005, 0.9995, 1000))
+    logits = copy.deepcopy(model[:-1]).eval()(images).detach() + quantiles.view(-1, 1, 1) * torch.tensor([1.0, 0])
+    found, again = (values(model, images, LABELS[:12], epsilon=0, samples=300) for _ in range(2))
+    assert found == again
+    assert found["epistemic_uncertainty"] == pytest.approx(epistemic(logits.softmax(2)), rel=0.2)
+    assert found["nll"] == pytest.approx(cross_entropy(logits.softmax(2).mean(0).log(), LABELS[:12]).item(), rel=0.1)
+    assert how != "into a buffer" or values(model.eval(), epsilon=0)["samples"] == 1
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+@pytest.mark.parametrize("wrap", [lambda model: model, torch.jit.script, lambda model: nn.Sequential(model)])
+def test_dropout_acts_in_any_wrapping_as_it_does_in_the_model(wrap):
+    model = linear(nn.BatchNorm1d(2), first=nn.Dropout(0.1))
+    model[0].train()
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        expected = epistemic(model(IMAGES.repeat(100, 1, 1, 1)).softmax(1).view(100, -1, 2))
+    for given in (wrap(model), wrap(copy.deepcopy(model).train())):
+        assert values(given, epsilon=0)["epistemic_uncertainty"] == pytest.approx(expected, rel=0.1)
+
+
+def test_rare_noise_and_noisy_members_of_a_list_are_kept():
+    rare = linear(Applying(lambda logits: -logits if random.random() < 0.05 else logits))
+    for model, share in ((rare, 0.05), ([linear(), rare], 0.025)):
+        logits = linear()(IMAGES).detach()
+        expected = torch.lerp(logits.softmax(1), (-logits).softmax(1), share)
+        found = values(model, epsilon=0, samples=1000)
+        assert found["nll"] == pytest.approx(cross_entropy(expected.log(), LABELS).item(), abs=0.012)
+
+
+def test_noise_that_follows_no_seed_is_kept_but_gives_no_fixed_draws():
+    unseeded = np.random.default_rng(0)
+    model = linear(Applying(lambda logits: logits + torch.tensor(unseeded.normal(size=2)).float()))
+    found = values(model, epsilon=0)
+    assert found["epistemic_uncertainty"] > 0.05 and "cannot be repeated" in found["notes"][0]
+    with pytest.raises(lipbnn.LipbnnError, match="no draw of it can be repeated"):
+        values(model, knows="samples")
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_deterministic_model_is_one_network_in_any_form():
+    spectral = linear()
+    nn.utils.spectral_norm(spectral[2])
+    for given, twin in [
+        (torch.jit.freeze(torch.jit.script(linear())), linear()),
+        (linear(Applying(torch.squeeze)), linear()),
+        (linear(Applying(lambda x: x * x.softmax(1))), None),
+        (linear(OwnNorm()).train(), linear(OwnNorm()).eval()),
+        (spectral.train(), copy.deepcopy(spectral).eval()),
+    ]:
+        found, expected = values(given, epsilon=0), cross_entropy((twin or given)(IMAGES), LABELS).item()
+        assert (found["samples"], found["nll"]) == (1, pytest.approx(expected, rel=1e-4))
+
+
+@pytest.mark.parametrize("radii", [np.array([0, 0.1]), torch.tensor([0, 0.1]), [np.float32(0), torch.tensor(0.1)]])
+def test_radii_may_be_arrays(unchecked, radii):
+    frame = lipbnn.audit(linear(), IMAGES, LABELS, radii, samples=np.int64(3), seed=np.int64(1), progress=False)
+    assert list(frame["epsilon"].dropna().unique()) == [0, 0.1]
+
+
+def test_a_gradient_that_is_nan_at_black_pixels_ends_no_check():
+    images = IMAGES.clone()
+    images[..., 0, 0] = 0
+    rooted = linear(first=Applying(lambda x: x.sqrt().square()))
+    found, expected = (values(model, images, norm=2, epsilon=0.1) for model in (rooted, linear()))
+    assert found["adversarial_accuracy"] == pytest.approx(expected["adversarial_accuracy"], abs=0.05)
+
+
+def test_it_computes_in_full_precision_and_puts_the_callers_settings_back(monkeypatch, request):
+    def state():
+        backends = torch.backends
+        flags = backends.cudnn.deterministic, backends.cudnn.benchmark, torch.is_autocast_enabled("cpu")
+        return backends.cuda.matmul.fp32_precision, backends.cudnn.conv.fp32_precision, *flags
+
+    monkeypatch.setattr(torch.backends.cudnn, "benchmark", True)
+    request.addfinalizer(lambda: torch.set_float32_matmul_precision("highest"))
+    torch.set_float32_matmul_precision("high")
+    seen = set()
+    with torch.autocast("cpu"):
+        before = state()
+        values(linear(Applying(lambda logits: seen.add(state()) or logits)), epsilon=0)
+        assert state() == before and torch.get_float32_matmul_precision() == "high"
+    assert seen == {("ieee", "ieee", True, False, False)}
+
+
+def test_a_device_without_float64_is_left_for_the_cpu():
+    assert device_of([nn.Flatten()], torch.device("mps")) == torch.device("cpu")
+
+
 def test_a_stored_run_gets_the_numbers_of_a_study(unchecked, random_posterior):
     posterior = random_posterior(shape=(1, 3, 3), classes=2)
     run, prediction = RunSettings(source={"name": "x", "digest": "0"}, seed=4), PredictionSettings(samples=5)
@@ -145,7 +289,15 @@ def test_masked_gradients_are_flagged_and_the_search_still_breaks_the_model():
         ({"model": linear(Applying(lambda x: x - x.mean(0)))}, "other logits in another batch"),
         ({"model": linear(first=Applying(torch.Tensor.detach))}, "no gradient with respect to its images"),
         ({"model": [linear(), linear(classes=3)]}, "different numbers of classes"),
-        ({"model": [linear(), linear(Applying(lambda x: x + torch.randn(2)))]}, "Member 1 of the model draws its own"),
+        ({"model": [linear(), linear(nn.Softmax(1))]}, "Member 1 of the model returns probabilities"),
+        ({"model": linear(Applying(lambda x: 100 * x.softmax(1)))}, "Remove the softmax"),
+        ({"model": linear(Applying(lambda x: (x / 100).softmax(1)), nn.LogSoftmax(1))}, "Remove the softmax"),
+        ({"model": linear(Applying(lambda x: 9**x / (9**x).sum(1, keepdim=True)), nn.LogSoftmax(1))}, "the softmax"),
+        ({"model": linear(nn.Sigmoid())}, "Remove the sigmoid"),
+        ({"model": linear(Applying(by_place))}, "in another place"),
+        ({"model": linear(Applying(by_place), nn.Dropout(0.1)).train()}, "in another place"),
+        ({"model": linear(Applying(lambda x: x.view(4, -1, 2).flatten(0, 1)))}, "fails on images"),
+        ({"model": linear(OwnNorm(noise=0.1)).train()}, "in another batch"),
         ({"model": linear().state_dict()}, "not OrderedDict"),
         ({"model": []}, "not an empty list"),
         ({"images": IMAGES[..., :2]}, "fails on images [8, 1, 3, 2]"),

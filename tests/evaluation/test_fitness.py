@@ -9,6 +9,8 @@ import lipbnn
 from lipbnn.evaluation import certificate, lipschitz
 from lipbnn.evaluation.fitness import try_module
 from lipbnn.evaluation.record import Subject
+from lipbnn.inference.job import fit
+from lipbnn.inference.problem import Problem
 from lipbnn.inference.vi.loop import train
 from lipbnn.model.build import build_network
 from lipbnn.model.posterior import MeanField
@@ -48,6 +50,12 @@ def attempt(blobs):
         (around("softmax at evaluation"), "Remove the softmax"),
         (around("softmax in training"), "Remove the softmax"),
         (around("sigmoid"), "Remove the sigmoid"),
+        (around("percent"), "Remove the softmax"),
+        (around("softmax twice"), "Remove the softmax"),
+        (around("softmax by hand"), "Remove the softmax"),
+        (around("sigmoid by hand"), "Remove the sigmoid"),
+        (own("OwnSpectralNorm"), "computes norm from its weights"),
+        (around("place in the batch"), "in another batch"),
         (around("batch mean"), "in another batch"),
         (around("batch maximum"), "in another batch"),
         (around("batch size"), "in another batch"),
@@ -90,7 +98,9 @@ def test_parameters_that_learn_nothing_are_named(attempt, caplog):
     assert "no gradient to layers.1.weight, layers.1.bias, so" in caplog.text
 
 
-@pytest.mark.parametrize("model", [own("plain"), around("in place"), own("hooked"), own("batch_norm", tracks=True)])
+@pytest.mark.parametrize(
+    "model", [own("plain"), around("in place"), own("hooked"), own("TwoNames"), own("batch_norm", tracks=True)]
+)
 def test_a_sound_module_passes_in_silence(attempt, caplog, model):
     attempt(model, sebr_lambda=0.1)
     assert not caplog.records
@@ -105,7 +115,7 @@ def test_what_a_module_cannot_give_is_refused_before_training(attempt):
         attempt(own("spectral_hook"), sebr_lambda=0.1)
 
 
-@pytest.mark.parametrize("model", [around("in place"), around("squeezed"), own("hooked")])
+@pytest.mark.parametrize("model", [around("in place"), around("squeezed"), own("hooked"), own("TwoNames")])
 @pytest.mark.parametrize("count", [1, 5])
 def test_a_quirk_changes_no_logit_and_no_image(random_posterior, blobs, model, count):
     images = blobs(count)[0]
@@ -116,7 +126,7 @@ def test_a_quirk_changes_no_logit_and_no_image(random_posterior, blobs, model, c
     assert torch.equal(given, images)
 
 
-@pytest.mark.parametrize("model", [own("spectral_hook"), own("parametrized"), own("backbone")])
+@pytest.mark.parametrize("model", [own("spectral_hook"), own("parametrized"), own("backbone"), own("TwoNames")])
 def test_it_trains_and_opens_as_it_was(new_trainer, tmp_path, model):
     trainer = new_trainer(model=model, seed=3, training={"epochs": 15, "learning_rate": 0.05, "kl_weight": 0.01})
     history = list(train(trainer))
@@ -125,6 +135,28 @@ def test_it_trains_and_opens_as_it_was(new_trainer, tmp_path, model):
     opened = lipbnn.load(tmp_path)
     torch.testing.assert_close(*(p.mean_logits(trainer.images) for p in (opened.posterior, trainer.posterior())))
     assert opened.predictor(2)(trainer.images).isfinite().all()
+
+
+@pytest.mark.parametrize("hook", [False, True])
+@pytest.mark.parametrize("inference", ["vi", {"name": "ensemble", "options": {"members": 2}}], ids=["vi", "ensemble"])
+def test_a_spectrally_normalised_network_is_1_lipschitz_under_any_weights(attempt, blobs, tmp_path, hook, inference):
+    settings = {"model": own("spectral", hook=hook), "inference": inference, "training": {"epochs": 2}}
+    attempt(**settings)
+    run, (images, labels) = RunSettings(source={"name": "blobs", "digest": "0"}, **settings), blobs()
+    save(tmp_path, fit(Problem(run, images, labels, 3)), run.model, "abc")
+    posterior, draws = lipbnn.load(tmp_path).posterior, torch.Generator().manual_seed(0)
+    network = posterior.network
+    for weights in (*posterior.draw(2, draws).weights, *torch.randn(5, network.size, generator=draws)):
+        parts = dict(zip((slot.name for slot in network.slots), network.unflatten(weights), strict=True))
+        first, last = (part / torch.linalg.svdvals(part)[0] for part in parts.values() if part.dim() == 2)
+        expected = (images.flatten(1) @ first.T + parts["1.bias"]).relu() @ last.T + parts["3.bias"]
+        torch.testing.assert_close(network(images, weights), expected)
+
+
+def test_members_that_could_not_share_their_buffers_are_refused_before_training(attempt):
+    attempt(own("batch_norm", tracks=True), inference="ensemble")
+    with pytest.raises(lipbnn.LipbnnError, match=r"members differ in 2\.running_mean"):
+        attempt(own("batch_norm", tracks=True, affine=False), inference="ensemble")
 
 
 def test_a_frozen_backbone_keeps_its_values_and_statistics(new_trainer):

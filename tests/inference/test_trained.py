@@ -1,14 +1,19 @@
 """Weights from elsewhere give the logits of the modules that they came from."""
 
+import argparse
 import os
+from contextlib import nullcontext
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
-from safetensors.torch import save_file
+from safetensors.torch import save_file, save_model
 
+from lipbnn import audit
 from lipbnn.errors import LipbnnError
 from lipbnn.evaluation import lipschitz
+from lipbnn.evaluation.fitness import try_module
 from lipbnn.evaluation.record import Subject
 from lipbnn.inference.job import fit
 from lipbnn.model.plugins import load_plugin
@@ -17,8 +22,11 @@ from lipbnn.settings.evaluation import LipschitzEvaluation
 from lipbnn.settings.run import RunSettings
 
 MODULES = """
+import numpy as np
 import torch
 from torch import nn
+
+UNSEEDED = np.random.default_rng(0)
 
 class Net(nn.Module):
     def __init__(self, shape, classes, noise=None):
@@ -31,8 +39,49 @@ class Net(nn.Module):
         if self.noise == "weights":
             return features @ (self.out.weight + 0.1 * torch.randn_like(self.out.weight)).T + self.out.bias
         if self.noise == "unseeded":
-            return self.out(features) + __import__("random").random()
+            return self.out(features) + UNSEEDED.random()
+        if self.noise == "in training":
+            return self.out(features) + (torch.randn(3) if self.training else 0)
+        if self.noise == "numpy":
+            return self.out(features) + torch.tensor(np.random.randn(3)).float()
+        if self.noise == "functional":
+            return self.out(nn.functional.dropout(features, 0.2, self.training))
+        if self.noise == "percent":
+            return 100 * self.out(features).softmax(1)
+        if self.noise == "place":
+            return self.out(features) * (1 + torch.arange(len(images)) % 2)[:, None] + 0.1 * torch.randn(3)
         return self.out(features)
+
+def evaluated(shape, classes, noise=None, dropout=False):
+    module = Net(shape, classes, noise).eval()
+    module.drop.train(dropout)
+    return module
+
+class Odd(nn.Module):
+    def __init__(self, shape, classes, tied=True, random=False, spectral=False):
+        super().__init__()
+        self.mix, self.again, self.out = nn.Linear(16, 16), nn.Linear(16, 16), nn.Linear(16, classes)
+        self.head, self.state = self.out, {"temperature": 1.0, "shift": (torch.zeros(3), None)}
+        self.register_buffer("mask", torch.rand(16) if random else torch.ones(16), persistent=False)
+        if tied:
+            self.again.weight = self.mix.weight
+        if spectral:
+            nn.utils.spectral_norm(self.out)
+
+    def get_extra_state(self):
+        return self.state
+
+    def set_extra_state(self, state):
+        self.state = state
+
+    def forward(self, images):
+        logits = self.head(self.again(self.mix(images.flatten(1) * self.mask).relu()))
+        return logits / self.state["temperature"] + self.state["shift"][0]
+
+def tied(shape, classes):
+    first, second = nn.Linear(16, 16), nn.Linear(16, 16)
+    second.weight = first.weight
+    return nn.Sequential(nn.Flatten(), first, nn.Tanh(), second, nn.Tanh(), first, nn.Linear(16, classes))
 """
 
 
@@ -76,12 +125,17 @@ def test_every_layout_of_state_dicts_gives_the_modules_logits(net, opened, blobs
     torch.save(states, "list.pt")
     torch.save({name: torch.stack([state[name] for state in states]) for name in states[0]}, "stacked.pt")
     torch.save({"epoch": 3, "model": states[0], "optimizer": {"step": torch.ones(())}}, "checkpoint.pt")
+    extras = {"arguments": argparse.Namespace(rate=0.1), "best": np.float64(0.9), "curve": np.ones(3), "at": Path()}
+    torch.save({"model": states[0], **extras}, "extras.pt")
+    torch.save({**states[0], "epoch": 3, "loss": 0.1}, "flat.pt")
     before = {file: file.read_bytes() for file in Path().glob("*.*")}
 
     for members, posterior in [
         ([0], opened("m[0].pt")),
         ([0], opened("one.safetensors")),
         ([0], opened("checkpoint.pt", prefix="model")),
+        ([0], opened("extras.pt", prefix="model")),
+        ([0], opened("flat.pt", ignore=["epoch", "loss"])),
         ([2], opened("m[{seed}].pt", seed=2)),
         ([1, 0], opened(["m[1].pt", "one.safetensors", "m[1].pt"])),
         ([0, 1, 2], opened("m[*.pt")),
@@ -108,13 +162,14 @@ def test_means_and_deviations_are_read_in_our_layout_and_in_bayesian_torchs(net,
     assert "no standard deviation for conv.bias" in caplog.text
 
 
-@pytest.mark.parametrize("source", ["weights", "dropout"])
+@pytest.mark.parametrize("source", ["weights", "dropout", "in training", "numpy", "functional"])
 def test_a_draw_of_a_modules_own_noise_is_a_fixed_function_with_the_modules_spread(net, opened, blobs, source):
     module, images = net(), blobs(5)[0]
     torch.save(module.state_dict(), "w.pt")
     model = {"options": {"noise": source}, "input_mean": 0.5, "input_std": 2}
-    posterior = opened(model=model, keep_dropout=source == "dropout")
-    module.noise, module.drop.training = source, source == "dropout"
+    posterior = opened(model=model, keep_dropout=(drops := source in ("dropout", "functional")))
+    module.noise, module.training, module.drop.training = source, True, drops
+    np.random.seed(0)
     expected = torch.stack([module((images - 0.5) / 2) for _ in range(300)]).detach()
 
     state, ensemble = torch.get_rng_state(), posterior.draw(300, seeded())
@@ -128,6 +183,79 @@ def test_a_draw_of_a_modules_own_noise_is_a_fixed_function_with_the_modules_spre
     torch.testing.assert_close(alone, logits[:4, 3:4])
     assert torch.autograd.grad(alone.sum(), image)[0].any()
     assert posterior.size is None and not posterior.network.has_weights
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "size"),
+    [
+        ("Net", {"noise": "functional"}, 1),
+        ("evaluated", {"noise": "in training"}, 1),
+        ("evaluated", {"dropout": True}, None),
+    ],
+)
+def test_dropout_acts_on_request_and_a_module_keeps_the_modes_that_its_plug_in_sets(net, opened, name, options, size):
+    torch.save(net().state_dict(), "w.pt")
+    assert opened(model={"name": f"own.py:{name}", "options": options}).size == size
+
+
+def odd(**options):
+    module = load_plugin("own.py:Odd")((1, 4, 4), 3, **options).eval()
+    module.state = {"temperature": 3.0, "shift": (torch.tensor([1.0, 0, -1]), None), 7: [float("inf"), "text"]}
+    return module
+
+
+@pytest.mark.parametrize("spectral", [False, True])
+def test_extra_state_tied_weights_two_names_and_singular_vectors_are_used_as_given(opened, blobs, spectral):
+    module, images = odd(spectral=spectral), blobs()[0]
+    torch.save({"model": module.state_dict()}, "w.pt")
+    posterior = opened(model={"name": "own.py:Odd", "options": {"spectral": spectral}}, prefix="model")
+    torch.testing.assert_close(posterior.mean_logits(images), module(images))
+    assert posterior.network.body.state[7] == [float("inf"), "text"]
+
+
+def test_safetensors_may_hold_a_tied_weight_under_one_name(opened, blobs):
+    module, images = load_plugin("own.py:tied")((1, 4, 4), 3), blobs()[0]
+    save_model(module, "w.safetensors")
+    posterior = opened("w.safetensors", {"name": "own.py:tied"})
+    for _ in range(2):
+        torch.testing.assert_close(posterior.mean_logits(images), module(images))
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "message"),
+    [
+        (lambda: odd(tied=False).state_dict(), {}, r"mix\.weight differs from again\.weight"),
+        (lambda: odd().state_dict(), {"random": True}, "random values that are not in w.pt"),
+        (lambda: odd().state_dict() | {"_extra_state": [argparse.Namespace()]}, {}, "_extra_state holds argparse.Name"),
+        (lambda: dict(odd().named_parameters()), {}, "lacks _extra_state"),
+        (
+            lambda: [s := odd().state_dict(), s | {"_extra_state": s["_extra_state"] | {"temperature": 1}}],
+            {},
+            "differ in _extra_state",
+        ),
+    ],
+)
+def test_a_part_that_would_be_lost_is_named(opened, content, options, message):
+    torch.save(content(), "w.pt")
+    with pytest.raises(LipbnnError, match=message):
+        opened(model={"name": "own.py:Odd", "options": options})
+
+
+@pytest.mark.parametrize(
+    ("noise", "message"), [("percent", "Remove the softmax"), ("place", "in another place"), ("in training", None)]
+)
+def test_a_study_and_an_audit_refuse_the_same_modules(net, blobs, noise, message):
+    module, (images, labels) = net(), blobs(8)
+    torch.save(module.state_dict(), "w.pt")
+    module.noise, inference = noise, {"name": "trained", "options": {"weights": "w.pt"}}
+    model = {"name": "own.py:Net", "options": {"noise": noise}}
+    run = RunSettings(source={"name": "x", "digest": "0"}, model=model, inference=inference)
+    for attempt in (
+        lambda: try_module(run, [], images, "abc"),
+        lambda: audit(module, images, labels, 0, progress=False),
+    ):
+        with pytest.raises(LipbnnError, match=message) if message else nullcontext():
+            attempt()
 
 
 def test_a_modules_own_noise_gets_no_constant_of_the_prior(net, opened, blobs):
@@ -156,7 +284,12 @@ class Runs:
         (lambda s: s | {"out.bias": torch.ones(3) / 0}, {}, "out.bias is not finite"),
         (lambda s: {"state_dict": {"module": s}}, {}, "`prefix: state_dict.module.`"),
         (lambda s: torch.ones(3), {}, "lacks conv.weight"),
-        (lambda s: Runs(), {}, "pickled module is not read"),
+        (lambda s: s | {"temperature": 3.0}, {}, "no place for temperature"),
+        (lambda s: s | {"arguments": argparse.Namespace()}, {}, r"no place for arguments \(argparse.Namespace\)"),
+        (lambda s: s | {"mean.out.bias": torch.ones(3)}, {}, "gives out.bias a second value"),
+        (lambda s: s | {"norm.running_var": -torch.ones(2)}, {}, "not finite under the weights in w.pt"),
+        (lambda s: torch.nn.Linear(2, 2), {}, "holds torch.nn.modules.linear.Linear"),
+        (lambda s: Runs(), {}, r"holds \w+\.mkdir"),
         (lambda s: {"mean": s, "std": {"out.bias": -torch.ones(3)}}, {}, "std.out.bias is negative"),
         (lambda s: {"mean": s, "std": {"out.bias": torch.ones(4)}}, {}, r"std.out.bias is \[4\]"),
         (lambda s: [s, s], {"keep_dropout": True}, "only from one of these"),

@@ -11,6 +11,7 @@ from lipbnn.data.prepared import Dataset, write_dataset
 from lipbnn.errors import LipbnnError
 from lipbnn.evaluation.job import evaluate_run
 from lipbnn.inference.job import train_run
+from lipbnn.model.noisy import own_noise
 from lipbnn.model.stored import TrainedModel
 from lipbnn.settings.evaluation import CertificateEvaluation
 from lipbnn.settings.run import RunSettings
@@ -35,12 +36,15 @@ def test_onnxruntime_predicts_as_the_predictor_does(make_predictor, tmp_path, mo
     predictor = make_predictor(model, average)
     listed = export(predictor, IMAGES, LABELS, [0.25, 1e-5], tmp_path)
     session = onnxruntime.InferenceSession(tmp_path / "network.onnx")
-    for image in IMAGES.split(1):
-        (scores,) = session.run(None, {"X": image.numpy()})
-        torch.testing.assert_close(torch.from_numpy(scores).log_softmax(1), predictor(image), atol=1e-4, rtol=1e-4)
+    for batch in (IMAGES[:1], IMAGES):
+        (scores,) = session.run(None, {"X": batch.numpy()})
+        torch.testing.assert_close(torch.from_numpy(scores).log_softmax(1), predictor(batch), atol=1e-4, rtol=1e-4)
     assert b"site-packages" not in (tmp_path / "network.onnx").read_bytes()
+    stored = onnx.load(tmp_path / "network.onnx")
+    onnx.checker.check_model(stored, full_check=True)
+    assert stored.ir_version <= 9 and stored.opset_import[0].version <= 20  # The most that onnxruntime 1.17 reads.
     if model is None:
-        assert {node.op_type for node in onnx.load(tmp_path / "network.onnx").graph.node} == {"Reshape", "Gemm", "Relu"}
+        assert {node.op_type for node in stored.graph.node} == {"Flatten", "Gemm", "Relu"}
 
     assert [line.split(",")[1] for line in (tmp_path / "instances.csv").read_text().split()] == list(listed["property"])
     for name, index, radius in listed.itertuples(index=False):
@@ -69,6 +73,14 @@ def test_bad_input_is_refused_and_nothing_is_overwritten(make_predictor, tmp_pat
     with pytest.raises(LipbnnError, match=message):
         export(**given | change)
     assert [file.read_text() for file in tmp_path.iterdir()] == ["mine"]
+
+
+def test_a_module_with_noise_of_its_own_is_refused(tmp_path):
+    module = torch.nn.Sequential(torch.nn.Dropout(), torch.nn.Flatten(), torch.nn.Linear(144, 3))
+    predictor = TrainedModel(own_noise(module, IMAGES, 3, keep_dropout=True), ("a", "b", "c")).predictor(2)
+    with pytest.raises(LipbnnError, match="draws its own noise"):
+        export(predictor, IMAGES, LABELS, 0.1, tmp_path / "out")
+    assert not (tmp_path / "out").exists()
 
 
 def test_a_runs_certificates_are_exported_with_their_draws_and_answers(blobs, tmp_path):

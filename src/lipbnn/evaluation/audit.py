@@ -18,10 +18,11 @@ from lipbnn import columns
 from lipbnn.attacks.adaptive import adaptive, phase_names
 from lipbnn.errors import LipbnnError
 from lipbnn.evaluation.attack import add_attack, add_clean, add_masking
-from lipbnn.evaluation.fitness import IMAGES
 from lipbnn.evaluation.foreign import as_posterior, device_of
+from lipbnn.evaluation.lipschitz import add_jacobian
 from lipbnn.evaluation.record import Record, Subject
 from lipbnn.evaluation.threats import Contest, contests
+from lipbnn.model.device import as_in_a_job
 from lipbnn.model.posterior import Posterior
 from lipbnn.model.seeding import seeded_globally
 from lipbnn.model.stored import TrainedModel
@@ -42,7 +43,7 @@ def audit(
     model: nn.Module | Sequence[nn.Module] | TrainedModel,
     images: Tensor | np.ndarray,
     labels: Tensor | np.ndarray | Sequence[int],
-    epsilon: float | str | Sequence[float | str] = 0.1,
+    epsilon: float | str | Sequence[float | str] | Tensor | np.ndarray = 0.1,
     norm: str | float = "inf",
     *,
     knows: str | None = None,
@@ -50,11 +51,12 @@ def audit(
     seed: int = 0,
     progress: bool = True,
 ) -> pd.DataFrame:
-    """Clean accuracy, calibration, accuracy under the adaptive attack, and the checks for masked gradients.
+    """Accuracy and calibration, clean and under the adaptive attack; the Jacobian's norm; and the masking checks.
 
     Args:
         model: A module that returns logits, and may draw its own noise in each call; a list of modules, whose
-            probabilities are averaged; or what `lipbnn.load` returns. A copy is audited, on the model's own device.
+            probabilities are averaged; or what `lipbnn.load` returns. A copy is audited, with the noise of the mode
+            that it is in, on the model's CUDA device or else on the CPU. Batch norm uses its running statistics.
         images: Floats in [0, 1], one image per row, in the shape that the model takes.
         labels: Each image's class, counted from 0.
         epsilon: One radius or several, such as `0.1` or `"8/255"`. Attacked images stay in [0, 1].
@@ -62,21 +64,21 @@ def audit(
         knows: `"samples"` if the attacker has the very draws that score the result, `"posterior"` if only others.
             By default `"samples"` for a finite set of networks, and `"posterior"` otherwise.
         samples: The most draws behind a prediction.
-        seed: Decides every random draw. torch's own random state is left as it was.
+        seed: Decides every random draw. The caller's random state is left as it was.
         progress: Whether to show a progress bar.
 
     Returns:
         One row per number, with the columns of `metrics.csv`. Warnings are logged, and kept in `.attrs["notes"]`.
     """
     try:
-        given: dict[str, Any] = {"method": "adaptive", "epsilon": epsilon, "norm": norm, "knows": knows or ()}
-        (attack,) = AttackSettings(**given).resolve(PredictionSettings(samples=samples))
-        run = RunSettings(source=Source(name="audit", digest=""), seed=seed)
+        given: dict[str, Any] = {"method": "adaptive", "epsilon": _plain(epsilon), "norm": norm, "knows": knows or ()}
+        (attack,) = AttackSettings(**given).resolve(PredictionSettings(samples=_plain(samples)))
+        run = RunSettings(source=Source(name="audit", digest=""), seed=_plain(seed))
     except ValidationError as error:
         fault = error.errors()[0]
         problem = fault["msg"].removeprefix("Input ").removeprefix("Value error, ")
         raise LipbnnError(f"{fault['loc'][0]} {problem.partition(', unable')[0]}, not {fault['input']!r}.") from None
-    with taking_notes() as notes, _logged_to_terminal(), torch.inference_mode(False), torch.no_grad():
+    with taking_notes() as notes, _logged_to_terminal(), as_in_a_job(), torch.inference_mode(False), torch.no_grad():
         x, y, shape = _checked_data(images, labels)
         if (largest := max(attack.epsilon)) > (most := 1 if attack.norm == "inf" else x[0].numel() ** 0.5):
             raise LipbnnError(
@@ -116,6 +118,7 @@ def _measure(contest: Contest, samples: int, progress: bool) -> Record:
             log.warning(
                 "The model is right about as often as a guess. Does it expect normalised images, or other labels?"
             )
+        add_jacobian(record, subject, samples)
         clean = test if contest.scorer is subject.posterior else contest.score(subject.x_test)
         for epsilon in attack.epsilon:
             target = contest.attacker, subject.x_test, subject.y_test, epsilon, attack
@@ -148,8 +151,19 @@ def _logged_to_terminal() -> Iterator[None]:
         logger.removeHandler(handler)
 
 
+def _plain(value: Any) -> Any:
+    """Python's own numbers and lists, from arrays and tensors. A float32 0.1 is taken for 0.1."""
+    if isinstance(value, list | tuple | range):
+        return [_plain(item) for item in value]
+    if not hasattr(value, "tolist"):
+        return value
+    array = np.asarray(value.detach().cpu() if isinstance(value, Tensor) else value)
+    return (array.astype(str).astype(float) if array.dtype.kind == "f" else array).tolist()
+
+
 def _modules(model: Any) -> list[nn.Module]:
-    modules = list(model) if isinstance(model, list | tuple | nn.ModuleList) else [model]
+    is_list = isinstance(model, list | tuple) or type(model) is nn.ModuleList
+    modules = list(model) if is_list else [model]
     if not modules or not all(isinstance(module, nn.Module) for module in modules):
         found = next((type(one).__name__ for one in modules if not isinstance(one, nn.Module)), "an empty list")
         raise LipbnnError(f"model should be a torch module, a list of them, or what lipbnn.load returns, not {found}.")
@@ -159,12 +173,11 @@ def _modules(model: Any) -> list[nn.Module]:
 def _posterior(model: Any, images: Tensor, labels: Tensor, shape: Sequence[int], fixed_draws: bool) -> Posterior:
     posterior: Posterior
     if isinstance(model, TrainedModel):
-        posterior = deepcopy(model.posterior)
+        posterior = deepcopy(model.posterior).to(images.device)
         if images.shape[1:] != posterior.network.shape:
             raise LipbnnError(f"The model takes images {list(posterior.network.shape)}, not {list(shape)}.")
     else:
-        few = torch.linspace(0, len(images) - 1, min(IMAGES, len(images))).long()
-        posterior = as_posterior(_modules(model), images[few], shape, fixed_draws)
+        posterior = as_posterior(_modules(model), images, shape, fixed_draws)
     if (largest := int(labels.max())) >= (classes := posterior.network.classes):
         raise LipbnnError(f"labels go up to {largest}, but the model has {classes} classes, which count from 0.")
     return posterior

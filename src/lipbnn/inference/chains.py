@@ -10,7 +10,7 @@ from lipbnn.errors import LipbnnError
 from lipbnn.inference.convergence import diagnose
 from lipbnn.inference.map import modes
 from lipbnn.inference.potential import Potential
-from lipbnn.model.noisy import draws_noise
+from lipbnn.model.modes import draws_noise
 from lipbnn.model.posterior import Samples
 from lipbnn.model.seeding import seeded_globally
 

@@ -103,11 +103,24 @@ def probe(body: nn.Module, shape: Shape, classes: int) -> Probe:
     for hook in hooks:
         hook.remove()
     require_logits(logits, 2, shape, classes)
+    return Probe(sum(sizes), flat_layers, takes_one_image(body, torch.zeros(1, *shape)))
+
+
+def takes_one_image(module: nn.Module, image: Tensor) -> bool:
+    """After a bare `squeeze()`, it does not."""
     try:
-        takes_one_image = body(torch.zeros(1, *shape)).shape == (1, classes)
-    except (RuntimeError, IndexError, ValueError):
-        takes_one_image = False
-    return Probe(sum(sizes), flat_layers, takes_one_image)
+        return module(image.clone()).shape[:-1] == (1,)
+    except (RuntimeError, IndexError, ValueError, AttributeError):
+        return False
+
+
+def parameter_names(module: nn.Module) -> Iterator[tuple[str, nn.Parameter]]:
+    """Each place that holds a parameter, once. A tied weight has several, and a layer with two names only one.
+
+    `functional_call` would swap the weights of such a layer twice, and so not put its own back.
+    """
+    for prefix, layer in module.named_modules():
+        yield from layer.named_parameters(prefix, recurse=False, remove_duplicate=False)
 
 
 def require_logits(output: Any, images: int, shape: Shape, classes: int) -> None:

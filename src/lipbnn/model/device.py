@@ -6,7 +6,7 @@ import os
 import platform
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -73,6 +73,22 @@ def prepare_device(name: str, threads: int) -> torch.device:
 def allow_tf32(allowed: bool) -> None:
     """TF32 rounds the factors of a product to 10 bits: far below the noise of training, too coarse for a bound."""
     torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = allowed
+
+
+@contextmanager
+def as_in_a_job() -> Iterator[None]:
+    """Full float32 and kernels that repeat, for a block in a user's own process, whose settings are then put back."""
+    cudnn: Any = torch.backends.cudnn
+    products = (torch.backends.cuda.matmul, cudnn.conv, cudnn.rnn, torch.backends.mkldnn.matmul)  # type: ignore[attr-defined]
+    wanted = [(owner, "fp32_precision", "ieee") for owner in products]
+    with ExitStack() as stack:
+        for owner, name, value in (*wanted, (cudnn, "deterministic", True), (cudnn, "benchmark", False)):
+            stack.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, value)
+        for kind in ("cpu", "cuda"):
+            stack.callback(torch.set_autocast_enabled, kind, torch.is_autocast_enabled(kind))
+            torch.set_autocast_enabled(kind, False)
+        yield
 
 
 def as_images(stored: np.ndarray, device: torch.device) -> Tensor:

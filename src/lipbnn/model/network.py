@@ -7,7 +7,17 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from lipbnn.model.anatomy import Head, Slot, evaluated_layers, is_plain, learned_slots, only_flattens, probe, split_head
+from lipbnn.model.anatomy import (
+    Head,
+    Slot,
+    evaluated_layers,
+    is_plain,
+    learned_slots,
+    only_flattens,
+    parameter_names,
+    probe,
+    split_head,
+)
 from lipbnn.model.dense import DenseLayer, apply_local, apply_local_once, apply_many, apply_one, squared
 from lipbnn.model.seeding import normal_like
 from lipbnn.settings.architectures import Shape
@@ -56,7 +66,9 @@ class Network(nn.Module):
         self._trunk = (trunk,)  # In a tuple, so that torch does not register its layers a second time.
         # A user's own layer may call `view`, which needs the usual layout.
         self._stock_trunk = all(type(layer).__module__.startswith("torch.nn.") for layer in trunk.modules())
-        self._trunk_slots = {name: position[id(p)] for name, p in trunk.named_parameters() if id(p) in position}
+        self._trunk_slots, self._body_slots = (
+            {name: position[id(p)] for name, p in parameter_names(part) if id(p) in position} for part in (trunk, body)
+        )
         self._head = places(head)
         self.is_dense = is_sequence and only_flattens(cast(nn.Sequential, trunk))
         features = head[0][0].in_features if head and not self.is_dense else classes
@@ -92,17 +104,18 @@ class Network(nn.Module):
 
     def plainly(self, images: Tensor, weights: Tensor) -> Tensor:
         """Logits [N, K] under weights [P] by the module's own `forward`, so that hooks on its layers are called."""
-        parts = {slot.name: part for slot, part in zip(self.slots, self.unflatten(weights), strict=True)}
         if len(images) == 1 and not self.takes_one_image:
             return self.plainly(torch.cat([images, images]), weights)[:1]
-        return functional_call(self.body, parts, (self.normalized(images).clone(),))
+        parts = self.unflatten(weights)
+        named = {name: parts[index] for name, index in self._body_slots.items()}
+        return functional_call(self.body, named, (self.normalized(images).clone(),), tie_weights=False)
 
     def local(
         self, images: Tensor, means: Sequence[Tensor], stds: Sequence[Tensor], samples: int, generator: torch.Generator
     ) -> Tensor:
         """Logits [S, N, K], with sampled weights in the trunk and sampled activations in the head."""
         drawn = list(means)
-        for index in self._trunk_slots.values():
+        for index in dict.fromkeys(self._trunk_slots.values()):
             drawn[index] = torch.addcmul(means[index], stds[index], normal_like(means[index], generator, samples))
         features = self._sampled_features(images, drawn, samples)
         return apply_local(self._dense(means), squared(self._dense(stds)), features, samples, generator)
@@ -175,10 +188,11 @@ class Network(nn.Module):
             }
         (trunk,) = self._trunk
         if self.frozen and inputs.dtype == torch.float64:  # As the bracket computes.
-            weights = {name: p.double() for name, p in trunk.named_parameters()} | weights
+            weights = {name: p.double() for name, p in parameter_names(trunk)} | weights
         if len(inputs) == 1 and not self.takes_one_image:
-            return functional_call(trunk, weights, (torch.cat([inputs, inputs]),))[:1]
-        return functional_call(trunk, weights, (inputs.clone(),))  # The module may change its input in place.
+            return functional_call(trunk, weights, (torch.cat([inputs, inputs]),), tie_weights=False)[:1]
+        # The module may change its input in place.
+        return functional_call(trunk, weights, (inputs.clone(),), tie_weights=False)
 
     def _sampled_features(self, images: Tensor, parts: Sequence[Tensor], samples: int) -> Tensor:
         inputs = self.normalized(images)

@@ -46,3 +46,10 @@ def seeded_globally(seed: int, *purpose: Purpose, device: torch.device | str = "
     finally:
         np.random.set_state(of_numpy)
         random.setstate(of_python)
+
+
+def global_state(device: torch.device) -> tuple[object, ...]:
+    """It changes whenever a number is drawn from one of the global generators."""
+    of_torch = [torch.get_rng_state(), *([torch.cuda.get_rng_state(device)] if device.type == "cuda" else [])]
+    of_numpy = np.random.get_state(legacy=False)
+    return [state.tolist() for state in of_torch], repr(of_numpy), random.getstate()

@@ -17,12 +17,14 @@ from lipbnn.errors import LipbnnError
 from lipbnn.layout import POSTERIOR
 from lipbnn.model.build import build_network
 from lipbnn.model.dropout import Dropout
+from lipbnn.model.extra_state import PREFIX, extra_states, unpacked
 from lipbnn.model.last_layer import LastLayer
 from lipbnn.model.network import Network
 from lipbnn.model.noisy import OwnNoise, Seeded
 from lipbnn.model.posterior import Ensemble, MeanField, Samples, Storable
 from lipbnn.model.predictive import log_predictive
 from lipbnn.model.seeding import generator
+from lipbnn.model.spectral import has_exact_norms
 from lipbnn.model.tensors import read_tensors, write_tensors
 from lipbnn.settings.attack import Average
 from lipbnn.settings.component import plugin_parts
@@ -100,7 +102,8 @@ def load(run_folder: str | os.PathLike[str]) -> TrainedModel:
     frozen = [name.removeprefix("frozen.") for name in tensors if name.startswith("frozen.")]
     numbers = {field.name: description.get(field.name, field.default) for field in _numbers(kind)}
     wrap = partial(Seeded, **numbers) if kind is OwnNoise else lambda body: body
-    network = build_network(settings, tuple(description["shape"]), len(classes), 0, workdir, frozen, wrap)
+    shape, exact_norms = tuple(description["shape"]), description.get("exact_norms", True)
+    network = build_network(settings, shape, len(classes), 0, workdir, frozen, wrap, exact_norms)
     if not all(network.body.get_parameter(slot.name).requires_grad for slot in network.slots):
         logging.getLogger(__name__).warning(
             "The model %s has frozen parameters, but this run learned them. Train it again to keep their values.",
@@ -112,8 +115,12 @@ def load(run_folder: str | os.PathLike[str]) -> TrainedModel:
     own = [field.name for field in fields(kind) if field.name not in ("network", *kind.per_parameter, *numbers)]
     expected |= {name: tensors[name].shape if name in tensors else torch.Size() for name in own}
     expected |= {name: tensor.shape for name, tensor in _constants(network).items()}
-    if problems := _misfits(expected, tensors):
+    layers, states = dict(network.body.named_modules()), description.get("extra_state", {})
+    expected |= {name: tensor.shape for name, tensor in tensors.items() if name.startswith(PREFIX)}
+    if problems := _misfits(expected, tensors) or "; ".join(f"it has no layer {n}" for n in states if n not in layers):
         raise LipbnnError(f"{path} does not fit the model {settings.name} as it is defined now: {problems}.")
+    for name, state in states.items():
+        layers[name].set_extra_state(unpacked(state, tensors))
     for name, tensor in _constants(network).items():
         tensor.copy_(tensors[name])
     network.normalizes |= settings.normalize
@@ -125,7 +132,8 @@ def load(run_folder: str | os.PathLike[str]) -> TrainedModel:
 
 def save(run_folder: Path, posterior: Storable, settings: ModelSettings, classes: Sequence[str]) -> None:
     network = posterior.network
-    tensors = _constants(network)
+    states, tensors = extra_states(network.body)
+    tensors |= _constants(network)
     for part, value in posterior.tensors().items():
         if part in posterior.per_parameter:
             tensors |= {f"{part}.{s.name}": t for s, t in zip(network.slots, network.unflatten(value), strict=True)}
@@ -134,6 +142,7 @@ def save(run_folder: Path, posterior: Storable, settings: ModelSettings, classes
     # A plug-in's path is relative to the working directory, and must still be found from any other.
     workdir = os.path.relpath(Path.cwd(), run_folder.resolve()) if plugin_parts(settings.name) else "."
     description = {"model": settings.model_dump(), "shape": network.shape, "classes": classes, "workdir": workdir}
+    description |= {"exact_norms": has_exact_norms(network.body)} | ({"extra_state": states} if states else {})
     kind = next(name for name, known in KINDS.items() if isinstance(posterior, known))
     pool = {"draws": posterior.size} if isinstance(posterior, Samples) else {}
     numbers = {field.name: getattr(posterior, field.name) for field in _numbers(type(posterior))}
@@ -142,7 +151,7 @@ def save(run_folder: Path, posterior: Storable, settings: ModelSettings, classes
 
 def _numbers(kind: type[Storable]) -> list[Field]:
     """The fields that are kept in the description."""
-    return [field for field in fields(kind) if field.type in (bool, int, float)]
+    return [field for field in fields(kind) if field.type in (bool, int, float, tuple[str, ...])]
 
 
 def _constants(network: Network) -> dict[str, Tensor]:

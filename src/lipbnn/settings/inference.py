@@ -118,8 +118,10 @@ class TrainedOptions(Settings):
     """Safetensors or torch files: a path, a pattern with `*`, or a list of these. `{seed}` stands for the seed."""
     prefix: Text = ""
     """Read only the keys that start with this, and without it, such as `state_dict.model.`."""
+    ignore: Many[Text] = ("epoch", "step", "global_step")
+    """Keys of the files that do not bear on the model. Any other that it has no place for is refused."""
     keep_dropout: bool = False
-    """Let the module's own dropout layers act at evaluation."""
+    """Let the module's own dropout act at evaluation."""
     sha256: Text = ""
     """The hash of the files, which planning fills in. If you give it, other files are refused."""
 

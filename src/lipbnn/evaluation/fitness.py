@@ -174,7 +174,7 @@ class _Trial:
             for source in (first, by_weights):
                 self._set_buffers({name: source[name] for name in stale})
                 logits.append(self._logits(self.images, other))
-            if differing_images(*logits):
+            if differing_images(logits[0], logits[1]):
                 raise self.checks.refusal(
                     f"computes {some(stale)} from its weights in training, and these would fit no other draw of them. "
                     "Compute them in every call, or use torch's `spectral_norm`, which lipbnn makes exact."

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Collection, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -121,7 +122,7 @@ class Imported:
             members.append({name: tensor for name, tensor in named_tensors(module).items() if name in kept})
         pool = pooled(self._network(exact_norms=False), members)
         for index, weights in enumerate(pool.weights):
-            self._require_same(index, seeded_call(lambda images, w=weights: pool.network(images, w), self.images))
+            self._require_same(index, seeded_call(partial(pool.network, weights=weights), self.images))
         if not self.stds:
             return pool
         network = self._network(exact_norms=True)  # The singular vectors in the file fit the mean, and no draw.

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from lipbnn.errors import LipbnnError
 from lipbnn.model.network import Network
-from lipbnn.model.priors import Prior
+from lipbnn.model.priors import PRIORS, Prior
 from lipbnn.model.seeding import normal_like
 
 
@@ -166,9 +166,11 @@ class MeanField(Storable):
         return None if self.std.any() else 1
 
     def kl(self, prior: Prior, generator: torch.Generator) -> Tensor | None:
-        if not (self.std.requires_grad or self.std.all()):  # Trained elsewhere, with some layers left deterministic.
-            return None
-        return prior.kl(self.mean, self.std, generator)
+        if self.std.requires_grad or self.std.all():
+            return prior.kl(self.mean, self.std, generator)
+        # A bias that batch norm cancels has no noise, and its posterior is the prior. A user's prior needs all weights.
+        drawn = self.std > 0
+        return prior.kl(self.mean[drawn], self.std[drawn], generator) if type(prior) in PRIORS.values() else None
 
     def second_moments(self) -> Tensor:
         return self.mean.double().square() + self.std.double().square()

@@ -1,6 +1,5 @@
 """A trained posterior on disk, and the deterministic module that other libraries get from it."""
 
-import logging
 import os
 from collections.abc import Sequence
 from copy import deepcopy
@@ -13,6 +12,7 @@ import torch
 from pydantic import ValidationError
 from torch import Tensor, nn
 
+from lipbnn import migrations
 from lipbnn.errors import LipbnnError
 from lipbnn.layout import POSTERIOR
 from lipbnn.model.build import build_network
@@ -37,7 +37,6 @@ KINDS: dict[str, type[Storable]] = {
     "last-layer": LastLayer,
     "own-noise": OwnNoise,
 }
-"""A file that names no kind has the first."""
 
 
 class Predictor(nn.Module):
@@ -87,7 +86,8 @@ def load(run_folder: str | os.PathLike[str]) -> TrainedModel:
     """
     path = Path(run_folder) / POSTERIOR
     tensors, description = read_tensors(path)
-    if (kind := KINDS.get(named := str(description.get("kind", "mean-field")))) is None:
+    description = migrations.posterior_description(description, path.parent)
+    if (kind := KINDS.get(named := str(description.get("kind")))) is None:
         raise LipbnnError(f"{path} holds a posterior of the kind '{named}', and this release reads {', '.join(KINDS)}.")
     if missing := [key for key in ("model", "shape", "classes") if key not in description]:
         raise LipbnnError(f"The description in {path} lacks {', '.join(missing)}. See docs/formats.md.")
@@ -98,17 +98,13 @@ def load(run_folder: str | os.PathLike[str]) -> TrainedModel:
         raise LipbnnError(f"{path} describes a model that this release does not know ({problems}).") from error
     classes = tuple(description["classes"])
     workdir = path.parent.resolve() / description.get("workdir", ".")
-    # The file says what is frozen, not the module: the first release learned every parameter.
     frozen = [name.removeprefix("frozen.") for name in tensors if name.startswith("frozen.")]
     numbers = {field.name: description.get(field.name, field.default) for field in _numbers(kind)}
     wrap = partial(Seeded, **numbers) if kind is OwnNoise else lambda body: body
-    shape, exact_norms = tuple(description["shape"]), description.get("exact_norms", True)
+    shape, exact_norms = tuple(description["shape"]), description["exact_norms"]
     network = build_network(settings, shape, len(classes), 0, workdir, frozen, wrap, exact_norms)
     if not all(network.body.get_parameter(slot.name).requires_grad for slot in network.slots):
-        logging.getLogger(__name__).warning(
-            "The model %s has frozen parameters, but this run learned them. Train it again to keep their values.",
-            settings.name,
-        )
+        migrations.warn_of_learned_frozen_parameters(settings.name)
 
     pool = (description.get("draws", 1),) if kind is Samples else ()
     expected = {f"{part}.{s.name}": torch.Size((*pool, *s.shape)) for part in kind.per_parameter for s in network.slots}
@@ -142,11 +138,11 @@ def save(run_folder: Path, posterior: Storable, settings: ModelSettings, classes
     # A plug-in's path is relative to the working directory, and must still be found from any other.
     workdir = os.path.relpath(Path.cwd(), run_folder.resolve()) if plugin_parts(settings.name) else "."
     description = {"model": settings.model_dump(), "shape": network.shape, "classes": classes, "workdir": workdir}
-    description |= {"exact_norms": has_exact_norms(network.body)} | ({"extra_state": states} if states else {})
+    given = {"exact_norms": has_exact_norms(network.body), **({"extra_state": states} if states else {})}
     kind = next(name for name, known in KINDS.items() if isinstance(posterior, known))
     pool = {"draws": posterior.size} if isinstance(posterior, Samples) else {}
     numbers = {field.name: getattr(posterior, field.name) for field in _numbers(type(posterior))}
-    write_tensors(run_folder / POSTERIOR, tensors, {"kind": kind, **pool, **numbers, **description})
+    write_tensors(run_folder / POSTERIOR, tensors, {"kind": kind, **pool, **numbers, **description, **given})
 
 
 def _numbers(kind: type[Storable]) -> list[Field]:

@@ -17,10 +17,12 @@ from lipbnn.inference import job
 from lipbnn.inference.vi.loop import layer_norms
 from lipbnn.layout import SETTINGS, data_file
 from lipbnn.model.plugins import load_plugin
+from lipbnn.model.posterior import Ensemble
 from lipbnn.settings import attack, inference
 from lipbnn.settings.data import Source
 from lipbnn.settings.evaluation import KINDS
 from lipbnn.settings.run import RunSettings
+from lipbnn.verification import branching, exact
 
 DeviceError, one_card = map(runpy.run_path(Path(__file__).with_name("card.py")).get, ("DeviceError", "one_card"))
 
@@ -49,6 +51,10 @@ RUNS = {
     "sghmc": {"inference": {"name": "sghmc", "options": CHAINS}},
     "hmc": {"inference": {"name": "hmc", "options": CHAINS}},
     "trained": {"model": "own.py:net", "inference": {"name": "trained", "options": {"weights": "w.pt"}}},
+    "trained, deviations": {
+        "model": {"name": "own.py:net", "input_mean": 0.5, "input_std": 0.5},
+        "inference": {"name": "trained", "options": {"weights": "gaussian.pt"}},
+    },
     "trained, own noise": {
         "model": "own.py:net",
         "inference": {"name": "trained", "options": {"weights": "w.pt", "keep_dropout": True}},
@@ -88,7 +94,9 @@ def trained(blobs, tmp_path, monkeypatch):
     """Trains one of `RUNS` on the card, by way of a checkpoint, and gives a function that evaluates it there."""
     monkeypatch.chdir(tmp_path)
     Path("own.py").write_text(OWN)
-    torch.save(load_plugin("own.py:net")(SHAPE, 3).state_dict(), "w.pt")
+    torch.manual_seed(0)
+    torch.save(state := load_plugin("own.py:net")(SHAPE, 3).state_dict(), "w.pt")
+    torch.save({"mean": state, "std": {"1.weight": state["1.weight"].abs()}}, "gaussian.pt")
     images, labels = (part.numpy() for part in blobs(18, SHAPE))
     for source in (SOURCE, OTHER):
         write_dataset(
@@ -167,6 +175,20 @@ def test_a_method_is_fitted_resumed_and_drawn_from(trained, name):
 @pytest.mark.parametrize("kind", EVALUATIONS)
 def test_an_evaluation(trained, kind):
     assert trained("vi")(kind, **EVALUATIONS[kind])["environment"]["device"] == "Stand-in"
+
+
+def test_branching_down_to_a_linear_program(random_posterior, card, monkeypatch):
+    """The image is broken by so little that no bound settles it, and no counterexample is sought."""
+    leaves, solve_leaf = [], branching.solve_leaf
+    monkeypatch.setattr(branching, "solve_leaf", lambda *given: leaves.append(1) or solve_leaf(*given))
+    monkeypatch.setattr(exact._Search, "_descend", lambda *_: None)
+    monkeypatch.setattr(exact, "FIRST_NODES", 20)
+    pool = random_posterior({"widths": [3, 2]}, (1, 1, 2), classes=2, scale=2).draw(2, torch.Generator().manual_seed(0))
+    grid = torch.cartesian_prod(*[torch.linspace(0, 1, 50)] * 2).view(-1, 1, 1, 2)
+    pool.weights[:, -1] -= pool.mean_logits(grid).diff().min() + 1e-3
+    image, label = torch.full((1, 1, 2), 0.5, device=card), torch.tensor(1, device=card)
+    found = exact.decide(Ensemble(pool.network.to(card), pool.weights.to(card)), image, label, 0.5, 400)
+    assert found.answer != "safe" and leaves
 
 
 @pytest.mark.parametrize("given", ["module", "list", "noise", "fixed noise", "run"])

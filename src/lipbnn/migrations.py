@@ -5,11 +5,14 @@ import json
 import logging
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lipbnn.errors import LipbnnError
 from lipbnn.files import read_json
 from lipbnn.origin import read_fingerprint
+
+if TYPE_CHECKING:
+    from pandas import DataFrame
 
 _STUDY_FILES = (
     *("metrics.csv", "history.csv", "per_image.csv", "outcomes.npz", "claims.csv", "claim_cells.csv"),
@@ -66,6 +69,26 @@ def first_threat(is_attack: bool) -> dict[str, str]:
 def with_threat(entry: dict[str, Any]) -> dict[str, Any]:
     """A row, the scores per image or an example of an evaluation."""
     return entry if entry.get("epsilon") is None else first_threat(bool(entry.get("attack"))) | entry
+
+
+def add_threat_columns(rows: "DataFrame") -> None:
+    """The same for a table with the columns `attack` and `epsilon`."""
+    for tag in [tag for tag in first_threat(True) if tag not in rows]:
+        values = {is_attack: first_threat(is_attack)[tag] for is_attack in (False, True)}
+        rows[tag] = rows["attack"].notna().map(values).where(rows["epsilon"].notna())
+
+
+def study_description(study: dict[str, Any]) -> dict[str, Any]:
+    """The first release had no tags of the threat model, so an axis with such a name had no `grid.` in front."""
+    names = {tag: f"grid.{tag}" for tag in first_threat(True)}
+    if not names.keys() & study.get("coordinates", {}):
+        return study
+    experiments = {
+        name: one | {"axes": [names.get(axis, axis) for axis in one["axes"]]}
+        for name, one in study["experiments"].items()
+    }
+    coordinates = {names.get(axis, axis): kind for axis, kind in study["coordinates"].items()}
+    return study | {"coordinates": coordinates, "experiments": experiments}
 
 
 def posterior_description(description: dict[str, Any], run_folder: Path) -> dict[str, Any]:

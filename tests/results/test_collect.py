@@ -15,6 +15,7 @@ from lipbnn.columns import FILES
 from lipbnn.errors import LipbnnError
 from lipbnn.files import read_json, write_json
 from lipbnn.outcomes import pack
+from lipbnn.results import seals
 from lipbnn.results.collect import collect
 from lipbnn.results.reading import read_results, read_within
 from lipbnn.settings.claims import Claim
@@ -67,6 +68,14 @@ def test_a_users_axis_keeps_the_name_of_a_later_tag(finished, tmp_path, first_re
     assert set(public.metrics["norm"]) == set(public.history["norm"]) == set(public.per_image["norm"]) == {"01"}
     assert set(public.metrics["attack_norm"].dropna()) == set(within.metrics["norm"].dropna()) == {"inf"}
     assert set(within.metrics["grid.norm"]) == set(within.history["grid.norm"]) == {"01"}
+
+
+def test_results_that_a_command_has_left_behind_say_so(finished, tmp_path, recwarn):
+    folder = collected(finished(), tmp_path).folder
+    assert not recwarn
+    seals.amend(folder, seals.COMMAND, outdated=True)
+    with pytest.warns(UserWarning, match="outdated"):
+        assert len(lipbnn.read_results(folder).metrics) == 18
 
 
 def test_a_second_collection_gives_the_same_bytes(finished, tmp_path):

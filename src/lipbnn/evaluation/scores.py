@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from lipbnn.attacks.margins import score_of
+from lipbnn.errors import LipbnnError
 from lipbnn.evaluation.uncertainty import Uncertainty, split_entropy
 from lipbnn.model.posterior import Sampler
 from lipbnn.model.predictive import Tile, log_softmax, logit_tiles, unshared_tiles
@@ -75,6 +76,11 @@ def score(
         entropies[rows] -= logs.mul_(shares).mT.sum((0, 1))
         expected_losses[rows] -= of_label.sum(0)
         log_sums[rows] = log_sums[rows].logaddexp(of_label.logsumexp(0))
+    if len(broken := probabilities.isnan().any(1).nonzero()):
+        raise LipbnnError(
+            f"The model returns values that are not finite for {len(broken)} of {len(images)} images, the first of "
+            f"which is number {int(broken[0])}. It should return logits for every image in [0, 1]."
+        )
     samples = sampler.count(prediction.samples)
     for sums in (logits, probabilities, entropies, expected_losses):
         sums /= samples

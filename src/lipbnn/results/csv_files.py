@@ -52,9 +52,7 @@ def _with_threat(rows: pd.DataFrame) -> pd.DataFrame:
     """Undoes `columns.as_written`, and adds the tags that are absent. Axes stand before `run`, and tags after it."""
     written = columns.as_written(f"grid.{axis}" for axis in list(rows)[: list(rows).index("run")])
     rows = rows.rename(columns={outside: inside for inside, outside in written.items()})
-    for tag in [tag for tag in columns.THREAT if tag not in rows]:
-        values = {is_attack: migrations.first_threat(is_attack)[tag] for is_attack in (False, True)}
-        rows[tag] = rows["attack"].notna().map(values).where(rows["epsilon"].notna())
+    migrations.add_threat_columns(rows)
     return rows
 
 

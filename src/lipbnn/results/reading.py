@@ -1,6 +1,7 @@
 """Reading a study's folder, or a reference made from one."""
 
-from collections.abc import Iterable
+import warnings
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -9,10 +10,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lipbnn import columns
+from lipbnn import columns, migrations
 from lipbnn.files import read_json
 from lipbnn.results.csv_files import read_csv
 from lipbnn.results.effects import Outcomes
+from lipbnn.results.seals import is_outdated
 from lipbnn.settings.metrics import Metric, metric_table
 
 
@@ -94,18 +96,17 @@ class Results:
     def _table(self, name: str, required: tuple[str, ...]) -> pd.DataFrame:
         path = self.folder / name
         header = read_csv(path, required=required, rows=0).columns
-        axes = [axis for axis, kind in self.study["coordinates"].items() if kind == "text"]
+        written = columns.as_written(self.study["coordinates"])
+        axes = [written.get(axis, axis) for axis, kind in self.study["coordinates"].items() if kind == "text"]
         labels = [f"{axis}_axis" if f"{axis}_axis" in header else axis for axis in axes]
         table = read_csv(path, (*columns.TEXT, *labels), required)
         axes_within = {tag: f"grid.{tag}" for tag in columns.THREAT if name == "history.csv"}  # It has no tags.
         table = table.rename(columns=axes_within)
         return table.rename(columns=columns.as_written(table)) if self.as_written else table
 
-    def _named(self, axes: Iterable[str]) -> list[str]:
-        """In the `study.json` of the first release, an axis `grid.norm` is `norm`."""
-        within = [f"grid.{axis}" if axis in columns.THREAT else axis for axis in axes]
-        written = columns.as_written(within) if self.as_written else {}
-        return [written.get(axis, axis) for axis in within]
+    def _named(self, axes: Collection[str]) -> list[str]:
+        written = columns.as_written(axes) if self.as_written else {}
+        return [written.get(axis, axis) for axis in axes]
 
 
 def read_outcomes(results: Results) -> Outcomes:
@@ -122,9 +123,14 @@ def read_outcomes(results: Results) -> Outcomes:
 
 def read_results(folder: Path | str) -> Results:
     """Open `results/<study>` or `results/reference/<study>`."""
+    if is_outdated(Path(folder)):
+        warnings.warn(
+            f"The results in {folder} are outdated: the study has changed since, and has not been run to its end.",
+            stacklevel=2,
+        )
     return replace(read_within(folder), as_written=True)
 
 
 def read_within(folder: Path | str) -> Results:
     """The same for lipbnn's own code, to which `norm` and `knows` are always the tags."""
-    return Results(Path(folder), read_json(Path(folder) / "study.json"))
+    return Results(Path(folder), migrations.study_description(read_json(Path(folder) / "study.json")))

@@ -91,8 +91,6 @@ class StudySettings(Settings):
     """A paragraph for the top of the report."""
     cost: Text = ""
     """What the study takes to run, in words, for `lipbnn list`."""
-    role: Literal["study", "part", "tuning"] = "study"
-    """`lipbnn list` shows the parts of other studies, and those that only choose settings, apart."""
     include: Many[Text] = ()
     """Studies, by shipped name or path, whose experiments, claims, tables and chapters come along."""
     experiments: dict[str, ExperimentSettings] = {}

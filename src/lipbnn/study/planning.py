@@ -86,7 +86,7 @@ def _with_prior(experiment: Experiment) -> Experiment:
 
 
 def _with_axes_first(claim: Claim, experiments: Mapping[str, Experiment]) -> Claim:
-    """In a claim, `norm` or `knows` means a user's axis of that name, as it did before they were tags.
+    """In a claim, `norm` or `knows` means a user's axis of that name, as it does in `metrics.csv`.
 
     The tag is then `attack_norm` or `attack_knows`.
     """

@@ -128,7 +128,8 @@ def one_card():
         "get_device_name": lambda device: "Stand-in",
         "device": nullcontext,
         **dict.fromkeys(("set_device", "synchronize", "manual_seed"), lambda *_: None),
-        **dict.fromkeys(("get_rng_state", "set_rng_state"), lambda *_: None),
+        "get_rng_state": lambda device: torch.get_rng_state(),  # What is drawn without a generator uses the CPU's.
+        "set_rng_state": lambda state, device: None,
     }
     with pytest.MonkeyPatch.context() as patch:
         for name, function in runtime.items():

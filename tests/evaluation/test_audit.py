@@ -78,6 +78,10 @@ class Noisy(nn.Module):
         return logits + torch.as_tensor(draw).reshape(-1, 1) * torch.tensor([1.0, 0])
 
 
+def nan_for_the_second_image(images):
+    return images / (images != IMAGES[1])
+
+
 def by_place(logits):
     return logits * (1 + torch.arange(len(logits)) % 4)[:, None]
 
@@ -194,6 +198,16 @@ def test_dropout_acts_in_any_wrapping_as_it_does_in_the_model(wrap):
         assert values(given, epsilon=0)["epistemic_uncertainty"] == pytest.approx(expected, rel=0.1)
 
 
+def test_a_transformers_fast_path_does_not_skip_the_dropout_that_was_switched_on():
+    layer = nn.TransformerEncoderLayer(4, 2, 4, dropout=0.3, batch_first=True)
+    model = nn.Sequential(
+        nn.Flatten(), nn.Linear(9, 12), nn.Unflatten(1, (3, 4)), layer, nn.Flatten(), nn.Linear(12, 2)
+    )
+    assert values(model.eval(), epsilon=0)["samples"] == 1
+    layer.dropout1.train()
+    assert values(model, epsilon=0, samples=3)["samples"] == 3
+
+
 def test_rare_noise_and_noisy_members_of_a_list_are_kept():
     rare = linear(Applying(lambda logits: -logits if random.random() < 0.05 else logits))
     for model, share in ((rare, 0.05), ([linear(), rare], 0.025)):
@@ -293,10 +307,12 @@ def test_masked_gradients_are_flagged_and_the_search_still_breaks_the_model():
         ({"model": linear(Applying(lambda x: 100 * x.softmax(1)))}, "Remove the softmax"),
         ({"model": linear(Applying(lambda x: (x / 100).softmax(1)), nn.LogSoftmax(1))}, "Remove the softmax"),
         ({"model": linear(Applying(lambda x: 9**x / (9**x).sum(1, keepdim=True)), nn.LogSoftmax(1))}, "the softmax"),
+        ({"model": linear(Applying(lambda x: (x / 100).log_softmax(1).exp() - 1))}, "Remove the softmax"),
         ({"model": linear(nn.Sigmoid())}, "Remove the sigmoid"),
         ({"model": linear(Applying(by_place))}, "in another place"),
         ({"model": linear(Applying(by_place), nn.Dropout(0.1)).train()}, "in another place"),
         ({"model": linear(Applying(lambda x: x.view(4, -1, 2).flatten(0, 1)))}, "fails on images"),
+        ({"model": linear(first=Applying(nan_for_the_second_image))}, "the first of which is number 1"),
         ({"model": linear(OwnNorm(noise=0.1)).train()}, "in another batch"),
         ({"model": linear().state_dict()}, "not OrderedDict"),
         ({"model": []}, "not an empty list"),

@@ -284,6 +284,8 @@ class Runs:
         (lambda s: s | {"out.bias": torch.ones(3) / 0}, {}, "out.bias is not finite"),
         (lambda s: {"state_dict": {"module": s}}, {}, "`prefix: state_dict.module.`"),
         (lambda s: torch.ones(3), {}, "lacks conv.weight"),
+        (lambda s: s, {"prefix": "model"}, "Its keys are conv.weight"),
+        (lambda s: s | {"out.bias": torch.ones(3) * 1j}, {}, "out.bias is torch.complex64"),
         (lambda s: s | {"temperature": 3.0}, {}, "no place for temperature"),
         (lambda s: s | {"arguments": argparse.Namespace()}, {}, r"no place for arguments \(argparse.Namespace\)"),
         (lambda s: s | {"mean.out.bias": torch.ones(3)}, {}, "gives out.bias a second value"),

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 import torch
 
@@ -56,6 +58,21 @@ def test_a_damaged_file_is_named(stored, damage):
     path.write_bytes(damage(path.read_bytes()))
     with pytest.raises(lipbnn.LipbnnError, match=f"{POSTERIOR} is damaged"):
         lipbnn.load(stored[1])
+
+
+@pytest.mark.parametrize(("inference", "is_exact"), [("map", True), ("trained", False)])
+def test_in_an_older_file_only_an_imported_network_keeps_its_singular_vectors(tmp_path, blobs, inference, is_exact):
+    layers = "nn.Sequential(nn.Flatten(), nn.utils.spectral_norm(nn.Linear(16, 3, bias=False)))"
+    (tmp_path / "own.py").write_text(f"from torch import nn\ndef net(shape, classes): return {layers}")
+    (tmp_path / "settings.json").write_text(json.dumps({"format": 1, "run": {"inference": {"name": inference}}}))
+    weight, images = torch.eye(3, 16) * torch.tensor([[2.0], [4], [1]]), blobs()[0]
+    tensors = {"weights.1.weight_orig": weight[None], "buffer.input_mean": torch.zeros(1, 1, 1)}
+    tensors |= {"buffer.input_std": torch.ones(1, 1, 1)}
+    tensors |= {"buffer.body.1.weight_u": torch.eye(3)[0], "buffer.body.1.weight_v": torch.eye(16)[0]}
+    description = {"kind": "samples", "model": {"name": "own.py:net"}, "shape": [1, 4, 4], "classes": "abc"}
+    write_tensors(tmp_path / POSTERIOR, tensors, description)
+    expected = images.flatten(1) @ weight.T / (4 if is_exact else 2)
+    torch.testing.assert_close(lipbnn.load(tmp_path).posterior.mean_logits(images), expected)
 
 
 def test_a_later_format_is_refused(stored):

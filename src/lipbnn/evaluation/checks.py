@@ -39,7 +39,7 @@ class Checks:
     """`name` starts a sentence. `images` are real ones, of which a few are tried."""
 
     def __init__(self, name: str, function: Function, images: Tensor, rounding: float = SAME, advice: str = "") -> None:
-        """`advice` ends each refusal."""
+        """`advice` follows the faults that the wrong mode can cause."""
         self.name, self.function, self.rounding, self.advice = name, function, rounding, advice
         self.images = images[torch.linspace(0, len(images) - 1, IMAGES).long()]
         # Real images may all have the same range, which would hide a division by the batch's maximum.
@@ -73,12 +73,13 @@ class Checks:
             found = self.function(images)
         except (RuntimeError, ValueError, TypeError, IndexError, AssertionError) as error:
             shape = [len(images), *getattr(self.function, "shape", images.shape[1:])]  # As `Foreign` passes them on.
-            raise self.refusal(f"fails on images {shape}: {error}") from error
+            raise self.refusal(f"fails on images {shape}: {error}", self.advice) from error
         if not isinstance(found, Tensor) or found.dim() != 2 or len(found) != len(images) or found.shape[1] < 2:
             what = list(found.shape) if isinstance(found, Tensor) else f"a {type(found).__name__}"
             raise self.refusal(
                 f"should map {len(images)} images to logits [{len(images)}, classes] with two or more classes, not to "
-                f"{what}. Wrap it in a module that returns just those."
+                f"{what}. Wrap it in a module that returns just those.",
+                self.advice,
             )
         return found
 
@@ -124,8 +125,9 @@ class Checks:
         if by_company or differs(in_other_places, 10 * self.rounding):
             raise self.refusal(
                 "gives an image other logits in another batch, or in another place there, so every result would depend "
-                "on how the images are batched. Take no statistics over dimension 0, let batch norm keep running ones, "
-                "and give every image to every member of an ensemble."
+                "on how the images are batched. Take no statistics over dimension 0, let batch norm keep running ones "
+                "in a layer of its own, and give every image to every member of an ensemble.",
+                self.advice,
             )
 
     def _gradient(self) -> None:
@@ -152,8 +154,8 @@ class Checks:
     def _logits(self, images: Tensor, seed: int = 0) -> Tensor:
         return seeded_call(self.call, images, seed)
 
-    def refusal(self, problem: str) -> LipbnnError:
-        return LipbnnError(f"{self.name} {problem} {self.advice}".rstrip())
+    def refusal(self, problem: str, advice: str = "") -> LipbnnError:
+        return LipbnnError(f"{self.name} {problem} {advice}".rstrip())
 
     def warn(self, remark: str) -> None:
         logging.getLogger(__name__).warning("%s %s", self.name, remark)
@@ -167,7 +169,7 @@ def _squashed_by(node: Node | None) -> str | None:
     kind, *kinds = (one.name().partition("Backward")[0] for one in (node, *earlier))
     if kind in ("Softmax", "Sigmoid"):
         return kind.lower()
-    if kind == "Div" and kinds == ["Exp", "Sum"]:
+    if (kind, kinds) in (("Div", ["Exp", "Sum"]), ("Exp", ["LogSoftmax"])):
         return "softmax"
     if kind == "Log" and kinds == ["Softmax"]:
         return _squashed_by(earlier[0].next_functions[0][0])

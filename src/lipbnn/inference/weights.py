@@ -47,7 +47,11 @@ def read_states(file: Path, prefix: str) -> list[list[tuple[str, Any]]]:
     if pickled := [type(state).__name__ for state in states if isinstance(state, _Unread)]:
         raise _unreadable(file, pickled[0])
     prefix = prefix and prefix.removesuffix(".") + "."
-    return [[(key.removeprefix(prefix), v) for key, v in _entries(s) if key.startswith(prefix)] for s in states]
+    found = [[(key.removeprefix(prefix), v) for key, v in _entries(s) if key.startswith(prefix)] for s in states]
+    if prefix and not found[0]:
+        keys = some([key for key, _ in _entries(states[0])])
+        raise LipbnnError(f"No key in {file} starts with '{prefix}', as the option `prefix` asks. Its keys are {keys}.")
+    return found
 
 
 def _unreadable(file: Path, objects: str, error: str = "") -> LipbnnError:
@@ -63,7 +67,7 @@ def _entries(content: Any, name: str = "") -> Iterator[tuple[str, Any]]:
         for part, inner in content.items():
             yield from _entries(inner, f"{name}{part}.")
     else:
-        yield name[:-1], content.detach() if isinstance(content, Tensor) else content
+        yield name[:-1], content.detach().to_dense() if isinstance(content, Tensor) else content
 
 
 def fitted_states(
@@ -123,6 +127,8 @@ def _misfit(name: str, value: Any, own: State, pool: tuple[int, ...]) -> str | N
             return f"{name} holds {error}, where only tensors, numbers, text, lists and dicts are read"
     elif not isinstance(value, Tensor):
         return f"{name} is {type(value).__name__}, not a tensor"
+    elif value.is_quantized or value.is_complex() != own[name].is_complex():
+        return f"{name} is {value.dtype}, not {own[name].dtype}"
     elif value.shape not in (own[name].shape, (*pool, *own[name].shape)) or 0 in pool:
         return f"{name} is {list(value.shape)}, not {list(own[name].shape)}"
     elif not value.to(own[name]).isfinite().all() and own[name].isfinite().all():

@@ -62,7 +62,10 @@ def set_modes(module: nn.Module, training: Collection[str] = (), keep_dropout: b
 
 
 def follow_global_seed(module: nn.Module) -> None:
-    """Generators that its layers hold are seeded in each call from the global one, so that a draw can be repeated."""
+    """Make its noise depend on the global seed alone: not on generators that its layers hold, nor on `no_grad`."""
+    for layer in module.modules():
+        if isinstance(layer, nn.TransformerEncoderLayer) and in_training(layer):
+            layer.training = True  # Or it takes a fast path without gradients, which skips its dropout.
     if _own_generators(module):
         module.register_forward_pre_hook(_seed_own_generators)
 
@@ -114,12 +117,12 @@ def noisy_layers(built: nn.Module, evaluated: nn.Module, images: Tensor, keep_dr
 
     `evaluated` is its twin after `set_modes`. Every new module is in training mode, so that alone asks for no dropout.
     """
-    follow_global_seed(built)
     wants_dropout = keep_dropout or not built.training
     for layer in in_training(built).values():
         layer.training = wants_dropout or not (_is_stock(layer) or isinstance(layer, _DropoutNd))
     if not in_training(built):
         return ()
+    follow_global_seed(built)
     with _Dropout(acts=wants_dropout):
         hold_statistics(built, built, images)
         adds_noise = draws_noise(built, images) and differing_images(

@@ -14,7 +14,7 @@ from typing import Any
 from lipbnn.files import read_json
 from lipbnn.report import labels
 from lipbnn.report.tables.findings import numbers
-from lipbnn.report.tables.measurements import records
+from lipbnn.report.measurements import records
 from lipbnn.results.reading import read_results
 
 ROOT = Path(__file__).resolve().parents[1]

@@ -41,11 +41,6 @@ def coordinates(metrics: "DataFrame") -> list[str]:
     return [column for column in metrics.columns if column not in ("experiment", *METRICS)]
 
 
-def first_threat(is_attack: bool) -> dict[str, str]:
-    """Of a stored row that has a radius but lacks these tags: an attack did not know the samples, a certificate did."""
-    return {"knows": "posterior" if is_attack else "samples", "norm": "inf"}
-
-
 def as_written(names: Iterable[str]) -> dict[str, str]:
     """The columns among `names` that users know by another name: in files, and from `lipbnn.read_results`.
 

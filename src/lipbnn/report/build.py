@@ -19,8 +19,8 @@ from papermill.exceptions import PapermillExecutionError
 
 from lipbnn import shipped
 from lipbnn.errors import LipbnnError
-from lipbnn.files import read_json, write_text
-from lipbnn.report import labels
+from lipbnn.files import write_text
+from lipbnn.report import exhibits, labels
 from lipbnn.report.chapter import sections
 from lipbnn.report.page.render import render_page
 from lipbnn.results.reading import Results, read_within
@@ -30,7 +30,7 @@ _LONGEST_SOCKET_FOLDER = 60
 
 
 def write_report(folder: Path, threads: int = 1) -> None:
-    """Write `report.html` from the result files, tables and figures in `folder`."""
+    """Write `report.html` from the result files and figures in `folder`."""
     folder = folder.resolve()
     results = read_within(folder)
     own = [(Path(path), _read(Path(path))) for path in results.study["chapters"]]
@@ -65,7 +65,8 @@ def _read(path: Path) -> NotebookNode:
 def _shipped_chapters(results: Results) -> Iterator[list[NotebookNode]]:
     """The cells of the findings, of one chapter per section, and of the two appendices.
 
-    A text with tags `needs:TOPIC` stays only if the study has one of those topics.
+    A text with tags `needs:TOPIC` stays only if the study has one of those topics. A cell with the tag `by-hand` is
+    for whoever opens the notebook.
     """
     topics = _topics(results)
     questions = [("question", section) for section in sections(results.study)]
@@ -74,7 +75,7 @@ def _shipped_chapters(results: Results) -> Iterator[list[NotebookNode]]:
         for cell in _read(shipped.ROOT / "notebooks" / f"{name}.ipynb").cells:
             tags = cell.metadata.get("tags", ())
             needs = {tag.removeprefix("needs:") for tag in tags if tag.startswith("needs:")}
-            if needs and not needs & topics:
+            if "by-hand" in tags or (needs and not needs & topics):
                 continue
             if "parameters" in tags:
                 cell.source = f"results = {str(results.folder)!r}\nsection = {section!r}"
@@ -84,12 +85,15 @@ def _shipped_chapters(results: Results) -> Iterator[list[NotebookNode]]:
 
 
 def _topics(results: Results) -> set[str]:
-    """A study's metrics, attacks, threat models, methods, and kinds of tables and figures."""
+    """A study's metrics, attacks, threat models, methods and kinds of figures."""
     topics = {value for column in ("metric", "attack", "knows", "norm") for value in results.metrics[column].dropna()}
-    for part in ("tables", "figures"):
-        topics |= {item["kind"] for item in read_json(results.folder / part / "index.json")["items"]}
+    topics |= {item["kind"] for item in exhibits.items(results.folder / "figures")}
+    if not results.trial:
+        topics |= {name for name in ("claims", "reference") if len(getattr(results, name))}
     for run in results.study["runs"].values():
-        topics |= {run["prior"]["name"], f"inference:{labels.inference(run).name}"}
+        topics.add(f"inference:{labels.inference(run).name}")
+        if labels.inference(run).name != "trained":
+            topics |= {"prior", run["prior"]["name"]}
         if run["sebr_lambda"]:
             topics.add(run["penalty"]["name"])
         if run["training"]["adversarial_epsilon"]:

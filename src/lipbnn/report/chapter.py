@@ -1,21 +1,28 @@
-"""What the notebooks call to show a study's stored tables and figures.
-
-A kernel imports this, so it needs neither pandas nor matplotlib.
-"""
+"""What the notebooks work with: a section's numbers, the tables and figures of the report, and new ones."""
 
 import base64
-import csv
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from html import escape
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from lipbnn.files import read_json
+import pandas as pd
 
-Item = dict[str, Any]
-"""An entry of `tables/index.json` or `figures/index.json`."""
-_PIXELS_PER_INCH = 118
+from lipbnn.errors import LipbnnError
+from lipbnn.report import exhibits, labels
+from lipbnn.report.measurements import Experiment, Measurement, read_experiments, select, strongest, where
+from lipbnn.report.tables.formats import to_html
+from lipbnn.report.tables.table import Table, tabulate
+from lipbnn.report.tables.writing import MAIN, make_tables
+from lipbnn.results.reading import read_results, read_within
+from lipbnn.settings.base import suggest
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+_PIXELS_PER_INCH = 130
 _LONGEST_NOTES = 900
 
 
@@ -46,64 +53,100 @@ def descriptions(section: str, experiments: dict[str, Any]) -> Iterator[tuple[st
             yield "" if title == section else title, description
 
 
+@lru_cache(maxsize=1)
+def _read(folder: Path, _written: int) -> tuple[list[Experiment], list[Table]]:
+    """The chapters of a report share one kernel."""
+    experiments = read_experiments(read_within(folder))
+    return experiments, list(make_tables(experiments).values())
+
+
 class Chapter:
-    """The tables and figures of one section, or with no section those of the whole study."""
+    """One section of a study, or with no section the whole of it. An empty name stands for the first section."""
 
     def __init__(self, results: Path | str, section: str | None = None) -> None:
-        self.folder = Path(results)
-        self._study = read_json(self.folder / "study.json")
-        grouped = sections(self._study)
-        self.section = "" if section is None else section or next(iter(grouped))
-        self.experiments = grouped[self.section] if self.section else {}
-        self._index = {part: read_json(self.folder / part / "index.json")["items"] for part in ("tables", "figures")}
-        self._left = {
-            part: [item for item in items if self.section == ("" if item["kind"] == "settings" else item["section"])]
-            for part, items in self._index.items()
-        }
-        self.kinds = {item["kind"] for items in self._left.values() for item in items}
+        self.results = read_results(results)
+        self.folder, self._sections = self.results.folder, sections(self.results.study)
+        if section and section not in self._sections:
+            raise LipbnnError(f"The study has no section '{section}'. {suggest(section, self._sections)}")
+        self.section = "" if section is None else section or next(iter(self._sections))
+        experiments, self._tables = _read(self.folder.resolve(), (self.folder / "metrics.csv").stat().st_mtime_ns)
+        self._experiments = [experiment for experiment in experiments if self.section in ("", experiment.section)]
+        self._figures = exhibits.items(self.folder / "figures")
+        self._shown = exhibits.shown_figures(self._figures, self.results.study)
+        # The findings have the main figure, and a study that defines no table lends them its first main one.
+        own = [table for table in self._tables if table.kind == "own"]
+        self._opening = own or [table for table in self._tables if table.kind in MAIN and not table.minor][:1]
 
     @property
-    def adaptive(self) -> bool:
-        """Whether the adaptive attack was run."""
-        return any(a["method"] == "adaptive" for e in self.experiments.values() for a in e["settings"]["attacks"])
+    def metrics(self) -> pd.DataFrame:
+        """Its rows of `metrics.csv`, without the columns that it does not use."""
+        rows = self.results.metrics
+        return rows[rows["experiment"].isin([e.name for e in self._experiments])].dropna(axis="columns", how="all")
 
-    def introduces(self, kind: str) -> bool:
-        """Whether no earlier chapter has a figure of this kind."""
-        having = {item["section"] for item in self._index["figures"] if item["kind"] == kind}
-        return self.section == next((section for section in sections(self._study) if section in having), None)
+    @property
+    def axes(self) -> list[str]:
+        """Those that vary, or else the data set."""
+        return list(dict.fromkeys(axis for experiment in self._experiments for axis in experiment.axes)) or ["dataset"]
+
+    def table(self, metrics: Sequence[str], rows: Sequence[str] = (), across: Sequence[str] = (), **only: Any) -> Html:
+        """A table as a study file would define it. `only` keeps these values of other columns, as its `where` does."""
+        return Html(_table(tabulate(self._select(metrics, [*rows, *across], only), rows, across, bold=True)))
+
+    def plot(
+        self, metrics: Sequence[str], x: str, hue: str | None = None, style: str | None = None, **only: Any
+    ) -> "Figure":
+        """A figure in the report's style, with a panel for each metric, and for each axis that is left over."""
+        from lipbnn.report.figures.panels import styled
+        from lipbnn.report.figures.plot import plot
+
+        found = [one for one in self._select(metrics, [x, hue, style], only) if one[x] is not None]
+        with styled(self.results.study.get("figures", {})):
+            return plot(found, x, hue, style)
+
+    def _select(self, metrics: Sequence[str], keys: Sequence[str | None], only: dict[str, Any]) -> list[Measurement]:
+        wanted = {key: value if isinstance(value, list | tuple) else [value] for key, value in only.items()}
+        found = where(select(self._experiments, *([metrics] if isinstance(metrics, str) else metrics)), wanted)
+        if not found:
+            raise LipbnnError(f"No result matches. The metrics here are: {', '.join(self.metrics['metric'].unique())}.")
+        if unknown := [key for key in (*keys, *only) if key and key not in found[0].keys]:
+            raise LipbnnError(f"There is no column '{unknown[0]}'. {suggest(unknown[0], found[0].keys)}")
+        return found if "attack" in (*keys, *only) else strongest(found)
 
     def opening(self) -> Html:
         """The heading, and what the study file says of each experiment."""
         parts = [f"<h2>{escape(self.section)}</h2>"]
-        for title, description in descriptions(self.section, self.experiments):
+        for title, description in descriptions(self.section, self._sections[self.section]):
             parts.append(paragraphs(description, title and f"<strong>{_sentence(title)}</strong> "))
         return Html("".join(parts))
 
-    def tables(self, *kinds: str, folded: bool = False, most: int = 4) -> Html:
-        """The tables of these kinds. If there are more than `most`, all but the first two are folded away."""
-        items = self._take("tables", kinds)
-        return _series("Table", items, self._table, 0 if folded else len(items) if len(items) <= most else 2)
-
-    def figures(self, *kinds: str, folded: bool = False) -> Html:
-        """The first figure of each kind, with those of the other experiments folded away below it."""
-        series = (_series("Figure", self._take("figures", [kind]), self._figure, int(not folded)) for kind in kinds)
-        return Html("".join(series))
-
-    def rest(self) -> Html:
-        """Folded, whatever the chapter has not shown yet."""
-        tables, figures = (dict.fromkeys(item["kind"] for item in self._left[part]) for part in ("tables", "figures"))
-        return Html(self.tables(*tables, folded=True) + self.figures(*figures, folded=True))
+    def show(self, *kinds: str, folded: bool = False) -> Html:
+        """The report's figures and tables of these kinds. The lesser ones come last, and are folded away."""
+        shown, folds = [], []
+        for kind in kinds:
+            for item in self._figures:
+                if (item["kind"], item["section"]) == (kind, self.section) and item not in self._shown[:1]:
+                    if item in self._shown and not folded:
+                        shown.append(self._figure(item))
+                    else:
+                        folds.append(fold(item["title"], self._figure(item), "Figure"))
+            for table in self._tables:
+                if (table.kind, table.section) == (kind, self.section) and all(table is not t for t in self._opening):
+                    if table.minor or folded:
+                        folds.append(fold(short_title(table), _table(table), "Table"))
+                    else:
+                        shown.append(_table(table))
+        return Html("".join([*shown, *folds]))
 
     def findings(self) -> Html:
-        """The verdicts and the study's own tables, or the first main table of a study that has neither."""
-        main = [item for item in self._index["tables"] if item["kind"] in ("metrics", "attacks")]
-        own = self.tables("claims") + self.tables("own", most=len(self._index["tables"]))
-        return Html(own or "".join(map(self._table, main[:1])))
+        """The main figure, the verdicts and the study's own tables."""
+        figure = "".join(map(self._figure, self._shown[:1]))
+        tables = "".join(_table(table, table.title) for table in self._opening)
+        return Html(figure + self.show("claims", "protocol", "claim_cells") + tables)
 
     def plugins(self) -> Html:
         """The docstring of each plug-in."""
         entries = []
-        for name, text in self._study.get("plugins", {}).items():
+        for name, text in self.results.study.get("plugins", {}).items():
             file, _, attribute = name.rpartition(":")
             described = paragraphs(text) or "<p>It has no docstring, from which it would be described here.</p>"
             entries.append(f"<dt>{escape(attribute)} <small>{escape(Path(file).name)}</small></dt><dd>{described}</dd>")
@@ -111,68 +154,54 @@ class Chapter:
 
     def agreement(self) -> Html:
         """Whether this run came out as the reference did."""
-        if self._study.get("trial"):
+        if self.results.trial or (agrees := self.results.reference["agrees"]).empty:
             return Html()
-        with (self.folder / "reference.csv").open(encoding="utf-8", newline="") as file:
-            agrees = [row["agrees"].lower() == "true" for row in csv.DictReader(file)]
-        if not agrees:
-            return Html()
-        mark, lead = ("holds", "This run agrees with") if all(agrees) else ("fails", "This run departs from")
+        mark, lead = ("holds", "This run agrees with") if agrees.all() else ("fails", "This run departs from")
         return Html(
-            f'<p class="notice {mark}"><strong>{lead} the reference results.</strong> {sum(agrees):,} of the '
+            f'<p class="notice {mark}"><strong>{lead} the reference results.</strong> {agrees.sum():,} of the '
             f"{len(agrees):,} means that both have lie within the tolerance. The appendix has the details.</p>"
         )
 
-    def _take(self, part: str, kinds: Iterable[str]) -> list[Item]:
-        taken = [item for kind in kinds for item in self._left[part] if item["kind"] == kind]
-        self._left[part] = [item for item in self._left[part] if item not in taken]
-        return taken
-
-    def _table(self, item: Item) -> str:
-        table = (self.folder / "tables" / f"{item['name']}.html").read_text(encoding="utf-8")
-        notes = f'<p class="notes">{escape(item["caption"])}</p>'
-        if len(item["caption"]) > _LONGEST_NOTES:
-            notes = fold("Notes on this table", notes)
-        return (
-            f'<figure class="{item["kind"]}"><figcaption>{_title("Table", item)}</figcaption>'
-            f'<div class="scroll" tabindex="0">{table}</div>{notes}</figure>'
-        )
-
-    def _figure(self, item: Item) -> str:
+    def _figure(self, item: exhibits.Item) -> str:
         png = base64.b64encode((self.folder / "figures" / f"{item['name']}.png").read_bytes()).decode()
         width, height = (round(_PIXELS_PER_INCH * side) for side in item["inches"])
         return (
             f'<figure><img alt="{escape(item["title"])}" width="{width}" height="{height}" '
             f'src="data:image/png;base64,{png}">'
-            f"<figcaption>{_title('Figure', item)} {escape(item['caption'])}</figcaption></figure>"
+            f"<figcaption>{_title('Figure', item['title'])}</figcaption>{_notes(item['caption'])}</figure>"
         )
 
 
-def _series(word: str, items: list[Item], show: Callable[[Item], str], unfolded: int) -> Html:
-    folds = (fold(short_title(item), show(item), f'<span class="next">{word}</span> ') for item in items[unfolded:])
-    return Html("".join([*map(show, items[:unfolded]), *folds]))
+def _table(table: Table, title: str = "") -> str:
+    return (
+        f'<figure class="{table.kind}"><figcaption>{_title("Table", title or short_title(table))}</figcaption>'
+        f'<div class="scroll" tabindex="0">{to_html(table)}</div>{_notes(table.caption)}</figure>'
+    )
 
 
-def _title(word: str, item: Item) -> str:
+def _notes(caption: str) -> str:
+    notes = f'<p class="notes">{escape(caption)}</p>'
+    return fold("Notes", notes) if len(caption) > _LONGEST_NOTES else notes
+
+
+def _title(word: str, title: str) -> str:
     """The page gives the number, because only it knows what comes before."""
-    return f'<b class="number">{word}</b> <b>{_sentence(short_title(item))}</b>'
+    return f'<b class="number">{word}</b> <b>{title and _sentence(title)}</b>'
 
 
-def short_title(item: Item) -> str:
-    """Without the section's title, for an item that stands under it. The settings stand in a chapter of their own."""
-    title, section = str(item["title"]), item["section"]
-    rest = re.fullmatch(rf"{re.escape(section)}(?:[:,]|(?<=[?!.:])) (.+)", title)
-    if not rest or item["kind"] == "settings":
-        return title
-    return rest[1][0].upper() + rest[1][1:] if rest[1][0].isascii() else rest[1]
+def short_title(table: Table) -> str:
+    """Without the section's title, under which it stands."""
+    rest = table.section and re.fullmatch(rf"{re.escape(table.section)}(?:[:,]|(?<=[?!.:])) (.+)", table.title)
+    return labels.sentence_case(rest[1]) if rest else table.title
 
 
 def _sentence(title: str) -> str:
     return escape(title if title.endswith((".", "?", "!")) else f"{title}.")
 
 
-def fold(summary: str, content: str, lead: str = "") -> str:
-    """`content` behind the text `summary`, which follows the HTML in `lead`."""
+def fold(summary: str, content: str, word: str = "") -> str:
+    """`content` behind the text `summary`. With `word`, that follows the number of the table or figure."""
+    lead = f'<span class="next">{word}</span> ' * bool(word)
     return f"<details><summary>{lead}{escape(summary)}</summary>{content}</details>"
 
 

@@ -6,6 +6,7 @@ Everything here is plain text. A name that is not known is a user's, and is show
 import math
 import re
 from collections.abc import Iterable, Mapping
+from decimal import ROUND_HALF_UP, Decimal, localcontext
 from typing import Any
 
 from lipbnn.settings.base import spell_radius
@@ -17,7 +18,7 @@ from lipbnn.study.grid.filters import as_number, is_radius
 MISSING = "–"
 CLOSING_MARKS = ("?", "!", ".", ":")
 MINUS = "−"
-TRIAL = "Trial, not a result: a few images and training steps show only that every job runs."
+TRIAL = "Trial, not a result: a little data and a few training steps show only that every job runs."
 UNCONVERGED = "‡"
 
 AXES = {
@@ -36,6 +37,7 @@ AXES = {
     "attack": "Attack",
     "epsilon": "Attack radius ε",
     "epoch": "Epoch",
+    "samples": "Weight samples T",
 }
 SYMBOLS = {"prior_variance": "α²", "sebr_lambda": "λ", "epsilon": "ε", "samples": "T"}
 ATTACKS = {
@@ -82,6 +84,7 @@ _VALUES = {
     "knows": {"samples": "draws known", "posterior": "draws unknown"},
     "clip": {"true": "clipped", "false": "unclipped"},
 }
+_DETAILS = {"steps": "{} steps", "gradient": "{} gradient", "average": "mean {}"}
 _NO_NAMES = ("true", "false", "null", "none", "all", "default")
 """Values that say nothing without their axis."""
 
@@ -101,7 +104,10 @@ def number(of: Metric, value: float | None, like: float | None = None, signed: b
     elif value and max(size, abs(value)) >= 1e6:
         text = f"{value * of.scale:{sign}.2e}".replace("e+0", "e").replace("e+", "e")
     else:
-        text = f"{value * of.scale:{sign}.{_decimals(size) if of.decimals is None else of.decimals}f}"
+        # As on paper, 83.75 becomes 83.8, on whichever side of it the nearest float lies.
+        with localcontext(rounding=ROUND_HALF_UP):
+            exact = Decimal(f"{value * of.scale:.12g}")
+            text = f"{exact:{sign}.{_decimals(size) if of.decimals is None else of.decimals}f}"
         text = text.lstrip("+-") if float(text) == 0 else text
     return text.replace("-", MINUS)
 
@@ -112,12 +118,8 @@ def _decimals(size: float) -> int:
 
 def axis_label(axis: str) -> str:
     """For the side of a plot or the head of a column: `Prior variance α²`."""
-    return AXES.get(_tag(axis), axis.removeprefix("grid."))
-
-
-def capitalised(heading: str) -> str:
-    """As a paper would have it: `Method` for the axis `method`."""
-    return heading.replace("_", " ").capitalize() if re.fullmatch("[a-z_]+", heading) else heading
+    name = AXES.get(_tag(axis), axis.removeprefix("grid.").removeprefix("~"))
+    return name.replace("_", " ").capitalize() if re.fullmatch("[a-z_]+", name) else name
 
 
 def _tag(axis: str) -> str:
@@ -131,7 +133,9 @@ def value_label(axis: str, value: object) -> str:
         return MISSING
     axis, text = _tag(axis), f"{value:.10g}" if isinstance(value, float) else str(value)
     if is_radius(axis) and (radius := as_number(value)) is not None:
-        return spell_radius(radius)
+        text = spell_radius(radius)
+    if isinstance(value, float) or axis in SYMBOLS:
+        text = re.sub(r"\d[\d.]*e-0\d", lambda small: f"{Decimal(small[0]):f}", text)
     if axis in _VALUES:
         return _VALUES[axis].get(text.lower() if axis == "clip" else text, short_name(text))
     return _PROPER_NAMES.get(text, text) if axis else text
@@ -142,26 +146,18 @@ def coordinate_label(axis: str, value: object) -> str:
     axis, text = _tag(axis), value_label(axis, value)
     if axis == "prior":
         return f"{text} prior"
+    if axis in _DETAILS:
+        return "1 step" if (axis, text) == ("steps", "1") else _DETAILS[axis].format(text.replace("_", " "))
     is_name = isinstance(value, str) and text[:1].isalpha() and text.lower() not in _NO_NAMES
-    return text if is_name or axis in (*_VALUES, "experiment") else f"{SYMBOLS.get(axis, axis)} = {text}"
+    if is_name or axis in (*_VALUES, "experiment") or axis.startswith("~"):
+        return text
+    return f"{SYMBOLS.get(axis, axis.removeprefix('grid.'))} = {text}"
 
 
 def cell_label(cell: str) -> str:
     """The `cell` of a claim, `dataset = mnist, prior_variance = 1 → 10`, as `MNIST, α² = 1 → 10`."""
     parts = (part.partition(" = ") for part in re.split(r", (?=[\w.-]+ = )", cell))
     return ", ".join(coordinate_label(axis, value) if value else axis for axis, _, value in parts)
-
-
-def attack_label(attack: str, *details: str) -> str:
-    """`FGSM`, or with details, `FGSM, unclipped, T = 5`."""
-    return ", ".join(filter(None, [value_label("attack", attack), *details]))
-
-
-def protocols(claims: Iterable[Mapping[str, Any]]) -> dict[tuple[str, str], str]:
-    """By claim and protocol. `paper` is the default, which says nothing of a claim that is one's own."""
-    claims = list(claims)
-    named = {row["claim"] for row in claims if row["protocol"] != "paper" or isinstance(row["source"], str)}
-    return {(row["claim"], row["protocol"]): row["protocol"] * (row["claim"] in named) for row in claims}
 
 
 def inference(run: Mapping[str, Any]) -> InferenceSettings:
@@ -172,3 +168,36 @@ def inference(run: Mapping[str, Any]) -> InferenceSettings:
 def lead(title: str) -> str:
     """With a colon, so that more can follow, unless it ends in a mark of its own."""
     return title if title.endswith(CLOSING_MARKS) else f"{title}:"
+
+
+def sentence_case(text: str) -> str:
+    """With a capital, unless it starts with a symbol such as α."""
+    return text[:1].upper() + text[1:] if text[:1].isascii() else text
+
+
+def titled(subject: str, topic: str) -> str:
+    """`Prior variance: every attack`, or after a question, `Is it robust? Every attack`."""
+    if not subject or subject.endswith(CLOSING_MARKS):
+        return f"{subject} {sentence_case(topic)}".strip()
+    return f"{subject}{',' if ': ' in subject or '? ' in subject else ':'} {topic}"
+
+
+def joined(*parts: str, by: str = ", ") -> str:
+    """Those that are not empty."""
+    return by.join(filter(None, parts))
+
+
+def listed(words: Iterable[Any], conjunction: str = "and") -> str:
+    *others, last = dict.fromkeys(map(str, words))
+    return f"{', '.join(others)} {conjunction} {last}" if others else last
+
+
+def counted(numbers: Iterable[float], noun: str) -> str:
+    """`1 epoch`, or `10 or 2,000 epochs`."""
+    distinct = sorted(set(numbers))
+    return f"{listed((f'{number:,.0f}' for number in distinct), 'or')} {noun}{'' if distinct == [1] else 's'}"
+
+
+def unticked(message: str) -> str:
+    """A message for the terminal, whose keys stand in backticks, as prose."""
+    return re.sub(r"`([^`]+)`", r"‘\1’", message)

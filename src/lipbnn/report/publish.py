@@ -1,10 +1,7 @@
 """Making a reference: a finished study's results in a form that is small enough to commit and reads well on a forge."""
 
-import shutil
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
-from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -13,21 +10,26 @@ import pandas as pd
 
 from lipbnn import columns
 from lipbnn.errors import LipbnnError
-from lipbnn.files import read_json, write_json, write_text
-from lipbnn.report import reference_page as page
-from lipbnn.report.chapter import Item
-from lipbnn.report.figures import write_figures
-from lipbnn.report.tables.writing import write_tables
+from lipbnn.files import write_bytes, write_json, write_text
+from lipbnn.report import exhibits, reference_page
+from lipbnn.report.chapter import sections
+from lipbnn.report.exhibits import Item
+from lipbnn.report.figures.panels import styled
+from lipbnn.report.figures.write import drawings, finished, png
+from lipbnn.report.measurements import read_experiments
+from lipbnn.report.tables.formats import to_frame
+from lipbnn.report.tables.writing import item, make_tables
+from lipbnn.results import joining, seals
 from lipbnn.results.csv_files import write_csv
-from lipbnn.results.joining import claimed, join, runs_of, stored_rows, verdicts_on, write_rows
+from lipbnn.results.joining import Part
 from lipbnn.results.reading import Results, read_within
-from lipbnn.results.seals import check_whole
-from lipbnn.settings.claims import Claim
 from lipbnn.study.plan import Plan
 
 FORMATS = {"tables": "csv", "figures": "png"}
-KEPT_TABLES = ("published", "own", "norms")
-"""The kinds that stay as files. The others only set out rows of `metrics.csv` or `claims.csv`."""
+KEPT_TABLES = ("published", "own")
+"""The kinds that are also files. The others only set out rows of `metrics.csv` or `claims.csv`."""
+CARRIED = ("norms", "histograms", "training", "examples")
+"""A reference leaves out the bulky files behind these kinds, so they stay as they were drawn."""
 MINOR = r"adversarial_(brier|ece|\w+_uncertainty)"
 """Half of the rows of `metrics.csv`. Tables show them only for an experiment that keeps scores per image."""
 COPYING_SECONDS = 2
@@ -41,87 +43,112 @@ def publish(folder: Path, target: Path, whole: Plan | None = None, add: bool = F
     With `add`, it keeps the results that it has of other experiments and seeds.
     """
     _check_finished(folder)
-    check_whole(folder)
-    results = read_within(folder)
+    seals.check_whole(folder)
+    results, target = read_within(folder), target.resolve()
     if results.trial:
         raise LipbnnError(f"{folder} holds a trial, whose numbers mean nothing. Run the study without --trial first.")
-    target = target.resolve()
-    _check_replaceable(target, folder.resolve())
+    if target.is_relative_to(folder.resolve()) or folder.resolve().is_relative_to(target):
+        raise LipbnnError(f"The reference {target} would overlap the study in {folder}. Choose another place for it.")
+    if not (add and whole and (target / "study.json").exists()):
+        return _write(target, results, whole, [Part(folder)])
+    joining.check_addable(results, whole)
     with TemporaryDirectory() as scratch:
-        if add and whole and (target / "study.json").exists():
-            results = _added(read_within(target), results, whole, Path(scratch))
-        missing = dict(_lacks(results, whole)) if whole else {}
-        lacks = [f"{name}: {runs}" for name, runs in missing.items()]
-        if whole and lacks:
-            results = replace(results, study=results.study | {"part_of": whole.name, "lacks": lacks})
-        _replace(target, results, _open_claims(whole.claims, missing) if whole and lacks else ())
+        parts = [Part(target), Part(folder)]
+        return _write(target, joining.join(parts, whole, Path(scratch)), whole, parts)
+
+
+def rebuild(target: Path, plan: Plan, parts: Sequence[Part] = ()) -> list[str]:
+    """Make the reference `target` anew from stored results alone, with the words, claims and tables of `plan`.
+
+    `parts` are references or studies' folders, by default `target` itself. Of their runs, those of `plan` are taken.
+    """
+    parts = [part.within(plan) for part in parts or [Part(target)]]
+    with TemporaryDirectory() as scratch:
+        return _write(target.resolve(), joining.join(parts, plan, Path(scratch)), plan, parts)
+
+
+def _write(target: Path, results: Results, whole: Plan | None, parts: Sequence[Part]) -> list[str]:
+    """The numbers first, and then the page from those alone, so that `rebuild` gives the same one."""
+    missing = dict(joining.lacks(results, whole)) if whole else {}
+    lacks = [f"{name}: {runs}" for name, runs in missing.items()]
+    study = {key: value for key, value in results.study.items() if key not in ("part_of", "lacks")}
+    with seals.writing(target, "reference") as fresh:
+        write_json(
+            fresh / "study.json", study | ({"part_of": whole.name, "lacks": lacks} if whole and lacks else {}), None
+        )
+        for name in ("claims.csv", "claim_cells.csv", "provenance.json"):
+            write_bytes(fresh / name, (results.folder / name).read_bytes())
+        write_csv(fresh / "reference.csv", results.reference[:0])
+        joining.write_rows(fresh, _main_rows(results, whole, missing))
+        _draw(read_within(fresh), parts, _other_references(results, target))
     return lacks
 
 
-def _replace(target: Path, results: Results, open_claims: Sequence[Claim]) -> None:
-    fresh, old = (target.with_name(f".{target.name}.{state}") for state in ("partial", "old"))
-    try:
-        shutil.rmtree(fresh, ignore_errors=True)
-        _assemble(results, fresh, _parts(results, target), open_claims)
-        # No portable call swaps two folders, so the old one steps aside until the new one is in place.
-        if target.exists():
-            shutil.rmtree(old, ignore_errors=True)
-            target.rename(old)
-        fresh.rename(target)
-    except OSError as error:
-        raise LipbnnError(f"Cannot write the reference {target}: {error}.") from error
-    finally:
-        if old.exists() and not target.exists():
-            old.rename(target)
-        for leftover in (fresh, old):
-            shutil.rmtree(leftover, ignore_errors=True)
+def _main_rows(results: Results, whole: Plan | None, unfinished: dict[str, str]) -> pd.DataFrame:
+    """With the outcomes behind the claims' intervals, and behind those that a missing run may bear on."""
+    experiments = results.study["experiments"]
+    detailed = [name for name, own in experiments.items() if any(a["per_image"] for a in own["settings"]["attacks"])]
+    rows = joining.stored_rows(results)
+    named, needed = joining.claimed(results, whole.claims if whole else (), unfinished)
+    rows["~outcomes"] = rows["~outcomes"].where(needed)
+    in_tables = {column["metric"] for table in results.study.get("tables", {}).values() for column in table["columns"]}
+    is_minor = rows["metric"].str.fullmatch(MINOR) & ~rows["metric"].isin(in_tables)
+    return rows[~is_minor | rows["experiment"].isin(detailed) | named]
 
 
-def _added(old: Results, new: Results, whole: Plan, folder: Path) -> Results:
-    """A study's folder for both. What rests on files that a reference leaves out is copied, and the rest made anew."""
-    joined = join(old, new, whole, folder)
-    write_tables(folder)
-    experiments, order = new.study["experiments"], list(joined.study["experiments"])
-    replaced = {name for name, own in experiments.items() if own["runs"] == joined.study["experiments"][name]["runs"]}
-    redrawn = []
-    if again := experiments.keys() & old.study["experiments"].keys():
-        write_figures(folder)
-        # A frontier names only the first of its experiments.
-        redrawn = [f for f in _items(folder, "figures") if again & set(f["experiments"]) or f["kind"] == "frontier"]
-    write_json(folder / "figures" / "index.json", read_json(new.folder / "figures" / "index.json") | {"items": redrawn})
-    for part, (source, outdated) in product(FORMATS, [(old, replaced), (new, set())]):
-        index = read_json(folder / part / "index.json")
-        names = {item["name"] for item in index["items"]}
-        items = [item for item in _items(source.folder, part) if item["name"] not in names]
-        items = [item for item in items if not outdated & set(item["experiments"])]
-        items = [item for item in items if part == "figures" or item["kind"] == "norms"]
-        for name in _files(part, items):
-            shutil.copyfile(source.folder / name, folder / name)
-        items = index["items"] + items
-        if part == "figures":  # A page shows a section's first ones, which must not depend on the order of the parts.
-            items.sort(key=lambda item: min(map(order.index, item["experiments"]), default=len(order)))
-        write_json(folder / part / "index.json", index | {"items": items})
-    return joined
+def _draw(results: Results, parts: Sequence[Part], others: dict[str, Results]) -> None:
+    folder, study, experiments = results.folder, results.study, read_experiments(results)
+    elsewhere = {name for other in others.values() for name in other.study["experiments"]}
+
+    def is_here(names: Sequence[str]) -> bool:
+        return not names or bool(set(names) - elsewhere)
+
+    tables = {name: t for name, t in make_tables(experiments).items() if t.kind == "own" or is_here(t.experiments)}
+    kept = [item(name, table) for name, table in tables.items() if table.kind in KEPT_TABLES]
+    for entry in kept:
+        write_csv(folder / _file("tables", entry), to_frame(tables[entry["name"]]))
+    for entry, content in _carried("tables", parts, results):
+        if is_here(entry["experiments"]) and entry["name"] not in tables:
+            kept.append(entry)
+            write_bytes(folder / _file("tables", entry), content)
+
+    carried = {entry["name"]: (entry, content) for entry, content in _carried("figures", parts, results)}
+    drawn = {entry["name"]: (entry, drawing) for entry, drawing in drawings(experiments)}
+    order, main = list(study["experiments"]), exhibits.main_name(study)
+    entries = [e for e, _ in [*drawn.values(), *carried.values()] if is_here(e["experiments"]) or e["name"] == main]
+    figures = exhibits.shown_figures(sorted(entries, key=lambda entry: order.index(entry["experiments"][0])), study)
+    # What cannot be drawn again stays, even if the page has to fold it away.
+    spare = [e for e in entries if e["name"] in carried and e["kind"] in exhibits.LEADING and e not in figures]
+    with styled(study.get("figures", {})):
+        figures = [finished(*drawn[entry["name"]]) if entry["name"] in drawn else entry for entry in figures]
+        for entry in [*figures, *spare]:
+            content = png(drawn[entry["name"]][1].figure) if entry["name"] in drawn else carried[entry["name"]][1]
+            write_bytes(folder / _file("figures", entry), content)
+
+    write_json(folder / "tables" / "index.json", {"items": kept})
+    write_json(folder / "figures" / "index.json", {"items": [*figures, *spare]})
+    write_text(folder / "README.md", reference_page.readme(results, list(tables.values()), figures, spare, others))
+    write_text(folder / "settings.md", reference_page.settings_page(list(tables.values())))
 
 
-def _lacks(results: Results, whole: Plan) -> Iterator[tuple[str, str]]:
-    """Runs are told by their names, so one that was trained with other settings does not count."""
-    for name, experiment in whole.experiments.items():
-        done = runs_of(results.metrics, name)
-        had, absent = ([cell for cell in experiment.cells if (cell.run.name in done) == it] for it in (True, False))
-        if absent and not had:
-            yield name, "every run"
-        elif absent:
-            places = [place for cell in absent for place in cell.coordinates.items()]
-            known = {place for cell in had for place in cell.coordinates.items()}
-            unseen = ", ".join(dict.fromkeys(f"{axis} {value}" for axis, value in places if (axis, value) not in known))
-            yield name, f"{len(absent)} of {len(experiment.cells)} runs" + f" ({unseen})" * bool(unseen)
+def _carried(kind: str, parts: Sequence[Part], results: Results) -> list[tuple[Item, bytes]]:
+    """The exhibits that cannot be drawn again, each from the part that has the most runs of its experiment."""
+    section = {name: title for title, members in sections(results.study).items() for name in members}
+    found: dict[str, tuple[int, Item, bytes]] = {}
+    for part in parts:
+        for entry in exhibits.items(part.folder / kind):
+            names = [part.taken.get(name) for name in entry["experiments"]]
+            if entry["kind"] in CARRIED and names and all(names):
+                runs = part.results.study["experiments"][entry["experiments"][0]]["runs"]
+                name = exhibits.new_name(str(names[0]), entry["kind"], set())
+                if runs >= found.get(name, (0,))[0]:
+                    renamed = entry | {"name": name, "experiments": names, "section": section[str(names[0])]}
+                    found[name] = runs, renamed, (part.folder / _file(kind, entry)).read_bytes()
+    return [(entry, content) for _, (_, entry, content) in sorted(found.items())]
 
 
-def _open_claims(claims: Sequence[Claim], unfinished: Collection[str]) -> list[Claim]:
-    """With the tests of those verdicts alone that a run which is still to come bears on."""
-    waiting = verdicts_on(unfinished, claims)
-    return [c.model_copy(update={"tests": tuple(t for t in c.tests if (c.id, t.protocol) in waiting)}) for c in claims]
+def _file(kind: str, entry: Item) -> str:
+    return f"{kind}/{entry['name']}.{FORMATS[kind]}"
 
 
 def _check_finished(folder: Path) -> None:
@@ -135,74 +162,23 @@ def _check_finished(folder: Path) -> None:
     for name in derived:
         if (folder / name).stat().st_mtime < (folder / "metrics.csv").stat().st_mtime - COPYING_SECONDS:
             raise refuse(f"{name} is older than metrics.csv")
-    for part in FORMATS:
-        for name in _files(part, _items(folder, part)):
-            if not (folder / name).is_file():
-                raise refuse(f"{name} is missing")
+    for name in (_file(kind, entry) for kind in FORMATS for entry in exhibits.items(folder / kind)):
+        if not (folder / name).is_file():
+            raise refuse(f"{name} is missing")
 
 
-def _check_replaceable(target: Path, folder: Path) -> None:
-    if target.is_relative_to(folder) or folder.is_relative_to(target):
-        raise LipbnnError(f"The reference {target} would overlap the study in {folder}. Choose another place for it.")
-    is_reference = all((target / name).is_file() for name in ("study.json", "README.md"))
-    if target.exists() and not is_reference and (target.is_file() or any(target.iterdir())):
-        raise LipbnnError(f"{target} exists and is no reference, so it is not replaced. Move it away.")
-
-
-def _items(folder: Path, part: str) -> list[Item]:
-    return list(read_json(folder / part / "index.json")["items"])
-
-
-def _files(part: str, items: list[Item]) -> list[str]:
-    return [f"{part}/{item['name']}.{FORMATS[part]}" for item in items]
-
-
-def _parts(results: Results, target: Path) -> dict[str, Results]:
-    """The other references whose numbers are all among these, by the same experiments and runs."""
+def _other_references(results: Results, target: Path) -> dict[str, Results]:
+    """Those whose numbers are all among these, by the same experiments and runs. The page links to them."""
 
     def facts(of: Results) -> set[tuple[Any, ...]]:
         rows = of.metrics[~of.metrics["metric"].str.fullmatch(MINOR)].dropna(subset="value")
         return set(rows[["experiment", "run", "metric", "value"]].itertuples(index=False, name=None))
 
-    parts, ours = {}, facts(results)
+    others, ours = {}, facts(results)
     for file in sorted(target.parent.glob("[!.]*/study.json")):
         with suppress(LipbnnError):  # A damaged reference is no reason to lose this one.
             names = set((other := read_within(file.parent)).study["experiments"])
             is_part = file.parent != target and names < set(results.study["experiments"])
             if is_part and facts(other) == {fact for fact in ours if fact[0] in names}:
-                parts[file.parent.name] = other
-    return parts
-
-
-def _assemble(results: Results, target: Path, parts: dict[str, Results], open_claims: Sequence[Claim]) -> None:
-    """Without the history, the scores per image and the example images: they are bulky, and figures show them."""
-    folder, elsewhere = results.folder, {name for part in parts.values() for name in part.study["experiments"]}
-    tables, figures = (
-        [item for item in _items(folder, part) if not item["experiments"] or set(item["experiments"]) - elsewhere]
-        for part in FORMATS
-    )
-    shown = {"tables": page.shown_tables(tables), "figures": page.shown_figures(figures)}
-    for part, items in (shown | {"tables": [item for item in tables if item["kind"] in KEPT_TABLES]}).items():
-        write_json(target / part / "index.json", read_json(folder / part / "index.json") | {"items": items})
-        for name in _files(part, items):
-            shutil.copyfile(folder / name, target / name)
-    for name in ("claims.csv", "claim_cells.csv", "provenance.json"):
-        shutil.copyfile(folder / name, target / name)
-    write_rows(target, _main_rows(results, open_claims))
-    write_csv(target / "reference.csv", results.reference[:0])
-    write_json(target / "study.json", results.study, indent=None)
-    write_text(target / "README.md", page.readme(results, **shown, parts=parts))
-    write_text(target / "settings.md", page.settings_page(results, [t for t in tables if t["kind"] == "settings"]))
-
-
-def _main_rows(results: Results, open_claims: Sequence[Claim]) -> pd.DataFrame:
-    """A later part may bear on `open_claims`, so their rows stay, with their outcomes."""
-    detailed = [
-        name
-        for name, experiment in results.study["experiments"].items()
-        if any(attack["per_image"] for attack in experiment["settings"]["attacks"])
-    ]
-    rows = stored_rows(results)
-    needed = claimed(rows, open_claims)
-    rows["~outcomes"] = rows["~outcomes"].where(needed)
-    return rows[~rows["metric"].str.fullmatch(MINOR) | rows["experiment"].isin(detailed) | needed]
+                others[file.parent.name] = other
+    return others

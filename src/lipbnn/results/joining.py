@@ -1,8 +1,12 @@
-"""Adding results to a reference whose runs are no longer at hand, as when a long study is run on many machines."""
+"""Joining stored results whose runs are no longer at hand, as when a long study is run on many machines."""
 
-from collections.abc import Collection, Iterable
+import logging
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial, reduce
+from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,14 +17,54 @@ from lipbnn.files import write_json
 from lipbnn.machine import checkout
 from lipbnn.results.csv_files import read_csv, write_csv
 from lipbnn.results.reading import Results, read_outcomes, read_within
-from lipbnn.results.verdicts import judge_claims
+from lipbnn.results.verdicts import JUDGED, judge_claims
 from lipbnn.settings.base import suggest
 from lipbnn.settings.claims import Claim, Comparison
+from lipbnn.settings.metrics import BRACKETS
 from lipbnn.study.plan import Plan
 from lipbnn.study.reading.keys import MAIN_AXES
 
-_FREE = {"title", "description", "extends", "report", "origins", "grid", *MAIN_AXES}
+_WORDS = ("title", "description", "report", "origins")
+"""The settings of an experiment that bear on no number."""
+_FREE = {*_WORDS, "extends", "grid", "labelled", *MAIN_AXES}
 """The settings in which a part may differ from its study. The names of its runs vouch for the grid."""
+Row = dict[Any, Any]
+
+
+@dataclass(frozen=True)
+class Part:
+    """A reference or a study's folder, as a source of results."""
+
+    folder: Path
+    names: Mapping[str, str] | None = None
+    """The experiments to take, each with its new name. By default all, under their own."""
+    plan: Plan | None = None
+    """If given, only its runs are taken."""
+
+    @cached_property
+    def results(self) -> Results:
+        return read_within(self.folder)
+
+    @property
+    def taken(self) -> Mapping[str, str]:
+        return {name: name for name in self.results.study["experiments"]} if self.names is None else self.names
+
+    def within(self, plan: Plan) -> "Part":
+        stored = self.results.study["experiments"]
+        for old, new in (self.names or {}).items():
+            for name, known, owner in ((old, stored, self.folder), (new, plan.experiments, plan.name)):
+                if name not in known:
+                    raise LipbnnError(f"{owner} has no experiment {name}. {suggest(name, known)}")
+        names = {old: new for old, new in self.taken.items() if new in plan.experiments}
+        if not names:
+            raise LipbnnError(f"{self.folder} has no experiment of {plan.name}.")
+        return replace(self, names=names, plan=plan)
+
+
+class _Stored(NamedTuple):
+    study: dict[str, Any]
+    provenance: dict[str, Any]
+    rows: pd.DataFrame
 
 
 def stored_rows(results: Results) -> pd.DataFrame:
@@ -38,141 +82,255 @@ def write_rows(folder: Path, rows: pd.DataFrame) -> None:
         np.savez_compressed(folder / "outcomes.npz", **arrays)
 
 
-def claimed(rows: pd.DataFrame, claims: Iterable[Claim]) -> pd.Series:
-    """Whether a claim may read the row."""
-    found = pd.Series(False, index=rows.index)
-    for test in (test for claim in claims for test in claim.tests):
-        metrics = [name for _, name in test.named_metrics]
-        experiments = [name for _, name in test.named_experiments] or rows["experiment"]
-        found |= rows["metric"].isin(metrics) & rows["experiment"].isin(experiments)
-    return found
+def claimed(results: Results, claims: Sequence[Claim], unfinished: Collection[str]) -> tuple[pd.Series, pd.Series]:
+    """For each row, whether a claim may read it, and whether its outcomes are behind an interval or may come to be."""
+    rows, read = results.metrics, set()
 
+    class Watched(dict[int, Any]):
+        def __getitem__(self, row: int) -> Any:
+            read.add(row)
+            return super().__getitem__(row)
 
-def verdicts_on(experiments: Collection[str], claims: Iterable[Claim]) -> set[tuple[str, str]]:
-    """The claim and protocol of each verdict that a run of these may bear on."""
-    return {
-        (claim.id, test.protocol)
+    def of(metrics: Iterable[str], experiments: Collection[str]) -> pd.Series:
+        names = set(metrics)
+        names |= {name for pair, looser in BRACKETS.items() if names & {*pair, *looser} for name in pair}
+        return rows["metric"].isin(names) & rows["experiment"].isin(experiments or rows["experiment"])
+
+    def named_by(test: Comparison) -> pd.Series:
+        return of((name for _, name in test.named_metrics), [name for _, name in test.named_experiments])
+
+    # Of a claim that only the results know, we know only the metric and the experiments.
+    cells = results.claim_cells[~results.claim_cells["claim"].isin([claim.id for claim in claims])].dropna(
+        subset="experiment"
+    )
+    unknown = [of([cell.metric], cell.experiment.split(", ")) for cell in cells.itertuples()]
+    waiting = [
+        named_by(test)
         for claim in claims
         for test in claim.tests
-        if not test.named_experiments or any(name in experiments for _, name in test.named_experiments)
-    }
+        if any(_bears_on(other, unfinished) for other in claim.tests if other.protocol == test.protocol)
+    ]
+    judge_claims(claims, rows, Watched(read_outcomes(results)))
+    needed = reduce(pd.Series.__or__, [*unknown, *waiting], pd.Series(rows.index.isin(read)))
+    return reduce(pd.Series.__or__, (named_by(test) for claim in claims for test in claim.tests), needed), needed
 
 
-def join(old: Results, new: Results, whole: Plan, folder: Path) -> Results:
-    """Write the numbers of both to `folder`, with the verdicts on those claims of `whole` that they can test.
-
-    Where an experiment has the same run in both, the new one counts.
-    """
-    _check_addable(new, new.study["experiments"], whole)
-    kept, added = stored_rows(old), stored_rows(new)
-    keys = ["experiment", "run"]
-    kept = kept[~kept.set_index(keys).index.isin(added.set_index(keys).index)]
-    grown = {name: _grown(name, old, new, whole) for name in new.study["experiments"] if runs_of(kept, name)}
-    study = _study(old.study, new.study, grown, whole)
-    rows = pd.concat([kept, added])
-    rows = rows[["experiment", *columns.coordinates(rows.drop(columns="~outcomes")), *columns.METRICS, "~outcomes"]]
-    write_rows(folder, pd.concat(rows[rows["experiment"] == name] for name in study["experiments"]))
-    write_json(folder / "study.json", study)
-    write_json(folder / "provenance.json", _provenance(old.provenance, new.provenance, grown))
-
-    joined = read_within(folder)
-    claims, cells = _verdicts(joined, old, new, whole)
-    write_csv(folder / "claims.csv", claims)
-    write_csv(folder / "claim_cells.csv", cells)
-    write_csv(folder / "reference.csv", new.reference[:0])
-    return joined
+def _bears_on(test: Comparison, experiments: Collection[str]) -> bool:
+    named = {name for _, name in test.named_experiments}
+    return bool(named & set(experiments) if named else experiments)
 
 
-def _check_addable(part: Results, names: Iterable[str], whole: Plan) -> None:
-    for name in names:
+def lacks(results: Results, whole: Plan) -> Iterator[tuple[str, str]]:
+    """Runs are told by their names, so one that was trained with other settings does not count."""
+    for name, experiment in whole.experiments.items():
+        done = _runs_of(results.metrics, name)
+        had, absent = ([cell for cell in experiment.cells if (cell.run.name in done) == it] for it in (True, False))
+        if absent and not had:
+            yield name, "every run"
+        elif absent:
+            places = [place for cell in absent for place in cell.coordinates.items()]
+            known = {place for cell in had for place in cell.coordinates.items()}
+            unseen = ", ".join(dict.fromkeys(f"{axis} {value}" for axis, value in places if (axis, value) not in known))
+            yield name, f"{len(absent)} of {len(experiment.cells)} runs" + f" ({unseen})" * bool(unseen)
+
+
+def check_addable(part: Results, whole: Plan) -> None:
+    for name, stored in part.study["experiments"].items():
         if not (planned := whole.experiments.get(name)):
             raise LipbnnError(f"{whole.name} has no experiment {name}. {suggest(name, whole.experiments)}")
-        ours, runs = part.study["experiments"][name]["settings"], runs_of(part.metrics, name)
-        differing = [key for key, value in planned.settings.items() if key not in _FREE and ours.get(key) != value]
-        if differing or not runs <= {cell.run.name for cell in planned.cells}:
+        differing = _differing(stored["settings"], planned.settings)
+        if differing or not _runs_of(part.metrics, name) <= {cell.run.name for cell in planned.cells}:
             raise LipbnnError(
                 f"The experiment {name} of {part.folder} differs from that of {whole.name} in its "
-                f"{', '.join(differing) or 'runs'}. Run it with `extends: {whole.name}.{name}` and no other settings."
+                f"{differing or 'runs'}. Run it with `extends: {whole.name}.{name}` and no other settings."
             )
 
 
-def runs_of(rows: pd.DataFrame, experiment: str) -> set[str]:
+def _differing(first: dict[str, Any], second: dict[str, Any]) -> str:
+    def same(one: Any, other: Any) -> bool:
+        """A setting that only one has came with a later release."""
+        if isinstance(one, dict) and isinstance(other, dict):
+            return all(same(one[key], other[key]) for key in one.keys() & other.keys())
+        if isinstance(one, list) and isinstance(other, list):
+            return len(one) == len(other) and all(map(same, one, other))
+        return bool(one == other)
+
+    return ", ".join(key for key in first if key in second and key not in _FREE and not same(first[key], second[key]))
+
+
+def _runs_of(rows: pd.DataFrame, experiment: str) -> set[str]:
     return set(rows.loc[rows["experiment"] == experiment, "run"])
 
 
-def _grown(name: str, old: Results, new: Results, whole: Plan) -> dict[str, Any]:
-    """The entry in `study.json` of an experiment whose seeds come from both."""
-    _check_addable(old, [name], whole)
-    runs, planned = runs_of(old.metrics, name) | runs_of(new.metrics, name), whole.experiments[name].cells
-    seeds = list(dict.fromkeys(cell.run.seed for cell in planned if cell.run.name in runs))
-    for part in (old, new):
-        stored = part.study["experiments"][name]
-        if runs_of(part.metrics, name) != {cell.run.name for cell in planned if cell.run.seed in stored["seeds"]}:
-            raise LipbnnError(f"Seeds of {name} can be joined only if each has all its runs. {part.folder} lacks some.")
-    entry = new.study["experiments"][name]
-    settings = entry["settings"] | {"seed": seeds, "grid": entry["settings"]["grid"] | {"seed": seeds}}
-    return entry | {"seeds": seeds, "runs": len(runs), "settings": settings}
+def join(parts: Sequence[Part], whole: Plan, folder: Path) -> Results:
+    """Write the numbers of all parts to `folder`, with the words of `whole` and the verdicts that they allow.
 
-
-def _study(old: dict[str, Any], new: dict[str, Any], grown: dict[str, Any], whole: Plan) -> dict[str, Any]:
-    experiments, axes = old["experiments"] | new["experiments"] | grown, old["coordinates"] | new["coordinates"]
-    for name in experiments.keys() & whole.experiments.keys():
-        words = {"description": whole.experiments[name].settings["description"]}
-        experiments[name] = experiments[name] | {"settings": experiments[name]["settings"] | words}
+    Where an experiment has the same run in two parts, the later one counts.
+    """
+    study, provenance, rows = reduce(partial(_joined, whole=whole), map(_taken, parts))
+    order = [*(name for name in whole.experiments if name in study["experiments"]), *study["experiments"]]
+    experiments = {name: _described(name, study["experiments"][name], rows, whole) for name in order}
+    unused = [axis for axis in study["coordinates"] if axis in rows and rows[axis].isna().all()]
+    rows = rows.drop(columns=[axis for axis in unused if axis not in columns.COORDINATES])
+    rows = rows[["experiment", *columns.coordinates(rows.drop(columns="~outcomes")), *columns.METRICS, "~outcomes"]]
+    write_rows(folder, pd.concat(rows[rows["experiment"] == name] for name in experiments))
     tables = whole.presentation["tables"]
-    return new | {
-        **{key: getattr(whole, key) for key in ("name", "title", "description", "statistics")},
+    study |= {
+        **{key: getattr(whole, key) for key in ("name", "title", "description")},
+        "statistics": "joint",
         "tables": {name: table for name, table in tables.items() if set(table["experiment"]) <= set(experiments)},
-        "plugins": old.get("plugins", {}) | new.get("plugins", {}),
+        "figures": whole.presentation["figures"],
         "coordinates": {
-            key: kind if old["coordinates"].get(key, kind) == kind else "text" for key, kind in axes.items()
+            axis: kind for axis, kind in study["coordinates"].items() if axis in rows or axis not in unused
         },
-        "experiments": {name: experiments[name] for name in whole.experiments if name in experiments} | experiments,
-        "runs": old["runs"] | new["runs"],
+        "experiments": experiments,
+        "runs": {run: study["runs"][run] for name in experiments for run in rows["run"][rows["experiment"] == name]},
     }
+    write_json(folder / "study.json", study)
+    settings = {name: _with_seeds(provenance["settings"][name], entry["seeds"]) for name, entry in experiments.items()}
+    write_json(folder / "provenance.json", provenance | {"settings": settings})
+
+    joined = read_within(folder)
+    claims, cells = _verdicts(joined, [part.results for part in parts], whole)
+    write_csv(folder / "claims.csv", claims)
+    write_csv(folder / "claim_cells.csv", cells)
+    write_csv(folder / "reference.csv", parts[-1].results.reference[:0])
+    return joined
 
 
-def _provenance(old: dict[str, Any], new: dict[str, Any], grown: dict[str, Any]) -> dict[str, Any]:
+def _taken(part: Part) -> _Stored:
+    study, provenance, rows = part.results.study, part.results.provenance, stored_rows(part.results)
+    rows = rows.assign(experiment=rows["experiment"].map(part.taken)).dropna(subset="experiment")
+    for old, new in part.taken.items():
+        planned = part.plan and part.plan.experiments[new]
+        if planned and (others := _runs_of(rows, new) - {cell.run.name for cell in planned.cells}):
+            if others == _runs_of(rows, new):
+                raise LipbnnError(f"No run of {old} in {part.folder} was trained as the study's {new} asks.")
+            rows = rows[(rows["experiment"] != new) | ~rows["run"].isin(others)]
+            _warn(f"Left out {len(others)} runs of {old} in {part.folder}, which the study does not have.")
+        if planned and (differing := _differing(study["experiments"][old]["settings"], planned.settings)):
+            _warn(f"{old} in {part.folder} differs from the study's {new} in its {differing}, and keeps its own.")
+
+    def renamed(entries: Mapping[str, Any]) -> dict[str, Any]:
+        return {part.taken[name]: entry for name, entry in entries.items() if name in part.taken}
+
+    def of_part(entry: dict[str, Any]) -> dict[str, Any]:
+        return entry | {"experiments": list(renamed(dict.fromkeys(entry.get("experiments", []))))}
+
+    provenance = provenance | {"settings": renamed(provenance["settings"])}
+    if "joined" in provenance:
+        earlier = [entry for entry in map(of_part, provenance["earlier"]) if entry["experiments"]]
+        provenance |= {"earlier": earlier, "joined": of_part(provenance["joined"])}
+    return _Stored(study | {"experiments": renamed(study["experiments"])}, provenance, rows)
+
+
+def _warn(text: str) -> None:
+    logging.getLogger(__name__).warning("%s", text)
+
+
+def _joined(old: _Stored, new: _Stored, whole: Plan) -> _Stored:
+    keys = ["experiment", "run"]
+    kept = old.rows[~old.rows.set_index(keys).index.isin(new.rows.set_index(keys).index)]
+    grown = [name for name in new.study["experiments"] if _runs_of(kept, name)]
+    for name in grown:
+        _check_joinable(name, old, new, whole)
+    axes = old.study["coordinates"]
+    study = new.study | {
+        key: old.study.get(key, {}) | new.study.get(key, {}) for key in ("plugins", "experiments", "runs")
+    }
+    study["coordinates"] = axes | {k: v if axes.get(k, v) == v else "text" for k, v in new.study["coordinates"].items()}
+    for name in grown:
+        sizes = [size for part in (old, new) for size in part.study["experiments"][name]["data"]]
+        study["experiments"][name] = study["experiments"][name] | {"data": list({str(s): s for s in sizes}.values())}
+    return _Stored(study, _provenance(old.provenance, new.provenance, grown), pd.concat([kept, new.rows]))
+
+
+def _check_joinable(name: str, old: _Stored, new: _Stored, whole: Plan) -> None:
+    if differing := _differing(*(part.study["experiments"][name]["settings"] for part in (old, new))):
+        raise LipbnnError(f"The stored runs of {name} differ from the new ones in their {differing}. Run all of them.")
+    runs, planned = _runs_of(old.rows, name) | _runs_of(new.rows, name), whole.experiments[name].cells
+    seeds = {cell.run.seed for cell in planned if cell.run.name in runs}
+    if runs != {cell.run.name for cell in planned if cell.run.seed in seeds}:
+        raise LipbnnError(f"Parts of {name} can be joined only if each seed then has all its runs, and no others.")
+
+
+def _described(name: str, stored: dict[str, Any], rows: pd.DataFrame, whole: Plan) -> dict[str, Any]:
+    """An experiment's entry in `study.json`, for the runs that it has now."""
+    if not (planned := whole.experiments.get(name)):
+        return stored
+    runs, settings = _runs_of(rows, name), stored["settings"] | {key: planned.settings[key] for key in _WORDS}
+    cells = [cell for cell in planned.cells if cell.run.name in runs]
+    if {cell.run.name for cell in cells} != runs or len(runs) == stored["runs"]:
+        return stored | {"settings": settings}
+    seeds = list(dict.fromkeys(cell.run.seed for cell in cells))
+    settings |= {key: planned.settings[key] for key in ("grid", "labelled", *MAIN_AXES) if key in planned.settings}
+    return stored | {"axes": planned.axes, "seeds": seeds, "runs": len(runs), "settings": _with_seeds(settings, seeds)}
+
+
+def _with_seeds(settings: dict[str, Any], seeds: list[int]) -> dict[str, Any]:
+    return settings | {"seed": seeds, "grid": settings["grid"] | {"seed": seeds}}
+
+
+def _provenance(old: dict[str, Any], new: dict[str, Any], grown: Collection[str]) -> dict[str, Any]:
     def both(key: str) -> list[Any]:
         return [*old.get(key, []), *(entry for entry in new.get(key, []) if entry not in old.get(key, []))]
 
-    earlier, replaced = old.get("earlier", []), new["settings"].keys() - grown.keys()
-    named = {name for part in earlier for name in part["experiments"]}
-    last = {key: old[key] for key in ("commit", "dirty", "versions", "hardware", "config")}
-    last["experiments"] = old.get("joined", {}).get("experiments") or [n for n in old["settings"] if n not in named]
-    parts = (part | {"experiments": [n for n in part["experiments"] if n not in replaced]} for part in [*earlier, last])
-    seeds = {name: {key: entry["settings"][key] for key in ("seed", "grid")} for name, entry in grown.items()}
+    def last(of: dict[str, Any]) -> list[str]:
+        named = {name for part in of.get("earlier", []) for name in part["experiments"]}
+        return of.get("joined", {}).get("experiments") or [name for name in of["settings"] if name not in named]
+
+    own = {key: old[key] for key in ("commit", "dirty", "versions", "hardware", "config")} | {"experiments": last(old)}
+    replaced = new["settings"].keys() - set(grown)
+    parts = [
+        p | {"experiments": [n for n in p["experiments"] if n not in replaced]} for p in [*old.get("earlier", []), own]
+    ]
     return new | {
-        "earlier": [part for part in parts if part["experiments"]],
-        "joined": dict(zip(("commit", "dirty"), checkout(), strict=True), experiments=list(new["settings"])),
+        "earlier": [part for part in [*parts, *new.get("earlier", [])] if part["experiments"]],
+        "joined": dict(zip(("commit", "dirty"), checkout(), strict=True), experiments=last(new)),
         **{key: both(key) for key in ("notes", "data")},
         "environments": old["environments"] + new["environments"],
         "seconds": round(old["seconds"] + new["seconds"], 3),
-        "settings": old["settings"] | {name: own | seeds.get(name, {}) for name, own in new["settings"].items()},
+        "settings": old["settings"] | new["settings"],
     }
 
 
-def _verdicts(joined: Results, old: Results, new: Results, whole: Plan) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """One that no new run or rule bears on stays as published: it may rest on outcomes that were not kept."""
+def _verdicts(joined: Results, parts: Sequence[Results], whole: Plan) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """A published verdict stays if it rests on the same numbers and rules, and on outcomes that were not kept."""
 
     def has_run(test: Comparison) -> bool:
         return all(name in joined.study["experiments"] for _, name in test.named_experiments)
 
     claims = [c.model_copy(update={"tests": tuple(filter(has_run, c.tests))}) for c in whole.claims]
-    touched = verdicts_on(new.study["experiments"], claims)
-    outcomes = read_outcomes(joined) if whole.statistics == "joint" else None
-    verdicts, cells = judge_claims(claims, joined.metrics, outcomes)
+    judged = judge_claims(claims, joined.metrics, read_outcomes(joined))
+    fresh = _by_verdict(*judged)
+    published = [pair for part in parts for pair in _by_verdict(part.claims, part.claim_cells)]
+    for (claim, cells), (old_claim, old_cells) in product(fresh, published):
+        images, old_images = (sum(cell.get("images", 0) > 0 for cell in own) for own in (cells, old_cells))
+        if images < old_images and sorted(map(_test, cells)) == sorted(map(_test, old_cells)):
+            for cell, old in zip(sorted(cells, key=_test), sorted(old_cells, key=_test), strict=True):
+                cell |= _measured(old, cell)
+            claim |= next(cell for cell in cells if cell["decides"])
+            claim |= _measured(old_claim, claim)
+    return (
+        pd.DataFrame([claim for claim, _ in fresh], columns=judged[0].columns),
+        pd.DataFrame([cell for _, cells in fresh for cell in cells], columns=judged[1].columns),
+    )
 
-    def declared(rows: pd.DataFrame, *keys: str) -> set[tuple[str, ...]]:
-        return set(rows[["claim", "protocol", *keys]].fillna("").itertuples(index=False, name=None))
 
-    test = ("note", "rule", "metric", "experiment", "cell")
-    changed = declared(verdicts, "words", "source") ^ declared(old.claims, "words", "source")
-    touched |= {(row[0], row[1]) for row in changed | declared(cells, *test) ^ declared(old.claim_cells, *test)}
+def _by_verdict(claims: pd.DataFrame, cells: pd.DataFrame) -> list[tuple[Row, list[Row]]]:
+    return [
+        (claim, cells[(cells["claim"] == claim["claim"]) & (cells["protocol"] == claim["protocol"])].to_dict("records"))
+        for claim in claims.to_dict("records")
+    ]
 
-    def merged(fresh: pd.DataFrame, earlier: pd.DataFrame) -> pd.DataFrame:
-        kept = dict(iter(earlier.fillna({"protocol": ""}).groupby(["claim", "protocol"])))
-        groups = fresh.groupby(["claim", "protocol"], sort=False)
-        return pd.concat([fresh[:0], *(rows if key in touched else kept[key] for key, rows in groups)])
 
-    return merged(verdicts, old.claims), merged(cells, old.claim_cells)
+def _test(cell: Row) -> str:
+    """What a cell compares and asks, whatever its claim and its experiments are called."""
+    numbers = np.array([cell[key] for key in ("above", "below", "treatment", "control")], dtype=float)
+    return " ".join([cell["metric"], cell["measure"], *(f"{number:.9g}" for number in numbers)])
+
+
+def _measured(old: Row, new: Row) -> Row:
+    """Whether a failure is called one is for the claim to say, as it stands now."""
+    own = {"verdict": new["verdict"]} if {old["verdict"], new["verdict"]} <= {"fails", "not reproduced"} else {}
+    return {key: old[key] for key in {*JUDGED, "seeds", "images"} & old.keys()} | own

@@ -13,9 +13,6 @@ import pandas as pd
 
 from lipbnn import columns
 
-_DETAILS = {"steps": "{:.0f} steps", "gradient": "{} gradient", "samples": "T = {:.0f}", "average": "mean {}"}
-"""What may tell two uses of one attack apart."""
-
 
 def gap(values: Iterable[tuple[int, float]]) -> str:
     """Why these seeds and their values have no mean. Empty if they have one."""
@@ -51,30 +48,10 @@ def with_every_seed(metrics: pd.DataFrame) -> pd.DataFrame:
 
 
 def select(metrics: pd.DataFrame) -> pd.DataFrame:
-    """The rows to show, with their `~quantity`, its `~gap`, and the `~detail` that follows their attack's name.
-
-    `~winner` is the attack behind `strongest`, and `~unconverged` is true for the rows of such a run.
-    """
+    """The rows to show, each with its `~quantity`, and `~unconverged` for those of such a run."""
     rows = with_every_seed(metrics)
-    what, numbers = identity(rows), quantities(rows)
-    broken = rows[~np.isfinite(rows["value"])].groupby(numbers)
-    gaps = {number: gap(zip(part["seed"], part["value"], strict=True)) for number, part in broken}
-    added = {"~quantity": numbers, "~gap": [gaps.get(number, "") for number in numbers], "~winner": rows["variant"]}
-    added["~unconverged"] = unconverged(rows)
-    return what.join(rows[["seed", "run", "value"]]).assign(**added, **{"~detail": _details(what, _cell(metrics))})
-
-
-def _details(what: pd.DataFrame, cell: list[str]) -> list[str]:
-    """An attack is named with each setting in which its uses differ anywhere in the experiment."""
-    attacked = what[what["metric"].isin(["adversarial_accuracy", "fooled"])]
-    differs = attacked.groupby([*cell, "attack", "clip", *columns.THREAT], dropna=False)[list(_DETAILS)].nunique() > 1
-    telling = differs.groupby(["experiment", "attack"]).any().to_dict("index")
-    details = []
-    for row in what[["experiment", "attack", *_DETAILS]].to_dict("records"):
-        shown = telling.get((row["experiment"], row["attack"]), {})
-        parts = [text.format(row[tag]) for tag, text in _DETAILS.items() if shown.get(tag) and pd.notna(row[tag])]
-        details.append(", ".join(parts).replace("_", " "))
-    return details
+    added = {"~quantity": quantities(rows), "~unconverged": unconverged(rows)}
+    return identity(rows).join(rows[["seed", "run", "value"]]).assign(**added)
 
 
 def _cell(metrics: pd.DataFrame) -> list[str]:

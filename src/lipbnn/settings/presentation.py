@@ -7,6 +7,12 @@ from pydantic import Field, model_validator
 from lipbnn.settings.base import Many, Settings, Text
 from lipbnn.settings.claims import Filter
 
+FIGURES = (
+    *("frontier", "overview", "constant", "tradeoff", "strongest", "epsilon", "draws", "rivals", "prior-samples"),
+    *("bracket", "certificate", "margin", "histograms", "norms", "training", "examples"),
+)
+"""The kinds of figures."""
+
 
 class ColumnSettings(Settings):
     metric: str
@@ -24,7 +30,7 @@ class ColumnSettings(Settings):
 
 class TableSettings(Settings):
     title: Text = ""
-    """The caption of the LaTeX float. By default, the title of its experiment, or else of the study."""
+    """The caption of the LaTeX float. By default, the title of its experiment or study, or else what it shows."""
     experiment: Many[Text] = ()
     """The experiments whose results are shown. By default, all."""
     rows: Many[str] = ()
@@ -43,6 +49,8 @@ class TableSettings(Settings):
 
 
 class FigureSettings(Settings):
+    main: Text = ""
+    """The figure that opens the report, by the name of its file: `EXPERIMENT-KIND`. By default, the first section's."""
     width: float | None = Field(None, ge=3, le=20)
     """In inches, for every figure. By default 7, the text of a two-column paper, and 4.2 for a single panel."""
     style: Many[Text] = ()

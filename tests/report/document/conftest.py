@@ -1,6 +1,7 @@
 """Study folders with made-up measurements, which the real planner and the real collector put together."""
 
 import base64
+from functools import cache
 
 import numpy as np
 import pytest
@@ -9,7 +10,11 @@ import yaml
 from lipbnn import layout
 from lipbnn.data.prepared import Dataset, write_dataset
 from lipbnn.files import write_json
+from lipbnn.report.figures.panels import styled
+from lipbnn.report.figures.write import KINDS, caption
+from lipbnn.report.measurements import read_experiments
 from lipbnn.results.collect import collect
+from lipbnn.results.reading import read_within
 from lipbnn.study.planning import make_plan
 
 JOB = {"environment": {"commit": "0" * 40, "cpu": "Abacus", "device": "cpu", "threads": 1}, "seconds": 1.0}
@@ -39,7 +44,7 @@ def diagnostics(run):
 def attacked(run, job):
     random = np.random.default_rng(run.seed)
     rows = [
-        {"metric": "clean_accuracy", "value": accuracy(run) + pooled(run) / 20},
+        {"metric": "clean_accuracy", "value": accuracy(run) + pooled(run) / 20, "average": "probabilities"},
         {"metric": "logit_margin", "value": constant(run)},
     ]
     per_image, examples, strongest = [], [], {}
@@ -77,6 +82,7 @@ def bounded(run, job):
     prior = 100 * run.prior_variance**2 * (1 + run.seed / 10)
     values = {"prior_lipschitz_l2": prior, "prior_lipschitz_linf": 5 * prior}
     values |= {"posterior_lipschitz_l2": constant(run), "posterior_lipschitz_linf": 7 * constant(run)}
+    values["jacobian_norm"] = 3 * constant(run)
     if job.lipschitz.bracket:
         factors = {"pairs": 1, "lower": 5, "upper": 12, "product": 40}
         values |= {f"bracket_{name}": factor * constant(run) for name, factor in factors.items()}
@@ -131,6 +137,19 @@ def make_folder(root, study):
         write_json(layout.evaluation_file(results, name, evaluation), record)
     collect(plan, results, {})
     return results / plan.name
+
+
+@pytest.fixture(scope="session")
+def draw():
+    """One kind of figure for one experiment of a study's folder, and its caption. None if there is no such figure."""
+    read = cache(lambda folder, _: {one.name: one for one in read_experiments(read_within(folder))})
+
+    def drawn(folder, name, kind, **look):
+        with styled(look):
+            drawing = KINDS[kind](read(folder, (folder / "metrics.csv").stat().st_mtime_ns)[name])
+            return drawing and (drawing.figure, caption(drawing, kind))
+
+    return drawn
 
 
 @pytest.fixture(scope="session")

@@ -4,8 +4,6 @@ import base64
 import io
 import re
 import shutil
-import subprocess
-import sys
 import tempfile
 from html import unescape
 
@@ -20,8 +18,11 @@ from lipbnn.files import read_json, write_json
 from lipbnn.report.build import execute, write_report
 from lipbnn.report.chapter import Chapter
 from lipbnn.report.figures.write import KINDS
+from lipbnn.report.measurements import read_experiments
 from lipbnn.report.page.render import markdown
-from lipbnn.report.tables import write_tables
+from lipbnn.report.tables.presets import PRESETS
+from lipbnn.report.tables.writing import make_tables
+from lipbnn.results.reading import read_results
 
 ODD = """<i>R&D</i> _100%_ $x$ "a" 'b' \\n {{ c }}"""
 NOTEBOOKS = sorted((shipped.ROOT / "notebooks").glob("*.ipynb"))
@@ -88,8 +89,7 @@ def folder(made_up, tmp_path_factory):
     (root / "beside.py").write_text("WORD = 'neighbour'")
     folder = made_up(root, STUDY)
     write_json(folder / "study.json", read_json(folder / "study.json") | {"plugins": {"m.py:f": "Shakes <i> it."}})
-    write_tables(folder)
-    index_figures(folder, ("one", "constant", ODD), ("two", "constant", ODD), ("three", "novel", "Penalised"))
+    index_figures(folder, ("one", "overview", ODD), ("two", "margin", ODD), ("three", "training", "Penalised"))
     return folder
 
 
@@ -114,7 +114,9 @@ def test_findings_come_first_and_provenance_last(page):
     assert titles[:-2] == ["Findings", ODD, "Penalised", "My chapter", "untitled"]
     assert re.findall(r"<h2><span>(\w)</span> Appendix: (\w+)", page) == [("A", "background"), ("B", "settings")]
     assert "Nobody is perfect." in unfolded(chapters(page)[0])
-    places = [page.index(words) for words in ("Nobody is perfect.", "My table", "<p>Shakes &lt;i&gt;", "<nav>")]
+    places = [
+        page.index(words) for words in ('alt="one"', "Nobody is perfect.", "My table", "<p>Shakes &lt;i&gt;", "<nav>")
+    ]
     assert places == sorted(places)
     assert not re.search(r">paper<|Protocol", chapters(page)[0])
     assert "Abacus" in chapters(page)[-1]
@@ -127,14 +129,14 @@ def test_users_text_stays_text(page):
 
 
 def test_the_theory_that_the_study_needs_is_in_the_appendix(page):
-    for words in ("<strong>The model.", "<strong>The penalty.", "(<em>FGSM</em>)"):
+    for words in ("<strong>The prior<", "<strong>The penalty.", "(<em>FGSM</em>)"):
         assert [words in chapter for chapter in chapters(page)] == [False] * 5 + [True, False]
     assert "Linear bound" not in page
     assert "Certificates</h3>" not in page
 
 
 def test_every_table_and_figure_appears_once_and_is_numbered_in_order(page, folder):
-    for word, count in {"Table": len(list((folder / "tables").glob("*.html"))), "Figure": 3}.items():
+    for word, count in {"Table": len(make_tables(read_experiments(read_results(folder)))), "Figure": 3}.items():
         assert re.findall(rf'class="number">{word} (\d+)', page) == [str(n + 1) for n in range(count)]
     assert re.findall(r"<summary>.*?(Figure \d)\.</span> (\w+)", page) == [("Figure 2", "two"), ("Figure 3", "three")]
     assert re.findall(r'alt="(one|two|three)"', unfolded(page)) == ["one"]
@@ -178,9 +180,27 @@ def test_a_chapter_that_is_no_notebook_is_named(made_up, tmp_path, content):
 
 def test_without_claims_the_main_table_is_the_finding(made_up, tmp_path):
     folder = made_up(tmp_path, {"experiments": {"e": {}}})
-    write_tables(folder)
     index_figures(folder)
-    assert "Clean accuracy" in Chapter(folder).findings()
+    assert "Clean accuracy" in Chapter(folder).findings() and not Chapter(folder, "").show("metrics")
+
+
+def test_a_chapter_gives_its_numbers_and_makes_new_tables_and_plots(folder):
+    chapter = Chapter(folder, ODD)
+    assert set(chapter.metrics["experiment"]) == {"first", "twin"}
+    (plot,) = chapter.plot(["clean_accuracy"], x="prior_variance", dataset="mnist").axes
+    assert list(plot.lines[0].get_ydata()) == pytest.approx([88.5, 88.5])
+    assert chapter.table(["clean_accuracy"], rows=["prior_variance"]).count("88.5") == 4
+    with pytest.raises(LipbnnError, match="Did you mean 'prior_variance'"):
+        chapter.plot(["clean_accuracy"], x="prior_varianse")
+
+
+def test_the_notebooks_run_whole_as_a_reader_would_run_them(folder):
+    cells = [cell for path in NOTEBOOKS for cell in nbformat.read(path, as_version=4).cells if cell.cell_type == "code"]
+    for cell in (cell for cell in cells if "parameters" in cell.metadata.get("tags", ())):
+        cell.source, cell.metadata = cell.source.replace('"../results/demo"', repr(str(folder))), {}
+    done = execute(new_notebook(cells=nbformat.from_dict(cells)), "all", shipped.ROOT / "notebooks").cells
+    plots = [cell for cell in done if re.search(r"\.plot\(|sns\.\w+plot", cell.source)]
+    assert len(plots) > 4 and all(any("image/png" in out.get("data", {}) for out in cell.outputs) for cell in plots)
 
 
 @pytest.mark.parametrize(
@@ -189,8 +209,9 @@ def test_without_claims_the_main_table_is_the_finding(made_up, tmp_path):
 )
 def test_agreement_with_the_reference(folder, tmp_path, rows, words):
     copy = shutil.copytree(folder, tmp_path / "copy")
-    (copy / "reference.csv").write_text(f"agrees\n{rows}")
-    assert re.search(words, Chapter(copy).agreement())
+    chapter = Chapter(copy)
+    (copy / "reference.csv").write_text("ours,reference,agrees\n" + "".join(f"1,1,{row}\n" for row in rows.split()))
+    assert re.search(words, chapter.agreement())
 
 
 @pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
@@ -203,15 +224,10 @@ def test_shipped_notebooks_have_no_outputs_and_their_formulas_convert(path):
         assert not {"$", "\\"} & set(html), cell.source
 
 
-def test_every_kind_of_figure_has_its_place_in_a_chapter():
+def test_every_kind_of_figure_and_table_has_its_place_in_a_chapter():
     code = (shipped.ROOT / "notebooks" / "question.ipynb").read_text(encoding="utf-8")
-    assert {kind for kind in KINDS if f'\\"{kind}\\"' not in code} == set()
+    assert {kind for kind in [*KINDS, *PRESETS] if f'\\"{kind}\\"' not in code} == set()
 
 
 def test_a_broken_formula_is_shown_as_written():
     assert "<code>x^</code>" in markdown("$x^$", shipped.ROOT)
-
-
-def test_the_kernel_imports_nothing_heavy():
-    code = "import sys, lipbnn.report.colophon; assert not {'pandas', 'matplotlib', 'numpy'} & set(sys.modules)"
-    subprocess.run([sys.executable, "-c", code], check=True)

@@ -1,13 +1,12 @@
 """Norms, the attacker's knowledge and samplers that did not converge, in tables and figures alike."""
 
-from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pytest
 from matplotlib.text import Text
 
-from lipbnn.report.figures.sweep import read_sweeps
-from lipbnn.report.figures.write import KINDS, caption, styled
+from lipbnn.report.measurements import read_experiments
 from lipbnn.report.tables.writing import make_tables
 from lipbnn.results.reading import read_results
 
@@ -44,27 +43,22 @@ def results(made_up, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def tables(results):
-    return make_tables(results)
+    return make_tables(read_experiments(results))
 
 
 @pytest.fixture(scope="module")
-def draw(results):
-    sweeps = {sweep.name: sweep for sweep in read_sweeps(results)}
-
-    def draw(name, kind, **look):
-        sweep = replace(sweeps[name], left_out=[], attackers=[])
-        with styled(look):
-            drawing = KINDS[kind](sweep)
-        return drawing and (drawing.figure, caption(drawing, sweep))
-
-    return draw
+def draw(results, draw):
+    return partial(draw, results.folder)
 
 
 def test_methods_share_a_column_only_under_one_threat_model(tables):
     table = tables["main"]
     threats = [column.group.partition(", ")[2] for column in table.columns[3:]]
-    assert threats == [f"{norm}, draws {known}" for norm in ("L∞", "L₂") for known in ("unknown", "known")]
-    assert [[cell.text != "–" for cell in row[3:]] for row in table.rows[::2]] == [[True, False] * 2, [False, True] * 2]
+    assert threats == [f"{norm}, draws {known}" for known in ("unknown", "known") for norm in ("L∞", "L₂")]
+    assert [[cell.text != "–" for cell in row[3:]] for row in table.rows[::2]] == [
+        [True] * 2 + [False] * 2,
+        [False] * 2 + [True] * 2,
+    ]
     assert "A radius in L∞ and one in L₂ are not comparable" in table.caption
 
 
@@ -77,12 +71,16 @@ def test_every_number_of_a_sampler_that_did_not_converge_is_marked_and_none_is_b
                 words = " ".join(
                     [
                         table.title,
-                        table.caption.partition("Scale")[2].partition(";")[0],
+                        table.caption.partition("Setting")[2].partition("Scale")[0],
                         str(column),
                         *map(str, row[: table.stub]),
                     ]
                 ).split()
-                doubtful = "10" in words and any(word.strip(":,") == "fit" for word in words) and cell.text != "–"
+                doubtful = (
+                    "10" in [word.strip(",;.") for word in words]
+                    and any(word.strip(":,;.") == "fit" for word in words)
+                    and cell.text != "–"
+                )
                 assert ("‡" in cell.note) == doubtful, (name, words)
                 assert not (doubtful and cell.mark == "best")
         assert "‡ The sampler did not converge" in table.caption, name
@@ -97,15 +95,9 @@ def test_a_panel_has_one_threat_model_and_rings_what_did_not_converge(draw):
     figure, words = draw("e", "epsilon")
     assert [len(plot.lines) for plot in figure.axes] == [1] * 8
     ringed = [plot.get_title().replace("\n", " ") for plot in figure.axes if plot.findobj(lambda a: a.get_gid())]
-    assert ringed == [f"α² = 10 Signed PGD, {norm}, draws known, clipped" for norm in ("L∞", "L₂")]
-    assert "support no verdict: α² = 10, fit." in words and "draws known" in words
+    assert ringed == [f"α² = 10, {norm}, draws known" for norm in ("L∞", "L₂")]
+    assert "support no verdict: fit, α² = 10." in words and "draws known" in words
     assert figure.axes[0].get_xticklabels()[-1].get_text() == "8/255"
-
-
-def test_a_figure_of_one_threat_model_names_the_cells_that_lack_it(draw):
-    _, words = draw("e", "overview")
-    assert "at ε = 4/255, L∞, draws known, clipped." in words
-    assert "α² = 1, VI (not attacked at" in words
 
 
 def test_accuracy_against_the_draws_has_a_line_per_method_and_knowledge(draw):
@@ -120,7 +112,7 @@ def test_accuracy_against_the_draws_has_a_line_per_method_and_knowledge(draw):
 
 def test_examples_show_every_method(draw):
     titles = {plot.get_title() for plot in draw("e", "examples")[0].axes}
-    assert titles == {f"α² = {variance}, {name}" for variance in (1, 10) for name in ("VI", "fit")}
+    assert titles == {f"{name}, α² = {variance}" for variance in (1, 10) for name in ("VI", "fit")}
 
 
 def test_a_study_sets_the_width_and_the_style(draw, tmp_path):

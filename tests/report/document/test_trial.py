@@ -4,15 +4,14 @@ import csv
 import re
 from html import unescape
 
-import matplotlib.style
 import pytest
 from matplotlib.text import Text
 
 from lipbnn.errors import LipbnnError
 from lipbnn.files import read_json, write_json
 from lipbnn.report.build import write_report
-from lipbnn.report.figures.panels import STYLE
-from lipbnn.report.figures.write import drawings
+from lipbnn.report.figures.write import drawings, finished
+from lipbnn.report.measurements import read_experiments
 from lipbnn.report.publish import publish
 from lipbnn.report.tables import main_table, write_tables
 from lipbnn.results.reading import read_results
@@ -44,8 +43,7 @@ def amend(path, **keys):
 
 
 def drawn(folder):
-    with matplotlib.style.context(STYLE):
-        return {kind: drawing for kind, _, drawing in drawings(read_results(folder))}
+    return {item["kind"]: (item, drawing) for item, drawing in drawings(read_experiments(read_results(folder)))}
 
 
 @pytest.fixture(scope="module")
@@ -53,7 +51,9 @@ def trial(made_up, tmp_path_factory):
     folder = made_up(tmp_path_factory.mktemp("trial"), STUDY)
     amend(folder / "study.json", trial=True)
     (data,) = read_json(folder / "provenance.json")["data"]
-    notes = [{"text": f"Note: {ODD}", "about": "<i>mine"}]
+    notes = [{"text": f"Note: {ODD} Set `a<b`.", "about": "<i>mine"}]
+    (jobs,) = read_json(folder / "provenance.json")["environments"]
+    amend(folder / "provenance.json", environments=[jobs, jobs | {"cpu": "Slide rule"}])
     amend(folder / "provenance.json", notes=notes, data=[data | {"summary": f"Summary: {ODD}"}])
     write_tables(folder)
     write_json(folder / "figures" / "index.json", {"items": []})
@@ -66,22 +66,24 @@ def test_every_table_of_a_trial_says_so_and_judges_nothing(trial):
     assert {"claims.md", "e-published.tex"} <= {file.name for file in files}
     for text in [main_table(trial), *(file.read_text(encoding="utf-8") for file in files)]:
         assert "not a result" in text
-        assert not re.search(r"holds|fails|inconclusive|†|dagger|Misses", text)
+        assert not re.search(r"holds|fails|inconclusive|†|dagger|cells match", text)
     (claim,) = csv.DictReader((trial / "tables" / "claims.csv").read_text(encoding="utf-8").splitlines())
     assert (claim["Claim"], claim["Compares"]) == ("It learns.", "2 cells")
 
 
 def test_every_figure_of_a_trial_is_stamped(trial):
     figures = drawn(trial)
-    assert set(figures) == {"constant", "tradeoff", "margin", "examples"}
-    for drawing in figures.values():
+    assert set(figures) == {"overview", "constant", "tradeoff", "margin", "examples"}
+    for item, drawing in figures.values():
+        assert "not a result" in finished(item, drawing)["caption"]
         assert "Trial, not a result" in [text.get_text() for text in drawing.figure.findobj(Text)]
 
 
 def test_the_page_opens_with_the_trial_and_the_notes_as_text(trial):
     page = (trial / "report.html").read_text(encoding="utf-8")
     top, rest = unescape(page).split("</header>")
-    assert "Trial, not a result" in top and f"Note: {ODD}" in top
+    assert "Trial, not a result" in top and f"Note: {ODD} Set <code>a<b</code>." in top
+    assert re.search("different processors: Abacus.* and Slide rule", top)
     assert f"Summary: {ODD}" in rest.split("Provenance</h3>")[1]
     assert "<i>" not in page and "verdict" not in rest.lower()
 

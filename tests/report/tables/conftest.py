@@ -2,6 +2,7 @@
 
 import csv
 import subprocess
+from functools import cached_property
 
 import numpy as np
 import pytest
@@ -11,8 +12,12 @@ from lipbnn import layout
 from lipbnn.data.prepared import Dataset, write_dataset
 from lipbnn.files import read_json, write_json
 from lipbnn.outcomes import pack
+from lipbnn.report.measurements import read_experiments
 from lipbnn.report.tables import write_tables
+from lipbnn.report.tables.formats import to_frame
+from lipbnn.report.tables.writing import make_tables
 from lipbnn.results.collect import collect
+from lipbnn.results.reading import read_within
 from lipbnn.study.planning import make_plan
 
 JOB = {
@@ -54,6 +59,7 @@ def attack_rows(run, job):
 
 def lipschitz_rows(run, job):
     names = [f"{source}_lipschitz_{norm}" for source in ("prior", "posterior") for norm in ("l2", "linf")]
+    names += ["jacobian_norm"]
     names += [f"{source}{bound}_bound" for source in ("", "prior_") for bound in ("product", "frobenius")]
     for name in names:
         yield {"metric": name, "value": run.prior_variance * (7 + run.seed), "samples": job.lipschitz.samples}
@@ -94,6 +100,7 @@ class Study:
         images, labels = np.zeros((2, 1, 2, 2), np.uint8), np.arange(2)
         for source in plan.sources.values():
             write_dataset(layout.data_file(root, source), Dataset(images, labels, images, labels, ("a", "b")), source)
+        self.plan = plan
         for name, run in plan.runs.items():
             epochs = [{"epoch": i, "norm_1": norm, "bound_1": 2 * norm} for i, norm in enumerate([6.0, 9.0, 3.0])]
             write_json(layout.run_folder(root, name) / layout.SETTINGS, JOB)
@@ -111,6 +118,11 @@ class Study:
         write_tables(self.folder)
         self.items = {item["name"]: item for item in read_json(self.folder / "tables" / "index.json")["items"]}
 
+    @cached_property
+    def tables(self):
+        """Also those that only the report has."""
+        return make_tables(read_experiments(read_within(self.folder)))
+
     def names(self, kind):
         return [name for name, item in self.items.items() if item["kind"] == kind]
 
@@ -118,6 +130,8 @@ class Study:
         return (self.folder / "tables" / f"{name}.{suffix}").read_text(encoding="utf-8")
 
     def rows(self, name):
+        if name not in self.items:
+            return to_frame(self.tables[name]).to_dict("records")
         return list(csv.DictReader(self.text(name, "csv").splitlines()))
 
     def row(self, name, *labels):
@@ -156,6 +170,7 @@ def everything(study):
                 "title": "Prior variance",
                 "grid": {"dataset": ["mnist", "fashion-mnist"], "prior_variance": [0.01, 0.1, 1, 10]},
                 "report": {"published": "blaas"},
+                "attacks": [{"method": ["pgd_sign", "pgd_gradient", "pgd_mean"]}],
                 "origins": {"training": "assumed", "training.epochs": "stated"},
             },
             "mlp": released,

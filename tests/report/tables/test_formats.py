@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from lipbnn.report import labels
 from lipbnn.report.tables.formats import one_line, to_frame, to_html, to_markdown, to_text
 from lipbnn.report.tables.latex import escape_latex, to_latex
-from lipbnn.report.tables.table import Cell, Column, Table, pivot
+from lipbnn.report.tables.table import Cell, Column, Table
 
 AWKWARD = [
     "<b>R&D</b> &amp; 100% a_b_c #1 $x$ {y} ~z~ ^",
@@ -28,11 +28,11 @@ needs_pdflatex = pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs 
 
 def table_of(text):
     columns = (Column(text, kind="word"), Column(text, group=text, kind="prose"), Column("n"))
-    return Table("metrics", text, f"Of {text}", columns, ((Cell(text), Cell(text), Cell("−1.5", "0.2")),) * 2, 1)
+    return Table(text, f"Of {text}", columns, ((Cell(text), Cell(text), Cell("−1.5", "0.2")),) * 2, 1)
 
 
 def body_cells(markup):
-    return ["".join(cell.itertext()) for cell in ElementTree.fromstring(markup).find("tbody")[0]]
+    return ["".join(cell.itertext()).replace("\u00a0", " ") for cell in ElementTree.fromstring(markup).find("tbody")[0]]
 
 
 @settings(derandomize=True, max_examples=60, deadline=None)
@@ -49,7 +49,7 @@ def test_text_survives_html_and_markdown(text):
 
 def test_csv_has_plain_numbers_and_no_formulas(study):
     made = study({"e": {"attacks": [], "lipschitz": False, "seed": 1, "grid": {"kind": {"=1+1": {}, "@x": {}}}}})
-    assert [row["kind"] for row in made.rows("e-calibration")] == ["'=1+1", "'@x"]
+    assert [row["Kind"] for row in made.rows("e-calibration")] == ["'=1+1", "'@x"]
     assert list(to_frame(table_of("x")).iloc[0]) == ["x", "x", "-1.5", "0.2"]
 
 
@@ -70,19 +70,28 @@ def test_latex_keeps_symbols_and_accents():
 
 @needs_pdflatex
 def test_a_long_and_wide_table_fits_its_pages(pdflatex):
-    entries = [({"Row": f"row {i}"}, Column(f"c{j}"), Cell("12.3", "4.5")) for i in range(100) for j in range(9)]
-    (table,) = pivot("metrics", "Title", "Caption", entries)
-    source = to_latex(table)
+    rows = tuple((Cell(f"row {i}"), *[Cell("12.3", "4.5")] * 9) for i in range(100))
+    source = to_latex(Table("Title", "Caption", tuple(Column(f"c{j}") for j in range(10)), rows, 1))
     log = pdflatex([source])
     assert "Overfull" not in log and "too large" not in log
     assert re.findall(r"row (\d+) &", source) == [str(i) for i in range(100)]
 
 
 def test_repeated_labels_are_printed_once():
-    entries = [({"a": a, "b": b}, Column("n"), Cell("1")) for b in "xy" for a in "pq"]
-    (table,) = pivot("metrics", "", "", entries)
-    printed = [(opens, row[0].text, row[1].text) for opens, row in table.printed_rows()]
-    assert printed == [(False, "p", "x"), (False, "", "y"), (True, "q", "x"), (False, "", "y")]
+    rows = tuple((Cell(a), Cell(b), Cell("1")) for a in "pq" for b in "xy")
+    table = Table("", "", (Column("a", kind="word"), Column("b", kind="word"), Column("n", "all")), rows, 2)
+    assert [line.split() for line in to_text(table).splitlines()[-4:]] == [[*"px1"], [*"y1"], [*"qx1"], [*"y1"]]
+    assert re.search(r"y & 1 \\\\\n\\addlinespace\nq & x", to_latex(table)) and r"\cmidrule(lr){3-3}" in to_latex(table)
+
+
+@given(st.integers(0, 999))
+def test_a_half_rounds_up_wherever_its_float_lies(tenths):
+    assert labels.number(labels.metric("clean_accuracy"), (tenths + 0.5) / 1000) == f"{(tenths + 1) / 10:.1f}"
+
+
+def test_a_small_setting_is_written_out():
+    assert labels.coordinate_label("sebr_lambda", 2e-5) == labels.cell_label("sebr_lambda = 2e-05") == "λ = 0.00002"
+    assert labels.value_label("method", "lr-2e-05") == "lr-2e-05"
 
 
 @pytest.mark.parametrize(

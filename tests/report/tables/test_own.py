@@ -49,8 +49,11 @@ def test_methods_stand_against_each_metric_and_radius_with_the_best_in_bold(made
         "ECE": "0.910",
     }
     assert bold(made, "main") == ["93.0", "58.3", "48.0", "0.910", "0.910"]
-    assert "strongest of: Mean-network PGD and Signed PGD" in made.items["main"]["caption"]
-    assert main_table(made.folder).splitlines()[5].split()[:2] == ["Baseline", "93.0"]
+    assert made.items["main"]["title"] == "Clean accuracy, adversarial accuracy, NLL and ECE by method"
+    caption = made.items["main"]["caption"]
+    assert "Mean-network PGD with 20 steps; Signed PGD with 20 steps" in caption
+    assert "λ = 0.02 (SEBR) or λ = 0.01 (R&D)" in caption
+    assert main_table(made.folder).splitlines()[4].split()[:2] == ["Baseline", "93.0"]
 
 
 def test_an_axis_that_is_not_named_is_never_averaged_and_data_sets_do_not_compete(made):
@@ -87,10 +90,10 @@ def test_an_own_table_keeps_its_name(made):
 
 
 def test_an_own_claim_has_no_protocol_and_says_what_it_compares(made):
-    (claim,) = made.rows("claims")
+    (claim,) = made.rows("protocol")
     assert "Protocol" not in claim and "SEBR against Baseline" in claim["Test"]
-    assert claim["Conditions"] == "Strongest, ε = 8/255, L∞, draws unknown, clipped"
-    assert verdict_lines(made.folder).split() == ["holds", "It", "helps.", "+10.0", "[+10.0,", "+10.0]"]
+    assert claim["Deciding cell"] == "Strongest, ε = 8/255, L∞, draws unknown, clipped"
+    assert verdict_lines(made.folder).split()[:4] == ["holds", "It", "helps.", "+10.0"]
     assert made.row("labels", "method", "R&D")["Sets"] == "sebr_lambda: 0.01"
 
 

@@ -8,13 +8,15 @@ from dataclasses import replace
 import pandas as pd
 import pytest
 import yaml
+from matplotlib.figure import Figure
 
 from lipbnn.cli import main
 from lipbnn.errors import LipbnnError
 from lipbnn.files import read_json, write_json
-from lipbnn.report.figures import write_figures
-from lipbnn.report.publish import publish
-from lipbnn.results.reading import read_results
+from lipbnn.report.publish import Part, publish, rebuild
+from lipbnn.report.tables.formats import to_markdown
+from lipbnn.results.reading import read_outcomes, read_results
+from lipbnn.results.verdicts import judge_claims
 from lipbnn.study.planning import make_plan
 
 
@@ -24,20 +26,33 @@ def finished(everything, tmp_path, monkeypatch):
     return finish(shutil.copytree(everything.folder, tmp_path / "my study", copy_function=shutil.copyfile))
 
 
-def finish(folder, curve="curve"):
-    figure = {
-        "name": curve,
-        "kind": "epsilon",
-        "section": "Table 2",
-        "experiments": [],
-        "title": "A [b]",
-        "caption": "c",
-    }
-    write_json(folder / "figures" / "index.json", {"items": [figure]})
-    for name in (f"figures/{curve}.png", f"figures/{curve}.pdf", "tables/.snakemake_timestamp", "report.html"):
-        (folder / name).touch()
+def finish(folder):
+    """With a stand-in for each figure that a reference cannot draw again."""
+    results = read_results(folder)
+    figures = [
+        {
+            "name": f"{name}-norms",
+            "kind": "norms",
+            "section": "",
+            "experiments": [name],
+            "title": "A [b]",
+            "caption": "",
+        }
+        for name in results.history["experiment"].unique()
+    ]
+    write_json(folder / "figures" / "index.json", {"items": figures})
+    for figure in figures:
+        (folder / "figures" / f"{figure['name']}.png").write_text(str(results.history["seed"].nunique()))
+    (folder / "report.html").touch()
     os.utime(folder / "metrics.csv", (1000, 1000))
     return folder
+
+
+@pytest.fixture(autouse=True)
+def no_pixels(monkeypatch):
+    """Rendering is tested elsewhere, and takes long."""
+    monkeypatch.setattr("lipbnn.report.publish.png", lambda _: b"")
+    monkeypatch.setattr("lipbnn.report.figures.presets.plot", lambda *_: Figure())
 
 
 def contents(folder):
@@ -56,14 +71,10 @@ def test_a_reference_is_readable_and_shows_its_origin_tables_and_figures(everyth
 
     readme = (target / "README.md").read_text(encoding="utf-8")
     assert readme.startswith("# All &lt;of&gt; it") and "c0ffee" in readme and "Abacus" in readme
-    assert "### MNIST, beside the paper" in readme
+    places = [readme.index(text) for text in ("![", "| SEBR helps.", "<details><summary>How each", "Beside the paper")]
+    assert places == sorted(places) and "![A \\[b\\]](figures/norms-norms.png)" in readme
     assert "Prior variance: settings" in (target / "settings.md").read_text(encoding="utf-8")
-    assert "![A \\[b\\]](figures/curve.png)" in readme
-    shown = {
-        item["kind"]
-        for name, item in everything.items.items()
-        if everything.text(name, "md").split("\n\n")[1] in readme
-    }
+    shown = {table.kind for table in everything.tables.values() if to_markdown(table).split("\n\n")[1] in readme}
     assert {"claims", "published", "masking", "certificate"} <= shown and not shown & {"claim_cells", "calibration"}
     assert all((target / link).exists() for link in re.findall(r"\]\((.*?)\)", readme))
 
@@ -81,21 +92,12 @@ def test_a_part_that_another_reference_has_is_linked_and_not_copied(finished, tm
         assert bool(list(whole.glob("tables/priors-*"))) != is_linked
 
 
-@pytest.mark.parametrize(("rates", "own", "kept"), [(6, True, 6), (7, False, 7), (7, True, 0)])
-def test_many_main_tables_give_way_to_the_studys_own(study, tmp_path, rates, own, kept):
-    grid = {"prior_variance": [0.01, 0.1, 1, 10], "learning_rate": [0.1 * (1 + n) for n in range(rates)]}
-    tables = {"mine": {"across": "prior_variance", "columns": ["clean_accuracy"]}} if own else {}
-    made = study({"many": {"grid": grid, "seed": 1, "attacks": [], "lipschitz": False}}, tables=tables)
-    publish(finish(made.folder), tmp_path / "reference")
-    assert (tmp_path / "reference" / "README.md").read_text(encoding="utf-8").count("| Metric |") == kept
-
-
 def test_what_a_study_says_of_an_experiment_stands_above_its_tables(study, tmp_path):
     shared = {"seed": 1, "attacks": [], "lipschitz": False, "report": {"section": "Both"}}
     made = study({"a": shared | {"title": "A*", "description": "Only a <guess>."}, "silent": shared})
     publish(finish(made.folder), tmp_path / "reference")
     page = (tmp_path / "reference" / "README.md").read_text(encoding="utf-8")
-    assert "## Both\n\n**A\\*:** Only a &lt;guess&gt;.\n\n### " in page
+    assert "## Both\n\n**A\\*:** Only a &lt;guess&gt;.\n\n" in page
 
 
 def test_no_colon_follows_a_title_or_note_that_is_a_question(study, tmp_path):
@@ -107,24 +109,26 @@ def test_no_colon_follows_a_title_or_note_that_is_a_question(study, tmp_path):
     assert "**Why?** Because." in page and "| Does it? " in page and "?:" not in page
 
 
-def test_an_old_reference_is_replaced_whole_or_not_at_all(finished, tmp_path, monkeypatch):
+def test_an_old_reference_is_replaced_whole_or_not_at_all_and_a_users_files_stay(finished, tmp_path, monkeypatch):
     target = tmp_path / "reference" / "mine"
     publish(finished, target)
     first = contents(target)
-    (target / "stale.txt").touch()
+    for name in ("notes.txt", "figures/mine.png", "tables/mine.csv"):
+        first[name] = b"mine"
+        (target / name).write_bytes(b"mine")
 
     def full_disk(*_):
         raise OSError("No space left on device")
 
     with monkeypatch.context() as patch, pytest.raises(LipbnnError, match="No space left"):
-        patch.setattr(shutil, "copyfile", full_disk)
+        patch.setattr("os.fsync", full_disk)
         publish(finished, target)
-    assert contents(target) == first | {"stale.txt": b""}
+    assert contents(target) == first
     publish(finished, target)
     assert contents(target) == first and list(target.parent.iterdir()) == [target]
 
 
-@pytest.mark.parametrize("name", ["report.html", "claims.csv", "figures/curve.png"])
+@pytest.mark.parametrize("name", ["report.html", "claims.csv", "figures/norms-norms.png"])
 def test_an_unfinished_study_is_refused(finished, tmp_path, name):
     (finished / name).unlink()
     with pytest.raises(LipbnnError, match=f"not finished: {name} is missing"):
@@ -175,10 +179,9 @@ class TestAdding:
         minor = {"id": "minor", "words": "In all.", "tests": test | {"metric": "adversarial_ece", "each": "epsilon"}}
         minor["tests"] |= {"experiment": ["a", "b"], "each": ["experiment", "epsilon"], "protocol": "ece"}
         tables = {"mine": {"experiment": ["a", "b"], "rows": ["dataset"], "columns": [{"metric": "clean_accuracy"}]}}
-        whole = study(experiments, title="Whole", statistics="joint", claims=[own, both, minor], tables=tables)
+        whole = study(experiments, title="Whole", claims=[own, both, minor], tables=tables)
         folders = {
-            name: finish(study({name: one}, statistics="joint", claims=[own] * (name == "a")).folder, name)
-            for name, one in experiments.items()
+            name: finish(study({name: one}, claims=[own] * (name == "a")).folder) for name, one in experiments.items()
         }
         for name, folder in folders.items():
             provenance = read_json(folder / "provenance.json") | {"commit": f"of-{name}"}
@@ -196,26 +199,60 @@ class TestAdding:
         assert {"tables/a-norms.csv", "tables/mine.csv"} <= set(compared)
         assert read_results(target).claim_cells["images"].tolist() == [50] * 6 + [0] * 4
         assert {name: ours[name] for name in compared} == {name: theirs[name] for name in compared}
-        assert read_results(target).study == read_results(expected).study and "outcomes.npz" not in ours
+        assert read_results(target).study == read_results(expected).study and ours.keys() == theirs.keys()
         readme, provenance = ours["README.md"].decode(), read_results(target).provenance
-        assert re.findall(r"figures/(.)\.png", readme) == ["a", "c"] and re.findall(r"Mind (.)", readme) == [*"acb"]
+        assert readme.split("## Origin")[0].count("![") == theirs["README.md"].decode().count("![")
+        assert re.findall(r"Mind (.)", readme) == [*"acb"]
         assert re.findall(r"(\w+): collected at commit of-(.)", readme) == [("a", "a"), ("c", "c"), ("rest", "b")]
         assert provenance["seconds"] == read_results(expected).provenance["seconds"]
         assert sum(jobs["seconds"] for jobs in provenance["environments"]) == provenance["seconds"]
 
-    def test_a_section_shows_the_figures_of_its_first_experiments_whenever_they_came(self, parts, tmp_path):
-        folders, _, plan = parts
-        for name in "cba":
-            (figure,) = read_json(index := folders[name] / "figures" / "index.json")["items"]
-            write_json(index, {"items": [figure | {"experiments": [name]}]})
-            publish(folders[name], tmp_path / "whole", plan, add=True)
-        assert sorted(path.stem for path in tmp_path.glob("whole/figures/*.png")) == ["a", "b"]
+    def test_a_reference_keeps_the_outcomes_behind_its_intervals_and_no_others(self, parts, tmp_path):
+        _, whole, plan = parts
+        publish(whole, tmp_path / "whole", plan)
+        reference = read_results(tmp_path / "whole")
+        outcomes = read_outcomes(reference)
+        again = judge_claims(plan.claims, reference.metrics, outcomes)[1]
+        for column in ("low", "high", "images"):
+            assert again[column].tolist() == pytest.approx(read_results(whole).claim_cells[column].tolist())
+        rows = reference.metrics.loc[list(outcomes)]
+        assert set(rows["experiment"]) == {"a", "b"} and set(rows["attack"]) == {"fgsm"} and len(rows) == 2 * 2 * 2 * 3
 
-    def test_outcomes_stay_only_while_a_missing_run_bears_on_their_verdict(self, parts, tmp_path):
-        folders, _, plan = parts
-        for name, is_kept in (("a", True), ("b", False)):  # No claim reads c.
-            assert publish(folders[name], tmp_path / "whole", plan, add=True)
-            assert (tmp_path / "whole" / "outcomes.npz").exists() == is_kept
+    def test_a_reference_is_rebuilt_from_its_own_files(self, parts, tmp_path):
+        _, whole, plan = parts
+        publish(whole, target := tmp_path / "whole", plan)
+        before = contents(target)
+        for name in ("README.md", "tables/mine.csv"):
+            (target / name).unlink()
+        rebuild(target, plan)
+        after = contents(target)
+        assert after.keys() == before.keys()
+        assert all(after[name] == before[name] for name in before if name.endswith((".md", "metrics.csv", "mine.csv")))
+        assert after["figures/a-norms.png"] == b"3"
+
+    def test_references_merge_under_new_names_and_keep_verdicts_whose_outcomes_are_lost(self, parts, tmp_path):
+        folders, whole, plan = parts
+        for name in "ab":
+            publish(folders[name], tmp_path / name)
+        (tmp_path / "a" / "outcomes.npz").unlink()
+        study = yaml.safe_load(whole.with_suffix(".yaml").read_text())
+        claim = study["claims"][0] | {"id": "renamed", "words": "Anew."}
+        claim["tests"] |= {"experiment": "first"}
+        experiments = {"first": study["experiments"]["a"] | {"title": "First"}, "b": study["experiments"]["b"]}
+        (tmp_path / "merged.yaml").write_text(
+            yaml.safe_dump({"experiments": experiments, "claims": [claim]}, sort_keys=False)
+        )
+        plan = make_plan(str(tmp_path / "merged.yaml"))
+        assert not rebuild(tmp_path / "merged", plan, [Part(tmp_path / "a", {"a": "first"}), Part(tmp_path / "b")])
+        old, merged = read_results(tmp_path / "a"), read_results(tmp_path / "merged")
+        assert merged.metrics.query("experiment == 'first'")["value"].tolist() == old.metrics["value"].tolist()
+        assert merged.claims[["claim", "words", "experiment", "images"]].values.tolist() == [
+            ["renamed", "Anew.", "first", 50]
+        ]
+        assert merged.claim_cells["low"].tolist() == pytest.approx(old.claim_cells["low"].tolist())
+        assert {"figures/first-norms.png", "tables/first-norms.csv"} <= contents(merged.folder).keys()
+        with pytest.raises(LipbnnError, match="No run of b"):
+            rebuild(tmp_path / "merged", plan, [Part(tmp_path / "b", {"b": "first"})])
 
     def test_a_corrected_description_reaches_an_experiment_that_was_published_before(self, parts, tmp_path):
         folders, _, plan = parts
@@ -254,13 +291,14 @@ class TestAdding:
         (tmp_path / "whole" / "outcomes.npz").unlink()
         publish(folders["b"], tmp_path / "whole", plan, add=True)
         after = pd.read_csv(tmp_path / "whole" / "claim_cells.csv")
-        assert after[:2].equals(before) and after["images"].tolist()[:6] == [50, 50, 0, 0, 50, 50]
-        assert "or lack the outcomes" in (tmp_path / "whole" / "README.md").read_text(encoding="utf-8")
+        assert after["low"][:2].tolist() == pytest.approx(before["low"].tolist())
+        assert after["images"].tolist()[:6] == [50, 50, 0, 0, 50, 50]
+        assert "but not the choice of test" in (tmp_path / "whole" / "README.md").read_text(encoding="utf-8")
 
     @pytest.fixture
     def some_of_a(self, study, parts):
         settings = yaml.safe_load(parts[0]["a"].with_suffix(".yaml").read_text())["experiments"]["a"]
-        return lambda **change: finish(study({"a": settings | change}, statistics="joint").folder)
+        return lambda **change: finish(study({"a": settings | change}).folder)
 
     @pytest.mark.parametrize("later", [[6], [2, 6], [1, 2, 6]])
     def test_seeds_that_come_later_give_the_numbers_and_verdicts_of_all(self, parts, some_of_a, tmp_path, later):
@@ -283,19 +321,17 @@ class TestAdding:
 
     def test_a_figure_is_drawn_again_for_all_seeds(self, parts, some_of_a, tmp_path):
         for seeds in ([1, 2], [6]):
-            folder = some_of_a(seed=seeds)
-            write_figures(folder)
-            publish(folder, tmp_path / "whole", parts[2], add=True)
+            publish(some_of_a(seed=seeds), tmp_path / "whole", parts[2], add=True)
         captions = {item["kind"]: item["caption"] for item in read_json(tmp_path / "whole/figures/index.json")["items"]}
-        assert "3 seeds" in captions["epsilon"] and "2 seeds" in captions["norms"]
-        assert "Further seeds of a, and the rest: collected" in (tmp_path / "whole/README.md").read_text("utf-8")
+        assert "3 seeds" in captions["epsilon"]
+        assert "Further runs of a, and the rest: collected" in (tmp_path / "whole/README.md").read_text("utf-8")
 
     @pytest.mark.parametrize(
         ("first", "second", "message"),
         [
-            ({"attacks": {"method": "fgsm", "epsilon": 0.3}}, {}, "whole differs from .* in its attacks"),
-            ({"sebr_lambda": 0}, {}, "whole lacks some"),
-            ({}, {"sebr_lambda": 0}, "mine lacks some"),
+            ({"attacks": {"method": "fgsm", "epsilon": 0.3}}, {}, "differ from the new ones in their attacks"),
+            ({"sebr_lambda": 0}, {}, "all its runs"),
+            ({}, {"sebr_lambda": 0}, "all its runs"),
         ],
     )
     def test_seeds_that_do_not_fit_together_are_refused(self, parts, some_of_a, tmp_path, first, second, message):
@@ -306,9 +342,10 @@ class TestAdding:
         assert contents(tmp_path) == before
 
 
-def test_only_a_reference_is_ever_replaced(finished, tmp_path):
+def test_a_users_file_and_the_study_itself_are_never_replaced(finished, tmp_path):
     (tmp_path / "thesis").mkdir()
-    (tmp_path / "thesis" / "draft.tex").touch()
-    for target, message in {tmp_path / "thesis": "is no reference", finished: "overlap", tmp_path: "overlap"}.items():
+    (tmp_path / "thesis" / "README.md").write_text("mine")
+    for target, message in {tmp_path / "thesis": "did not write", finished: "overlap", tmp_path: "overlap"}.items():
         with pytest.raises(LipbnnError, match=message):
             publish(finished, target)
+    assert contents(tmp_path / "thesis") == {"README.md": b"mine"}

@@ -1,4 +1,5 @@
 import math
+import re
 from decimal import Decimal
 
 import pytest
@@ -30,6 +31,15 @@ def test_the_rule_for_a_miss(metric, paper, ours, missed):
     assert Published("", metric, {}, Decimal(paper), None).missed_by(ours) == missed
 
 
+def test_a_cell_within_the_papers_own_spread_matches_and_both_counts_are_given(study, tmp_path):
+    rows = ["1,clean_accuracy,0.90,", "2,clean_accuracy,0.86,0.05", "3,clean_accuracy,0.86,0.049"]
+    (path := tmp_path / "theirs.csv").write_text("\n".join(["prior_variance,metric,value,spread", *rows]))
+    made = study({"e": BARE | {"prior_variance": [1, 2, 3], "report": {"published": str(path)}}})
+    assert re.findall(r"(\d) of 3", made.items["e-published"]["caption"]) == ["1", "2"]
+    marks = made.row("e-published", "Clean accuracy (%)", "Difference")
+    assert [key for key, text in marks.items() if text == "†"] == ["α² = 3 (note)"]
+
+
 @pytest.mark.parametrize(
     ("name", "rows"),
     [
@@ -59,10 +69,11 @@ def test_with_sebr_matches_none_of_several_lambdas(study):
     assert [column for column in made.rows("e-published")[0] if column.endswith("Paper")] == ["λ = 0: Paper"]
 
 
-@pytest.mark.parametrize(("model", "paper"), [("lenet", "98.88"), ("lenet-bn", "98.88"), ("mlp-1200", "97.05")])
-def test_both_guesses_at_the_papers_lenet_stand_beside_its_numbers(study, model, paper):
-    (row,) = study({"e": BARE | {"model": model, "report": {"published": "sebr"}}}).rows("e-published")
-    assert list(row.values())[1] == paper
+def test_a_published_number_may_stand_beside_either_of_two_models(study, tmp_path):
+    (path := tmp_path / "theirs.csv").write_text("model,metric,value\nlenet|lenet-bn,clean_accuracy,0.5")
+    made = study({"e": BARE | {"grid": {"model": ["lenet", "mlp", "lenet-bn"]}, "report": {"published": str(path)}}})
+    papers = [name for name in made.rows("e-published")[0] if name.endswith("Paper")]
+    assert papers == ["LeNet: Paper", "LeNet with batch norm: Paper"]
 
 
 def test_a_comparison_without_a_match_is_reported(study, caplog):

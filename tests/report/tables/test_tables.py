@@ -5,32 +5,61 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
+from safetensors.numpy import save
 
 from lipbnn import shipped
-from lipbnn.report.tables import main_table
+from lipbnn.files import read_json, write_json
+from lipbnn.report.tables import main_table, partial_table
+from lipbnn.report.tables.formats import to_text
 
 BARE = {"attacks": [], "lipschitz": False}
 
 
-def test_the_metrics_layout_has_nine_rows_for_each_data_set(everything):
-    titles = [everything.items[f"priors-metrics-{number}"]["title"] for number in (1, 2)]
-    assert titles == ["Prior variance: MNIST", "Prior variance: Fashion-MNIST"]
-    assert len(everything.rows("priors-metrics-1")) == 9
-    clean = everything.row("priors-metrics-1", "Clean accuracy (%)")
+def test_the_metrics_layout_leads_with_the_jacobian_and_leaves_the_prior_to_the_papers_table(everything):
+    clean = everything.row("priors-metrics", "MNIST", "Clean accuracy (%)")
     assert (clean["α² = 0.1"], clean["α² = 0.1 (spread)"]) == ("93.0", f"{7**0.5:.1f}")
-    assert everything.row("priors-metrics-1", "Posterior Lipschitz constant, L₂")["α² = 10"] == "100"
-    assert everything.row("priors-metrics-1", "Adversarial accuracy (%)")["α² = 1"] == "38.0"
+    assert everything.row("priors-metrics", "Fashion-MNIST", "Largest Jacobian norm")["α² = 10"] == "100"
+    assert everything.row("priors-metrics", "MNIST", "Adversarial accuracy (%), ε = 0.1")["α² = 1"] == "38.0"
+    ours, theirs = (everything.text(f"priors-{kind}", "csv") for kind in ("metrics", "published"))
+    assert ours.index("Jacobian") < ours.index("Lipschitz estimate") and "constant" not in ours + theirs
+    assert all(name in theirs and name not in ours for name in ("Prior Lipschitz", "Net adversarial"))
 
 
-def test_a_caption_says_the_scale_and_the_threat(everything):
-    caption = everything.items["priors-metrics-1"]["caption"]
-    assert "5,000 training images, 1,000 test images, 100 epochs, 1 sample per step, 3 seeds" in caption
+def test_a_caption_says_the_scale_the_threat_and_the_budget(everything):
+    caption = everything.items["priors-metrics"]["caption"]
+    assert "5,000 training images, 100 epochs, 1 sample per step, 1,000 test images, 3 seeds" in caption
     assert "mean probabilities of 100 samples" in caption and "are clipped" in caption
     caption = everything.items["mlp-attacks"]["caption"]
     assert "mean logits of 5 samples" in caption and "not clipped" in caption and "maximum deviation" in caption
-    assert "3 (short) or 30 (long) epochs" in everything.items["audit-metrics"]["caption"]
-    assert all("training images" in item["caption"] for item in everything.items.values() if item["section"])
+    assert "Released PGD with 15 steps" in caption and re.search(r"λ = 0.02 \(MLP-1200\) or λ = 0.01 \(LeNet", caption)
+    assert "3 epochs (short) or 30 epochs (long)" in everything.items["audit-metrics"]["caption"]
+
+
+def test_a_caption_has_every_number_of_samples(study):
+    made = study({"e": {"attacks": [], "prediction": {"samples": 20}, "lipschitz": {"samples": 100}}})
+    assert re.findall(r"(\d+) samples", made.items["e-metrics"]["caption"]) == ["20", "100"]
+
+
+def test_nothing_is_said_of_the_training_of_an_imported_model(study, tmp_path):
+    (weights := tmp_path / "w.safetensors").write_bytes(save({"w": np.zeros(1)}))
+    theirs = {"inference": {"name": "trained", "options": {"weights": str(weights)}}}
+    made = study({"theirs": BARE | theirs | {"data": {"test_size": 1000}}}, tables={"main": {"columns": "nll"}})
+    for table in made.tables.values():
+        assert not re.search(r"α²|λ|prior|lambda|training (image|row)|epochs", to_text(table) + table.caption[-200:])
+    grid = {"method": {"theirs": theirs, "ours": {"prior_variance": 0.5}}}
+    caption = study({"e": BARE | {"grid": grid}}).items["e-metrics"]["caption"]
+    assert "of those trained here, α² = 0.5." in caption and "of those trained here, 5,000 training" in caption
+
+
+def test_a_table_of_features_has_rows_and_no_images(study):
+    made = study({"e": {"certificate": True}}, tables={"main": {"columns": "negative_elbo"}})
+    path = made.folder / "provenance.json"
+    write_json(path, read_json(path) | {"data": [part | {"features": True} for part in read_json(path)["data"]]})
+    results = [table for table in made.tables.values() if table.kind != "settings"]
+    assert not [table.kind for table in results if "image" in (to_text(table) + table.caption).lower()]
+    assert "5,000 training rows" in made.tables["main"].caption
 
 
 def test_experiments_of_a_section_share_the_attacks_table(everything):
@@ -43,7 +72,7 @@ def test_experiments_of_a_section_share_the_attacks_table(everything):
 
 
 def test_every_attack_stands_beside_the_strongest(everything):
-    row = everything.row("priors-methods", "MNIST", "1")
+    row = everything.row("priors-methods", "MNIST", "1", "0.1")
     assert [row[name] for name in ("Gradient PGD", "Signed PGD", "Strongest")] == ["48.0", "38.0", "38.0"]
 
 
@@ -55,17 +84,18 @@ def test_clipped_and_unclipped_attacks_keep_their_own_rows(everything):
 
 def test_cells_that_miss_the_paper_stay_and_are_marked(everything):
     paper, ours, difference = (
-        everything.row("priors-published-1", "Clean accuracy (%)", whose) for whose in ("Paper", "Ours", "Difference")
+        everything.row("priors-published", "MNIST", "Clean accuracy (%)", whose)
+        for whose in ("Paper", "Ours", "Difference")
     )
     assert (paper["α² = 1"], ours["α² = 1"], difference["α² = 1"]) == ("94.8", "93.0", "-1.8")
     assert (difference["α² = 0.01"], difference["α² = 0.01 (note)"], difference["α² = 1 (note)"]) == ("83.0", "†", "")
 
 
 def test_every_comparison_with_a_paper_counts_its_misses(everything):
-    compared = {"priors-published-1": 36, "mlp-published": 10, "timing-timing": 1, "norms-norms": 6}
+    compared = {"priors-published": 72, "mlp-published": 10, "timing-timing": 1, "norms-norms": 6}
     for name, cells in compared.items():
         misses = everything.text(name, "csv").count("†")
-        assert f"Misses: {misses} of {cells}." in everything.items[name]["caption"]
+        assert f"{cells - misses} of {cells} " in everything.items[name]["caption"]
 
 
 def test_with_sebr_matches_whichever_positive_lambda_there_is(everything):
@@ -76,7 +106,7 @@ def test_with_sebr_matches_whichever_positive_lambda_there_is(everything):
 def test_timing_compares_the_ratio(everything):
     row = everything.row("timing-timing", "Literal SEBR")
     assert (row["Ours: Speed-up over direct"], row["Paper: Speed-up over direct"]) == ("4.00", "4.03")
-    assert row["Ours: Time relative to no penalty"] == "2.00"
+    assert row["Ours: Relative to no penalty"] == "2.00"
     assert "7 timed steps" in everything.items["timing-timing"]["caption"]
     assert "timing-metrics" not in everything.items
 
@@ -91,26 +121,26 @@ def test_the_audit_tables(everything):
     masking = everything.row("audit-masking", "short")
     assert (masking["One step"], masking["More steps"]) == ("passed 3/3", "flagged 2/3")
     assert everything.row("audit-bracket", "long")["Width, upper / lower"] == "2.50"
-    assert everything.row("audit-prior-samples", "long")["T = 1,000"] == "0.100"
-    assert everything.row("audit-certificate", "long", "Certified")["ε = 0.05"] == "50.0"
-    assert everything.row("audit-certificate", "long", "Attacked")["ε = 0.05"] == "70.0"
+    assert everything.row("audit-prior-samples", "long")["T = 1000"] == "0.100"
+    row = everything.row("audit-certificate", "long", "0.05")
+    assert (row["Certified"], row["Attacked"]) == ("50.0", "70.0")
     caption = everything.items["audit-certificate"]["caption"]
-    assert "mean logit over 7 weight samples" in caption and "200 test images" in caption
+    assert "mean logits of 7 samples" in caption and "200 test images" in caption
 
 
 def test_a_mean_that_lacks_a_seed_names_it(everything):
     row = everything.row("audit-uncertainty", "long")
-    when_wrong = "Uncertainty (nats): When wrong"
+    when_wrong = "When wrong (nats)"
     assert (row[when_wrong], row[f"{when_wrong} (note)"]) == ("", "(no finite value for seed 6)")
 
 
 def test_claims_show_effects_and_thresholds_in_points(everything):
-    paper, audit = everything.rows("claims")
-    assert (paper["Claim"], paper["Effect"], paper["Verdict"]) == ("SEBR helps. (Zhang et al.)", "10.0", "holds")
-    assert (audit["Test"], audit["Verdict"]) == ("A large gain: difference > 20", "fails")
+    verdicts = [(row["Claim"], row["Effect"], row["Rule"], row["Verdict"]) for row in everything.rows("claims")]
+    assert verdicts == [("SEBR helps.", "10.0", "> 5", "holds"), ("SEBR helps.", "10.0", "> 20", "fails")]
+    paper, audit = everything.rows("protocol")
     assert paper["Test"] == "Adversarial accuracy (%), λ = 0.02 against λ = 0: difference > 5"
     assert re.fullmatch(r"ε = 0\.(04|16), FGSM, L∞, draws unknown, unclipped", audit["Deciding cell"])
-    assert audit["Deciding cell (note)"] == "(0 of 2 agree, 0 hold; pooled +10.0 [+10.0, +10.0])"
+    assert audit["All cells"].startswith("0 of 2 agree, 0 hold; pooled +10.0 [")
     assert len(everything.rows("claim-cells")) == 4
 
 
@@ -133,11 +163,11 @@ def test_an_axis_named_like_a_setting_or_a_heading_replaces_neither(study):
 
 def test_one_seed_shows_no_spread_and_no_table_is_empty(study):
     made = study({"only": BARE | {"seed": 1}})
-    assert set(made.items) == {"only-metrics", "only-calibration", "only-uncertainty", "only-settings"}
-    assert not any("±" in made.text(name, "md") for name in made.items)
+    assert set(made.items) == {"only-metrics", "only-calibration", "only-uncertainty"}
+    assert not any("pm" in made.text(name, "tex") for name in made.items)
 
 
-def test_further_axes_give_grouped_columns_or_more_tables(study):
+def test_further_axes_give_grouped_columns_or_rows(study):
     small = {"sebr_lambda": [0, 0.02], "prior_variance": [0.1, 1]}
     large = {"prior_variance": list(range(1, 13)), "prior": ["gaussian", "laplace"]}
     made = study({"small": BARE | {"grid": small}, "large": BARE | {"grid": large, "seed": [1, 2]}})
@@ -148,9 +178,8 @@ def test_further_axes_give_grouped_columns_or_more_tables(study):
         ("λ = 0.02: α² = 0.1", "91.0"),
         ("λ = 0.02: α² = 1", "91.0"),
     ]
-    assert made.items["large-metrics-4"]["title"] == "large: Laplace prior (part 2 of 2)"
-    shown = [name for part in (3, 4) for name in list(made.rows(f"large-metrics-{part}")[0])[1::2]]
-    assert shown == [f"α² = {value}" for value in range(1, 13)]
+    rows = [(row["α²"], row["Prior"], row["Clean accuracy (%)"]) for row in made.rows("large-metrics")]
+    assert rows == [(str(value), prior, "91.5") for value in range(1, 13) for prior in ("Gaussian", "Laplace")]
 
 
 def test_two_uses_of_one_attack_are_not_averaged(study):
@@ -159,7 +188,7 @@ def test_two_uses_of_one_attack_are_not_averaged(study):
     made = study({"e": BARE | {"attacks": attacks, "grid": {"defence": defence}, "report": {"layout": "attacks"}}})
     rows = made.rows("e-attacks")
     assert len({row["Attack"] for row in rows}) == len(rows) == 4
-    assert [rows[1][f"defence: {label}"] for label in ("plain", "SEBR", "tight")] == ["38.0", "48.0", "38.0"]
+    assert [rows[1][label] for label in ("plain", "SEBR", "tight")] == ["38.0", "48.0", "38.0"]
 
 
 def test_two_labels_that_set_two_settings_are_two_columns(study):
@@ -170,7 +199,7 @@ def test_two_labels_that_set_two_settings_are_two_columns(study):
 
 def test_tables_of_numbers_that_earlier_ones_have_are_left_out(study):
     made = study({"whole": BARE, "part": {"attacks": [], "seed": [1, 2]}, "same": BARE})
-    assert {name for name in made.items if not name.startswith("whole") and not name.endswith("settings")} == {
+    assert {name for name in made.items if not name.startswith("whole")} == {
         "part-metrics",
         "part-bounds",
         "same-metrics",
@@ -184,15 +213,33 @@ def test_a_run_is_compared_with_the_shipped_reference(study, tmp_path, monkeypat
     metrics.write_text(metrics.read_text().replace("clean_accuracy,0.91", "clean_accuracy,0.5"))
     monkeypatch.setattr(shipped, "ROOT", tmp_path)
     made = study({"e": BARE | {"seed": 1}})
-    summary = made.row("reference-1", "e")
+    summary = made.row("reference", "e")
     assert (summary["Differ"], summary["Largest difference in accuracy (points)"]) == ("1", "41.0")
     (differing,) = made.rows("reference-2")
     assert (differing["Metric"], differing["Ours"], differing["Reference"]) == ("Clean accuracy (%)", "91.0", "50.0")
 
 
-def test_the_main_table_is_aligned_and_needs_no_pandas(everything):
-    title, _, *lines = main_table(everything.folder).splitlines()
-    assert title == "Prior variance: MNIST" and len(lines) == 11 and len(set(map(len, lines))) == 1
+def test_one_experiment_writes_few_files_and_shows_its_accuracies_once(study):
+    made = study(
+        {"e": {"sebr_lambda": [0, 0.02]}}, tables={"main": {"columns": ["clean_accuracy", "adversarial_accuracy"]}}
+    )
+    assert len(list((made.folder / "tables").iterdir())) < 25
+    assert [name for name, table in made.tables.items() if table.facts and not table.minor] == ["main"]
+
+
+def test_a_half_done_study_shows_what_it_has(study):
+    made = study({"first": BARE | {"sebr_lambda": [0, 0.02]}, "later": BARE | {"prior_variance": 3}})
+    before = sorted(made.folder.parent.rglob("*"))
+    done = [cell.run.name for cell in made.plan.experiments["first"].cells if cell.run.seed < 6]
+    text = partial_table(made.plan, made.folder.parent, done)
+    assert re.search(r"Clean accuracy \(%\) +91.5 ± 0.7 +89.5 ± 0.7", text) and "later" not in text
+    assert "(partial)" in text and "4 of 9 runs" in text and sorted(made.folder.parent.rglob("*")) == before
+    assert "0 of 9 runs" in partial_table(made.plan, made.folder.parent, [])
+
+
+def test_the_terminal_gets_every_experiments_table_and_needs_no_pandas(everything):
+    titles = [table.title for table in everything.tables.values() if table.kind in ("metrics", "attacks", "timing")]
+    assert main_table(everything.folder).split("\n\n")[::2] == titles and len(titles) > 3
     code = "import sys, lipbnn.report.tables; sys.exit('pandas' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 

@@ -1,7 +1,7 @@
-"""A column of the results as a figure shows it: its values in order, with their names, colours and positions."""
+"""A key of the measurements as a figure shows it: its values in order, with their names, colours and positions."""
 
 import textwrap
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
@@ -13,38 +13,31 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 
 from lipbnn.report import labels
+from lipbnn.report.measurements import Measurements
+from lipbnn.study.grid.filters import as_number
 
 # The palette of Okabe and Ito, which readers with any common colour blindness can tell apart.
-BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY = (
-    "#0072b2",
-    "#e69f00",
-    "#009e73",
-    "#d55e00",
-    "#cc79a7",
-    "#56b4e9",
-    "#555555",
-)
+BLUE, ORANGE, GREEN, RED, PURPLE, SKY = "#0072b2", "#e69f00", "#009e73", "#d55e00", "#cc79a7", "#56b4e9"
+GREY = "#555555"
 MOST_LABELS = 12
-NOMINAL = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY, GREY)
-_DATA_SETS = (RED, SKY, GREY, GREEN, PURPLE, ORANGE, BLUE)
-"""Another order, so that a data set does not look like the recipe or the prior of the next figure."""
+NOMINAL = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY, "#000000", "#882255", "#999933", "#332288", "#44aa99", "#664422")
+"""After those, some of Paul Tol's. None is grey, which is the colour of a line that stands for no value."""
+_CONTINUOUS = ("epsilon", "epoch")
 
 
 @dataclass(frozen=True)
 class Axis:
-    column: str
+    key: str
     title: str
-    names: Mapping[str, str] = field(default_factory=dict)
-    """From each value, as `level` writes it, to its label. Empty for a continuous column, such as the epoch."""
-    colours: Mapping[str, str] = field(default_factory=dict)
-    setting: str = ""
-    """The name of a grid's axis. Users choose those freely, so `column` is one that no result file has."""
+    names: Mapping[Any, str] = field(default_factory=dict)
+    """From each value to its label. Empty for a continuous key, such as the epoch."""
+    colours: Mapping[Any, str] = field(default_factory=dict)
 
     @property
     def numbers(self) -> np.ndarray | None:
         return _numbers(self.names)
 
-    def rank(self, value: str) -> int:
+    def rank(self, value: Any) -> int:
         """Its place among the values of the whole study, by which it keeps its marker and dashes in every figure."""
         return list(self.colours or self.names).index(value)
 
@@ -56,7 +49,7 @@ class Axis:
         return bool(numbers.max() >= 8 * numbers[numbers > 0].min())
 
     @property
-    def positions(self) -> dict[str, float]:
+    def positions(self) -> dict[Any, float]:
         """Where each value lies. On a logarithmic axis, zero gets a place of its own at the left."""
         numbers = self.numbers
         if numbers is None:
@@ -67,14 +60,7 @@ class Axis:
             numbers = np.array([np.log10(number) if number else zero for number in numbers])
         return dict(zip(self.names, numbers.tolist(), strict=True))
 
-    @property
-    def note(self) -> str:
-        """What a caption must say about this axis when it lies horizontally."""
-        if not self.logarithmic:
-            return ""
-        return "The horizontal axis is logarithmic" + (", with 0 added at its left." if "0" in self.names else ".")
-
-    def few(self, most: int) -> list[str]:
+    def few(self, most: int) -> list[Any]:
         """All values if they are at most so many, or else some that lie well apart, from the first to the last."""
         values, places = list(self.positions), np.array(list(self.positions.values()))
         if len(values) <= most:
@@ -83,9 +69,9 @@ class Axis:
         distances = np.abs(places - targets[:, None])
         return [values[row.argmin()] for row in distances if row.min() < step / 4]
 
-    def mark(self, plot: Axes, room: int, offset: float = 0) -> None:
+    def mark(self, plot: Axes, room: int) -> None:
         """Label the horizontal axis of `plot`, which has room for about so many characters."""
-        plot.set_xlabel(self.title)
+        plot.set_xlabel(wrap(self.title + " (log\u00a0scale)" * self.logarithmic, room + 6))
         if not self.names:
             return
         positions = self.positions
@@ -102,48 +88,44 @@ class Axis:
                 [wrap(name, 14) for name in names],
                 {"rotation": 40, "ha": "right", "rotation_mode": "anchor"},
             )
-        plot.set_xticks([positions[value] + offset for value in shown], names, **slant)
+        plot.set_xticks([positions[value] for value in shown], names, **slant)
         if self.numbers is None:
-            plot.set_xlim(offset - 0.5, offset + len(self.names) - 0.5)
-
-    def evenly(self) -> "Axis":
-        """The same labels at the positions 0, 1, 2 and so on."""
-        return Axis(self.column, self.title, {f"#{value}": name for value, name in self.names.items()})
+            plot.set_xlim(-0.5, len(self.names) - 0.5)
 
 
 def wrap(text: str, width: int) -> str:
     return "\n".join(textwrap.fill(line, width, break_on_hyphens=False) for line in text.splitlines())
 
 
-def level(value: object) -> str:
-    """One spelling for a value, whether it was read as an integer, a float or text."""
-    return f"{value:.14g}" if isinstance(value, float) else str(value)
-
-
-def setting_axis(setting: str, values: Iterable[str], in_study: Iterable[str] = ()) -> Axis:
-    """The axis of a setting. Colours go by its values in the whole study, so that each keeps its colour."""
-    values = _ordered(values)
-    everywhere = _ordered([*in_study, *values])
+def axis_of(found: Measurements, key: str) -> Axis:
+    """Colours go by the key's values in the whole study, so that each keeps its colour from figure to figure."""
+    title, results = "" if key.startswith("~") else labels.axis_label(key), found[0].experiment.results
+    if key in _CONTINUOUS:
+        return Axis(key, title)
+    names = {one[key]: one.label(key) for one in found}
+    everywhere = _ordered([*(results.metrics[key].dropna().unique() if key in results.coordinates else ()), *names])
     if _numbers(everywhere) is None:
-        nominal = tuple(matplotlib.rcParams["axes.prop_cycle"].by_key().get("color", NOMINAL))
-        nominal = _DATA_SETS if setting == "dataset" and nominal == NOMINAL else nominal
-        palette = nominal if len(everywhere) <= len(nominal) else sns.color_palette("cividis", len(everywhere))
+        palette = list(matplotlib.rcParams["axes.prop_cycle"].by_key().get("color", NOMINAL))
+        if key == "dataset":  # So that it does not look like the recipe or the prior of the next figure.
+            palette = [*palette[3::2], *palette[:3], *palette[4::2]]
+        if len(palette) < len(everywhere):
+            palette = list(NOMINAL) if len(everywhere) <= len(NOMINAL) else sns.husl_palette(len(everywhere), l=0.55)
     else:
-        ramp = sns.color_palette("viridis" if setting == "prior_variance" else "plasma", as_cmap=True)
+        ramp = sns.color_palette("viridis" if key == "prior_variance" else "plasma", as_cmap=True)
         palette = ramp(np.linspace(0.05, 0.8, len(everywhere)))
     colours = {value: to_hex(colour) for value, colour in zip(everywhere, palette, strict=False)}
-    names = {value: labels.value_label(setting, value) for value in values}
-    return Axis(f"~axis {setting}", labels.capitalised(labels.axis_label(setting)), names, colours, setting)
+    return Axis(key, title, {value: names[value] for value in _ordered(names)}, colours)
 
 
-def _ordered(values: Iterable[str]) -> list[str]:
+def is_numeric(values: Iterable[Any]) -> bool:
+    return _numbers(values) is not None
+
+
+def _ordered(values: Iterable[Any]) -> list[Any]:
     distinct = list(dict.fromkeys(values))
-    return distinct if _numbers(distinct) is None else sorted(distinct, key=float)
+    return sorted(distinct, key=lambda value: as_number(value) or 0) if is_numeric(distinct) else distinct
 
 
-def _numbers(values: Sequence[str] | Mapping[str, str]) -> np.ndarray | None:
-    try:
-        numbers = np.array([float(value) for value in values])
-    except ValueError:
-        return None
+def _numbers(values: Iterable[Any]) -> np.ndarray | None:
+    numbers = np.array([as_number(value) for value in values], dtype=float)
     return numbers if len(numbers) and np.isfinite(numbers).all() else None

@@ -2,21 +2,19 @@
 
 import base64
 import textwrap
-from itertools import product
+from dataclasses import replace
 from math import ceil
 from typing import Any
 
 import numpy as np
-import pandas as pd
-import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from lipbnn.report import labels, threats
-from lipbnn.report.figures.axis import RED, level, wrap
-from lipbnn.report.figures.panels import Drawing, Panel, grid, heading, legend, width
-from lipbnn.report.figures.sweep import Sweep, spaced
-from lipbnn.results.provenance import counted
+from lipbnn.report import labels
+from lipbnn.report.figures.axis import RED, axis_of, is_numeric, wrap
+from lipbnn.report.figures.panels import Drawing, grid, legend, width
+from lipbnn.report.figures.plot import leading_axes, middle
+from lipbnn.report.measurements import THREAT, Experiment, Measurement, by_keys, grouped, missing_axes, records, worded
 
 Example = dict[str, Any]
 _MOST_ATTACKS, _MOST_SHEETS, _MOST_ROWS = 6, 16, 20
@@ -27,32 +25,24 @@ _LETTERS = 8
 _PARTS = ("aleatoric_uncertainty", "epistemic_uncertainty")
 
 
-def _chosen(sweep: Sweep) -> dict[str, list[Example]]:
-    """By title: every method, at both ends of the main axis if that is a number, and the first of everything else."""
-    cells: dict[tuple[str, ...], list[Example]] = {}
-    for example in sweep.examples:
-        cells.setdefault(tuple(level(example["coordinates"][axis.setting]) for axis in sweep.axes), []).append(example)
-    first, values = next(iter(cells)), list(sweep.main.names)
-
-    def runs(ends: list[str]) -> dict[str, list[Example]]:
-        wanted = [
-            a.names if a in sweep.methods else ends if a is sweep.main else [v]
-            for a, v in zip(sweep.axes, first, strict=True)
-        ]
-        found: dict[str, tuple[str, list[Example]]] = {}
-        for cell in filter(cells.__contains__, product(*wanted)):  # Penalties share their run at λ = 0.
-            title = ", ".join(map(labels.coordinate_label, [axis.setting for axis in sweep.axes], cell))
-            found.setdefault(cells[cell][0]["run"], (title, cells[cell]))
-        return dict(found.values())
-
-    both = runs([values[0], values[-1]])
-    return both if len(both) <= 6 else runs(values[-1:]) or both
+def _chosen(experiment: Experiment) -> list[tuple[Measurement, list[Example]]]:
+    """Every method, at both ends of the main axis if that is a number, and the first of everything else."""
+    own = grouped((e for e in experiment.results.examples if e["experiment"] == experiment.name), lambda e: e["run"])
+    cells, axes = [one for one in experiment.cells if one.noun == "image"], leading_axes(experiment)
+    for axis in axes if cells else ():
+        values = list(axis_of(cells, axis).names)
+        if is_numeric(values) or axis == "dataset":
+            ends = axis == axes[0] and axis != "dataset"
+            cells = [one for one in cells if one[axis] in ([values[0], values[-1]] if ends else values[:1])]
+    # Penalties share their run at λ = 0.
+    first = {run: one for one in reversed(cells) for run in one.runs.values() if run in own}
+    return [(one, own[run]) for run, one in reversed(first.items())]
 
 
-def examples(sweep: Sweep) -> Drawing | None:
-    if not sweep.examples or not (chosen := _chosen(sweep)):
+def examples(experiment: Experiment) -> Drawing | None:
+    if not (chosen := _chosen(experiment)):
         return None
-    sheets = list(chosen.items())[:_MOST_SHEETS]
+    sheets = chosen[:_MOST_SHEETS]
     columns = min(len(sheets), max(round(width() / _SHEET), 1))
     lines = ceil(len(sheets) / columns)
     attacks = min(max(len(own) for _, own in sheets), _MOST_ATTACKS, max(_MOST_ROWS // lines - 1, 1))
@@ -63,20 +53,24 @@ def examples(sweep: Sweep) -> Drawing | None:
     inches = width(columns)
     height = 0.4 + 0.54 * (attacks + 1) * (pitch / 1.3) * inches / columns / _SHEET
     figure = Figure((inches, lines * height))
-    for part, (title, own) in zip(figure.subfigures(lines, columns, squeeze=False).flat, sheets, strict=False):
+    for part, (cell, own) in zip(figure.subfigures(lines, columns, squeeze=False).flat, sheets, strict=False):
         plot = part.add_axes((0.28, 0, 0.71, 1 - 0.4 / height))
-        plot.set_title(wrap(title, 42))
-        _sheet(plot, own[:attacks], pitch, sweep)
-    return Drawing(
-        figure,
-        "Adversarial examples",
+        plot.set_title(wrap(cell.labelled(experiment.axes), 42))
+        _sheet(plot, own[:attacks], pitch)
+    notes = labels.joined(
         "The first seed, at each attack's largest radius. Under each image stands the predicted class, in bold "
         "with a cross where it is wrong. See whether a person would still read the image correctly. Pixels that "
         "an unclipped attack moves out of range are shown clipped.",
         f"The first {len(sheets)} of {len(chosen)} methods are shown." * (len(sheets) < len(chosen)),
         f"Only the first {attacks} attacks are shown." * any(len(own) > attacks for _, own in sheets),
         key and f"Long names of classes are given by number: {key}.",
+        by=" ",
     )
+    return Drawing(lambda: figure, "Adversarial examples", notes, [_first_seed(cell) for cell, _ in sheets])
+
+
+def _first_seed(cell: Measurement) -> Measurement:
+    return replace(cell, values=dict(list(cell.values.items())[:1])).but(samples=None, images=None)
 
 
 def _class_label(index: int, name: str) -> str:
@@ -85,12 +79,13 @@ def _class_label(index: int, name: str) -> str:
     return "\n".join(lines) if len(lines) <= 2 else f"#{index}"
 
 
-def _sheet(plot: Axes, attacked: list[Example], pitch: float, sweep: Sweep) -> None:
+def _sheet(plot: Axes, attacked: list[Example], pitch: float) -> None:
     """One row of images for the clean ones, and one per attack. Rows are `pitch` times an image's height apart."""
     first = attacked[0]
     rows = [("Clean", _decode(first, "clean"), first["clean_prediction"], first["label"])]
     for example in attacked:
-        name = wrap(f"{labels.attack_label(example['attack'])}\n{sweep.threat(example)}", 20)
+        threat = (labels.coordinate_label(tag, example[tag]) for tag in ("epsilon", *THREAT) if tag in example)
+        name = wrap(f"{labels.value_label('attack', example['attack'])}\n{labels.joined(*threat)}", 22)
         rows.append((name, _decode(example, "adversarial"), example["prediction"], example["label"]))
     for y, (_, images, predictions, truths) in enumerate(rows):
         for x, (image, predicted, truth) in enumerate(zip(images, predictions, truths, strict=True)):
@@ -111,53 +106,36 @@ def _decode(example: Example, key: str) -> np.ndarray:
     return images.transpose(0, 2, 3, 1) if images.shape[1] == 3 else images.mean(axis=1)
 
 
-def histograms(sweep: Sweep) -> Drawing | None:
-    """Aleatoric and epistemic uncertainty, clean and under attack (Zhang et al., Figure 4)."""
-    if not set(_PARTS) <= set(sweep.per_image):
+def histograms(experiment: Experiment) -> Drawing | None:
+    """Aleatoric and epistemic uncertainty, clean and at each attack's middle radius (Zhang et al., Figure 4)."""
+    rows = experiment.results.per_image
+    if not set(_PARTS) <= set(rows):
         return None
-    rows = sweep.per_image.dropna(subset=list(_PARTS))
-    if rows.empty:
+    rows = rows[rows["experiment"] == experiment.name].dropna(subset=list(_PARTS))
+    tags = ["attack", *THREAT, "epsilon"]
+    stored = grouped(records(rows[["run", *tags, *_PARTS]]), lambda row: tuple(row[key] for key in ("run", *tags)))
+
+    def scores(one: Measurement) -> list[dict[str, Any]]:
+        return [row for run in one.runs.values() for row in stored.get((run, *one.at(tags)), [])]
+
+    if not (found := middle(list(filter(scores, experiment.select("clean_accuracy", "adversarial_accuracy"))))):
         return None
-    bins = {part: np.linspace(0, max(rows[part].max(), 1e-6), 31) for part in _PARTS}
-    panels = [
-        # Rounding can leave a difference of entropies just below zero.
-        Panel(heading(name, condition), "", own.assign(value=own[part].clip(lower=0), **{"~part": part}))
-        for name, group in sweep.groups(rows, after=1)
-        for condition, own in _conditions(sweep, group)
-        for part in _PARTS
-    ]
-
-    def draw(plot: Axes, panel: Panel) -> None:
-        part = panel.rows["~part"].iloc[0]
-        sns.histplot(
-            panel.rows.reset_index(drop=True),
-            x="value",
-            hue=sweep.main.column,
-            palette=dict(sweep.main.colours),
-            bins=bins[part].tolist(),
-            stat="percent",
-            common_norm=False,
-            element="step",
-            alpha=0.15,
-            legend=False,
-            ax=plot,
-        )
-        plot.set(xlabel=labels.metric(part).heading, ylabel="Share of images (%)")
-
-    figure = grid(panels, len(_PARTS), draw, height=1.8)
-    legend(figure, sweep.main, lines=False, markers=False)
-    return Drawing(
-        figure,
-        "Uncertainty of the predictions",
+    hue = axis_of(found, leading_axes(experiment)[0])
+    apart = missing_axes(found, [hue.key])
+    panels = [(own, part) for own in by_keys(found, [*apart, *tags]) for part in _PARTS]
+    titles = [labels.joined(own[0].labelled(apart), own[0].labelled(tags) or "No attack") for own, _ in panels]
+    figure, plots = grid(titles, len(_PARTS), height=1.8)
+    for plot, (own, part) in zip(plots, panels, strict=False):
+        bins = np.linspace(0, max(rows[part].max(), 1e-6), 31)
+        for one in own:
+            # Rounding can leave a difference of entropies just below zero.
+            counts = np.histogram([max(row[part], 0) for row in scores(one)], bins)[0]
+            for fill, alpha in ((True, 0.15), (False, 1)):
+                plot.stairs(100 * counts / counts.sum(), bins, fill=fill, alpha=alpha, color=hue.colours[one[hue.key]])
+        plot.set(xlabel=labels.metric(part).heading, ylabel=worded("Share of images (%)", found))
+    legend(figure, hue, lines=False, markers=False)
+    notes = (
         "Mass further left means more confident predictions. That is a virtue only where they are right, so read "
-        f"it beside accuracy and calibration. The images of {counted(rows['seed'].nunique(), 'seed')} are pooled.",
+        "it beside accuracy and calibration. The seeds are pooled."
     )
-
-
-def _conditions(sweep: Sweep, rows: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
-    """The clean images, then each attack at its middle radius."""
-    conditions = [("Clean images", rows[rows["attack"].isna()])]
-    for (attack, *_), own in rows.groupby(["attack", *threats.TAGS], sort=False):
-        own = own[own["epsilon"] == spaced(own["epsilon"], 1)[0]]
-        conditions.append((labels.attack_label(str(attack), sweep.threat(own.iloc[0].to_dict())), own))
-    return [(name, own) for name, own in conditions if len(own)]
+    return Drawing(lambda: figure, "Uncertainty of the predictions", notes, found)

@@ -1,145 +1,120 @@
 """Which figures a study gets, and how they are stored."""
 
 import io
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import replace
+import logging
+from collections.abc import Callable, Hashable, Iterator
+from itertools import product
 from pathlib import Path
 from typing import Any
 
-import matplotlib.style
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
 
 from lipbnn.files import write_bytes, write_json
-from lipbnn.report import labels, threats
-from lipbnn.report.figures import attacks, constants, history, images, overview
+from lipbnn.report import captions, exhibits, labels
+from lipbnn.report.figures import images, presets
 from lipbnn.report.figures.axis import RED
-from lipbnn.report.figures.effects import claims
-from lipbnn.report.figures.frontier import frontier
-from lipbnn.report.figures.panels import FIXED, STYLE, Drawing
-from lipbnn.report.figures.sweep import Sweep, read_sweeps
-from lipbnn.results.reading import Results, read_within
-from lipbnn.settings.run import slug
+from lipbnn.report.figures.panels import Drawing, styled
+from lipbnn.report.figures.plot import VERSUS
+from lipbnn.report.measurements import APART, Experiment, grouped, read_experiments
+from lipbnn.results.reading import read_within
 
 DPI = 170
 _MOST_NAMED = 5
-KINDS: dict[str, Callable[[Sweep], Drawing | None]] = {
-    "overview": overview.overview,
-    "constant": constants.constant,
-    "tradeoff": constants.tradeoff,
-    "heatmap": overview.heatmap,
-    "strongest": attacks.strongest,
-    "epsilon": attacks.epsilon,
-    "draws": attacks.draws,
-    "rivals": attacks.rivals,
-    "prior-samples": constants.prior_samples,
-    "bracket": constants.bracket,
-    "certificate": attacks.certificate,
-    "margin": constants.margin,
+KINDS: dict[str, Callable[[Experiment], Drawing | None]] = {
+    "overview": presets.overview,
+    "constant": presets.constant,
+    "tradeoff": presets.tradeoff,
+    "strongest": presets.strongest_attack,
+    "epsilon": presets.epsilon,
+    "draws": presets.draws,
+    "rivals": presets.rivals,
+    "prior-samples": presets.prior_samples,
+    "bracket": presets.bracket,
+    "certificate": presets.certificate,
+    "margin": presets.margin,
     "histograms": images.histograms,
-    "norms": history.norms,
-    "training": history.training,
+    "norms": presets.norms,
+    "training": presets.training,
     "examples": images.examples,
 }
-_PLOTTED = {
-    "overview": overview.METRICS,
-    "constant": ("prior_lipschitz_l2", "posterior_lipschitz_l2"),
-    "tradeoff": overview.METRICS,
-    "heatmap": overview.METRICS,
-    "bracket": ("bracket_lower",),
-    "margin": ("logit_margin", "posterior_lipschitz_linf", "radius_lower"),
-}
-"""A figure of these kinds is left out if an earlier one has all its numbers of these metrics."""
+_ONE_PER_SECTION = ("training", "examples")
 
 
 def write_figures(folder: Path) -> None:
     """Write `figures/NAME.pdf`, `figures/NAME.png` and their index, from the result files in `folder`."""
-    target = folder / "figures"
-    items: dict[str, dict[str, Any]] = {}
-    results = read_within(folder)
+    results, target, items = read_within(folder), folder / "figures", []
     with styled(results.study.get("figures", {})):
-        for kind, sweep, drawing in drawings(results):
-            name = f"{slug(sweep.name).lower()}-{kind}" if sweep else kind
-            while name in items:
-                name += "-2"
-            _save(drawing.figure, target, name)
-            prefix = f"{labels.lead(sweep.title)} " if sweep and sweep.title != sweep.section else ""
-            items[name] = {
-                "name": name,
-                "kind": kind,
-                "section": sweep.section if sweep else "",
-                "experiments": [sweep.name] if sweep else [],
-                "title": prefix + drawing.title,
-                "caption": caption(drawing, sweep),
-                "inches": [round(float(side), 2) for side in drawing.figure.get_size_inches()],
-            }
-    for file in [*target.glob("*.png"), *target.glob("*.pdf")]:
-        if file.stem not in items:
-            file.unlink()
-    write_json(target / "index.json", {"items": list(items.values())})
+        for item, drawing in drawings(read_experiments(results)):
+            items.append(finished(item, drawing))
+            write_bytes(target / f"{item['name']}.png", png(drawing.figure))
+            write_bytes(target / f"{item['name']}.pdf", _pdf(drawing.figure))
+    write_json(target / "index.json", {"items": items})
 
 
-@contextmanager
-def styled(settings: dict[str, Any]) -> Iterator[None]:
-    """The default style comes first, so that a user's matplotlibrc changes nothing."""
-    size = {"figure.figsize": (settings["width"], 1)} if settings.get("width") else {}
-    with matplotlib.style.context(["default", STYLE, *settings.get("style", []), FIXED | size]):
-        # A paper's font may lack ε or ₂. These then come from the font that matplotlib brings.
-        matplotlib.rcParams["font.family"] = [*matplotlib.rcParams["font.family"], "DejaVu Sans"]
-        yield
+def drawings(experiments: list[Experiment]) -> Iterator[tuple[exhibits.Item, Drawing]]:
+    """Every figure that has data. Experiments share runs, so one is left out if an earlier one has all its numbers."""
+    main, names = exhibits.main_name(experiments[0].results.study), set[str]()
+    shown: dict[str, list[set[Hashable]]] = {kind: [] for kind in KINDS}
+    for members in grouped(experiments, lambda experiment: experiment.section).values():
+        if drawing := presets.frontier(members):
+            yield _item("frontier", members, drawing, names), drawing
+        done: set[str] = set()
+        for experiment, (kind, preset) in product(members, KINDS.items()):
+            if kind not in done and (drawing := preset(experiment)):
+                facts = {fact for one in drawing.found for fact in one.facts}
+                done |= {kind} & {*_ONE_PER_SECTION}
+                is_main = main == exhibits.new_name(experiment.name, kind, set())
+                if is_main or not any(facts <= earlier for earlier in shown[kind]):
+                    shown[kind].append(facts)
+                    yield _item(kind, [experiment], drawing, names), drawing
+    if main and main not in names:
+        logging.getLogger(__name__).warning("figures.main is %s, but the results give no such figure.", main)
 
 
-def drawings(results: Results) -> Iterator[tuple[str, Sweep | None, Drawing]]:
-    """Every figure that has data, with its kind and its experiment."""
-    if not results.trial and (drawing := claims(results)):
-        yield "claims", None, drawing
-    drawn: dict[str, list[Sweep]] = {kind: [] for kind in KINDS}
-    sweeps = read_sweeps(results)
-    for section in dict.fromkeys(sweep.section for sweep in sweeps):
-        first = next(replace(one, title=section, left_out=[], attackers=[]) for one in sweeps if one.section == section)
-        members = [replace(one, left_out=first.left_out, attackers=first.attackers) for one in sweeps]
-        if drawing := frontier([one for one in members if one.section == section]):
-            yield "frontier", first, _stamped(drawing) if results.trial else drawing
-    for sweep in sweeps:
-        for kind, draw in KINDS.items():
-            if not _repeats(kind, sweep, drawn[kind]) and (
-                drawing := draw(own := replace(sweep, left_out=[], attackers=[]))
-            ):
-                drawn[kind].append(sweep)
-                yield kind, own, _stamped(drawing) if results.trial else drawing
+def _item(kind: str, of: list[Experiment], drawing: Drawing, taken: set[str]) -> exhibits.Item:
+    subject = labels.lead(of[0].title) if len(of) == 1 and of[0].title != of[0].section else ""
+    return {
+        "name": exhibits.new_name(of[0].name, kind, taken),
+        "kind": kind,
+        "section": of[0].section,
+        "experiments": [experiment.name for experiment in of],
+        "title": labels.joined(subject, drawing.title, by=" "),
+    }
 
 
-def _stamped(drawing: Drawing) -> Drawing:
-    """Across the picture itself, since a file is passed on without its caption."""
-    look: dict[str, Any] = {"size": 4 * drawing.figure.get_figwidth(), "color": RED, "alpha": 0.35, "weight": "bold"}
-    drawing.figure.text(0.5, 0.5, "Trial, not a result", ha="center", va="center", rotation=10, zorder=9, **look)
-    return Drawing(drawing.figure, f"{drawing.title} (trial)", labels.TRIAL, *drawing.sentences)
+def finished(item: exhibits.Item, drawing: Drawing) -> exhibits.Item:
+    """Draw the figure, and return its whole entry in the index."""
+    figure = drawing.figure
+    item = item | {"caption": caption(drawing, item["kind"]), "inches": figure.get_size_inches().round(2).tolist()}
+    if not drawing.found[0].experiment.results.trial:
+        return item
+    # Across the picture itself, since a file is passed on without its caption.
+    look: dict[str, Any] = {"size": 4 * figure.get_figwidth(), "color": RED, "alpha": 0.35, "weight": "bold"}
+    figure.text(0.5, 0.5, "Trial, not a result", ha="center", va="center", rotation=10, zorder=9, **look)
+    return item | {"title": f"{item['title']} (trial)", "caption": f"{labels.TRIAL} {item['caption']}"}
 
 
-def _repeats(kind: str, sweep: Sweep, earlier: list[Sweep]) -> bool:
-    """Experiments share runs, and a dozen of them would repeat the same few pictures."""
-    if kind in ("training", "examples"):
-        return any(sweep.section == other.section or sweep.runs <= other.runs for other in earlier)
-    if kind == "norms":
-        return any(sweep.runs == other.runs or (sweep.runs < other.runs and not sweep.varies) for other in earlier)
-    return kind in _PLOTTED and any(sweep.facts(*_PLOTTED[kind]) <= other.facts(*_PLOTTED[kind]) for other in earlier)
-
-
-def caption(drawing: Drawing, sweep: Sweep | None) -> str:
-    sentences = list(drawing.sentences)
-    if any("symlog" in (plot.get_xscale(), plot.get_yscale()) for plot in drawing.figure.axes):
-        sentences.append("A logarithmic scale of measured values is linear next to 0.")
-    if sweep:
-        doubtful = sweep.places(sweep.metrics[sweep.metrics["~unconverged"]])
-        sentences += [
-            threats.sentences(sweep.attackers),
-            _some("The sampler did not converge for at least one seed, so these support no verdict", doubtful),
-            _some("Left out, because a mean needs every seed and the same attack", sweep.left_out),
-            sweep.scale,
-        ]
-    return " ".join(filter(None, sentences))
+def caption(drawing: Drawing, kind: str) -> str:
+    found = [*drawing.found, *(one[VERSUS] for one in drawing.found if one[VERSUS])]
+    ranged = kind not in ("histograms", "examples") and not found[0][VERSUS] and any(len(o.values) > 1 for o in found)
+    doubtful = [one.labelled(one.experiment.axes) or one["experiment"] for one in found if one.unconverged]
+    gaps = [
+        f"{labels.joined(one.name, one.labelled([*one.experiment.axes, *APART]))} ({one.gap})"
+        for one in found
+        if one.gap
+    ]
+    return labels.joined(
+        drawing.notes,
+        "Means over seeds, with their range." * ranged,
+        "A logarithmic scale of measured values is linear next to 0."
+        * any("symlog" in (plot.get_xscale(), plot.get_yscale()) for plot in drawing.figure.axes),
+        _some("The sampler did not converge for at least one seed, so these support no verdict", doubtful),
+        _some("Left out, because a mean needs every seed", gaps),
+        captions.conditions(found, {axis for one in found for axis in one.experiment.axes}),
+        by=" ",
+    )
 
 
 def _some(lead: str, points: list[str]) -> str:
@@ -148,15 +123,17 @@ def _some(lead: str, points: list[str]) -> str:
     return f"{lead}: {'; '.join(points[:_MOST_NAMED])}{more}." if points else ""
 
 
-def _save(figure: Figure, target: Path, name: str) -> None:
+def png(figure: Figure) -> bytes:
     figure.set_dpi(DPI)
-    canvas = FigureCanvasAgg(figure)
+    canvas, file = FigureCanvasAgg(figure), io.BytesIO()
     canvas.draw()
+    figure.set_layout_engine(None)  # Finding the layout is most of the cost, and once is enough.
     # A palette makes the file a third of the size, and the reference results are committed.
     pixels = Image.frombuffer("RGBA", canvas.get_width_height(), bytes(canvas.buffer_rgba())).convert("RGB")
-    png, pdf = io.BytesIO(), io.BytesIO()
-    pixels.quantize(256, Image.Quantize.MAXCOVERAGE).save(png, "png", dpi=(DPI, DPI))
-    figure.set_layout_engine(None)  # Finding the layout is most of the cost, and once is enough.
-    figure.savefig(pdf, format="pdf", metadata={"CreationDate": None})
-    write_bytes(target / f"{name}.png", png.getvalue())
-    write_bytes(target / f"{name}.pdf", pdf.getvalue())
+    pixels.quantize(256, Image.Quantize.MAXCOVERAGE).save(file, "png", dpi=(DPI, DPI))
+    return file.getvalue()
+
+
+def _pdf(figure: Figure) -> bytes:
+    figure.savefig(file := io.BytesIO(), format="pdf", metadata={"CreationDate": None})
+    return file.getvalue()

@@ -19,6 +19,7 @@ from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
+from lipbnn.report.captions import notes
 from lipbnn.report.chapter import paragraphs
 from lipbnn.report.labels import TRIAL
 from lipbnn.results.reading import Results
@@ -49,10 +50,14 @@ def render_page(results: Results, chapters: Sequence[tuple[Cells, Path | None]],
         title=results.study["title"],
         description=paragraphs(results.study["description"]),
         trial=TRIAL * results.trial,
-        notes=results.provenance.get("notes", []),
+        notes=[note | {"text": _with_code(note["text"])} for note in notes(results.provenance)],
         chapters=[_chapter(*chapter, counts) for chapter in numbered],
         code_style=HtmlFormatter().get_style_defs(".highlight"),
     )
+
+
+def _with_code(message: str) -> str:
+    return re.sub(r"`([^`]+)`", r"<code>\1</code>", escape(message))
 
 
 def _chapter(cells: Cells, file: Path | None, number: str, counts: Counter[str]) -> _Chapter:

@@ -1,19 +1,31 @@
-"""A study's tables. They follow the axes that vary, so no study has code of its own here."""
+"""A study's tables. They follow the axes that vary, so no study has code of its own here.
 
+The launcher imports this, and should not wait for pandas.
+"""
+
+from collections.abc import Collection
 from pathlib import Path
 
 from lipbnn.files import read_json
+from lipbnn.study.plan import Plan
 
 
 def write_tables(folder: Path) -> None:
-    """Write every table that the study's folder has data for to `tables/`, with an index."""
-    from lipbnn.report.tables import writing  # It needs pandas, for which the launcher should not wait.
+    """Write every table of results that the study's folder has data for to `tables/`, with an index."""
+    from lipbnn.report.tables import writing
 
     writing.write_tables(folder)
 
 
+def partial_table(plan: Plan, results: Path, finished: Collection[str]) -> str:
+    """`main_table` of a study that is half done, from the runs of these names. It writes nothing to `results`."""
+    from lipbnn.report.tables import writing
+
+    return writing.partial_table(plan, results, finished)
+
+
 def main_table(folder: Path) -> str:
-    """The study's own first table, or else its first experiment's, as `write_tables` set it for a terminal."""
+    """For a terminal: the study's own first table, and the main table of each experiment that it lacks."""
     return str(read_json(folder / "tables" / "index.json")["main"])
 
 

@@ -1,4 +1,4 @@
-"""The claims with their verdicts."""
+"""The claims: their verdicts at a glance, how each was tested, and every cell."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -6,53 +6,50 @@ from math import isinf
 from operator import itemgetter
 from typing import Any
 
-from lipbnn.report import labels
-from lipbnn.report.tables.describing import counted, listed, scale
+from lipbnn.report import captions, labels
+from lipbnn.report.labels import counted, joined, unticked
+from lipbnn.report.measurements import Experiment, Row, grouped, records, select
 from lipbnn.report.tables.formats import one_line
-from lipbnn.report.tables.measurements import Experiment, Row, grouped, records
-from lipbnn.report.tables.table import Cell, Column, Table
+from lipbnn.report.tables.table import Cell, Column, Table, listing
 from lipbnn.results.reading import Results
 from lipbnn.settings.claims import spell_rule
 from lipbnn.settings.metrics import Metric
 
-_CLAIM = (Column("Claim", kind="prose"), Column("Protocol", kind="word"), Column("Test", kind="prose"))
-_OUTCOME = (Column("Effect"), Column("95% interval", kind="word"), Column("Verdict", kind="word"))
-_VERDICTS = (
-    "A claim holds if the whole 95% interval meets its rule, fails if none of it does, and is otherwise inconclusive. "
-    "Differences of accuracies are in percentage points."
-)
+_CLAIM, _TEST = Column("Claim", kind="prose"), Column("Test", kind="prose")
+_PROTOCOL, _VERDICT = Column("Protocol", kind="word"), Column("Verdict", kind="word")
 _WORDS = {
     "not reproduced": "Not reproduced is a failure under settings that we had to guess.",
     "mixed": "Mixed holds under some settings and fails under others.",
 }
 _MARKS: dict[str, Any] = {"not reproduced": "fails", "mixed": "inconclusive"}
-_MORE_SEEDS = (
-    "The seeds that an open verdict needs are a rough guess from the effect and spread so far. Fix their number "
-    "beforehand, and take new ones: adding seeds until a claim holds voids its interval."
-)
-_KNOWS = "Draws known or unknown says whether the attacker has the very weight draws that score the result."
 
 
-def claims_tables(results: Results, experiments: list[Experiment]) -> Iterator[Table]:
-    claims, cells = records(results.claims), records(results.claim_cells)
+def claims_tables(experiments: list[Experiment]) -> Iterator[Table]:
+    results = experiments[0].results
+    claims, cells = _read(results)
     if not claims:
         return
-    protocols = labels.protocols(claims)
-    for row in [*claims, *cells]:
-        row["~protocol"] = protocols[row["claim"], row["protocol"]]
-        row["~metric"] = labels.metric(row["metric"], results.metric_table)
-        row["~seeds_alone"] = row.get("images") == 0 and any(cell["images"] for cell in cells)
-    if results.trial:
-        yield _unjudged(claims)
+    if results.trial:  # It still shows whether each claim finds the rows that it compares.
+        found = [{Column("Compares", kind="prose"): _problem(r) or counted([r["cells"]], "cell")} for r in claims]
+        rows = [_named(row) | {_TEST: _test(row)} | own for row, own in zip(claims, found, strict=True)]
+        yield listing("claims", "Claims", "A trial judges no claim.", rows)
         return
-    names = {name for cell in cells for name in (cell["experiment"] or "").split(", ")}
-    tested = [experiment for experiment in experiments if experiment.name in names] or experiments
-    scales = grouped(tested, _scale)
-    rules = " ".join(_rules(results, claims, cells))
-    sizes = " ".join(
-        text.replace("Scale", f"Scale of {listed((e.name for e in alike), 'and')}") if len(scales) > 1 else text
-        for text, alike in scales.items()
+
+    def stub(rows: list[Row]) -> int:
+        return 1 + any(row["~protocol"] for row in rows)
+
+    problems = (f"{joined(row['claim'], row['~protocol'])}: {_problem(row)}" for row in claims if row["problem"])
+    caption = joined(
+        "A claim holds if its whole 95% interval meets its rule, fails if none of it does, and is otherwise "
+        "inconclusive.",
+        "Of several cells, such as data sets, the least favourable is shown." * any(r["cells"] > 1 for r in claims),
+        *(_WORDS[word] for word in _WORDS if any(row["verdict"] == word for row in claims)),
+        "* The interval covers the seeds, but not the choice of test inputs." * any(r["~star"] for r in claims),
+        *problems,
+        by=" ",
     )
+    rows = [_named(row) | {_VERDICT: _verdict(row)} | _effect(row) for row in claims]
+    yield listing("claims", "Claims and verdicts", caption, rows, stub(claims))
 
     titles = {experiment.name: experiment.title for experiment in experiments}
     tests = grouped(cells, itemgetter("claim", "protocol"))
@@ -61,57 +58,54 @@ def claims_tables(results: Results, experiments: list[Experiment]) -> Iterator[T
         """With its experiment only where that tells it from the other cells of its claim and protocol."""
         several = len({other["experiment"] for other in tests[cell["claim"], cell["protocol"]]}) > 1
         several &= "experiment = " not in (cell["cell"] or "")
-        experiment = titles.get(cell["experiment"], cell["experiment"]) if several else ""
-        parts = (labels.cell_label(cell.get(key) or "") for key in ("cell", "conditions"))
-        return ", ".join(filter(None, [experiment, *parts])) or labels.MISSING
+        experiment = (titles.get(cell["experiment"]) or cell["experiment"] or "") * several
+        return joined(experiment, *(labels.cell_label(cell.get(key) or "") for key in ("cell", "conditions")))
 
-    def decider(claim: Row) -> Cell:
-        return Cell(place(claim), note=f"({tally(claim)})" if tally(claim) else "")
-
-    def table(kind: str, title: str, caption: str, place_title: str, rows: list[tuple[Cell, ...]]) -> Table:
-        return _table(kind, title, caption, (Column(place_title, kind="prose"), *_OUTCOME), rows)
-
-    rows = [(Cell(_words(row)), Cell(row["~protocol"]), _test(row), decider(row), *_outcome(row)) for row in claims]
-    problems = [f"{_name(claim)}: {claim['problem']}" for claim in claims if claim["problem"]]
-    several = any(claim["cells"] > 1 for claim in claims)
-    caption = [
-        "A claim may be tested in several cells, such as data sets. The least favourable one decides." * several,
-        "A cell agrees if its effect lies on the claimed side. The pooled effect is the cells' mean." * several,
-        rules,
-        *problems,
-        _KNOWS * any("knows = " in (cell.get("conditions") or "") + (cell["cell"] or "") for cell in cells),
-        sizes,
-    ]
-    where = "Deciding cell" if several else "Conditions"
-    yield table("claims", "Claims and verdicts", " ".join(filter(None, caption)), where, rows)
-
+    names = {name for cell in cells for name in (cell["experiment"] or "").split(", ")}
+    tested = select([experiment for experiment in experiments if experiment.name in names], "clean_accuracy")
+    rules = joined(*_rules(claims, cells), captions.scale(tested) if tested else "", by=" ")
     rows = [
-        (
-            *(Cell(cell[name]) for name in ("claim", "~protocol")),
-            _test(cell),
-            Cell(place(cell), note=cell["problem"] or ""),
-            *_outcome(cell, "(decides)" * cell["decides"]),
-        )
+        _named(row)
+        | {Column("Source", kind="prose"): row["source"] or "", _TEST: _test(row)}
+        | {Column("Deciding cell", kind="prose"): place(row), Column("All cells", kind="prose"): tally(row)}
+        | {Column("To settle it", kind="prose"): _needed(row)}
+        for row in claims
+    ]
+    yield replace(listing("protocol", "How each claim is tested", rules, rows, stub(claims)), minor=True)
+    rows = [
+        {_CLAIM: cell["claim"], _PROTOCOL: cell["~protocol"], _TEST: _test(cell)}
+        | {Column("Cell", kind="prose"): Cell(place(cell), note=_problem(cell))}
+        | {_VERDICT: _verdict(cell, "(decides)" * cell["decides"])}
+        | _effect(cell)
         for cell in cells
     ]
-    yield table("claim_cells", "Every cell of the claims", f"{rules} {sizes}", "Cell", rows)
+    yield replace(listing("claim_cells", "Every cell of the claims", "", rows, 1 + stub(cells)), minor=True)
 
 
-def _rules(results: Results, claims: list[Row], cells: list[Row]) -> Iterator[str]:
-    if images := [cell["images"] for cell in cells if cell.get("images")]:
-        yield f"Intervals are paired, and cover the seeds and the choice of {counted(images, 'image')}."
-        if len(images) < len(cells):
-            yield "Those marked * cover the seeds alone: they are no mean over images, or lack the outcomes."
-    else:
-        yield "Intervals are paired over seeds, and leave out the choice of test images."
-    yield _VERDICTS
-    if results.study.get("statistics") == "joint" and len(cells) > len(claims):
-        yield "To fail, a cell needs a wider interval, in which the 5% are shared among the cells of its claim."
+def _read(results: Results) -> tuple[list[Row], list[Row]]:
+    claims, cells = records(results.claims), records(results.claim_cells)
+    several = len({row["protocol"] for row in claims}) > 1
+    for row in [*claims, *cells]:
+        row["~protocol"] = row["protocol"] * several
+        row["~metric"] = labels.metric(row["metric"], results.metric_table)
+        row["~star"] = row["low"] is not None and not row.get("images")
+    return claims, cells
+
+
+def _rules(claims: list[Row], cells: list[Row]) -> Iterator[str]:
+    yield "Intervals are paired. They cover the seeds and, where their outcomes are kept, the choice of test inputs."
+    if len(cells) > len(claims):
+        yield "The least favourable cell decides. A cell agrees if its effect lies on the claimed side, and the"
+        yield "pooled effect is the cells' mean. To fail, a cell needs a wider interval, as all cells share the 5%."
     if any(cell.get("upper") for cell in cells):
         yield "For a quantity that is only bracketed, the interval spans both bounds."
-    yield from (text for word, text in _WORDS.items() if any(row["verdict"] == word for row in [*claims, *cells]))
-    if any(cell.get("seeds_needed") for cell in cells):
-        yield _MORE_SEEDS
+    if any("knows = " in (cell.get("conditions") or "") + (cell["cell"] or "") for cell in cells):
+        yield "Draws known or unknown says whether the attacker has the very weight draws that score the result."
+    if any(claim.get("seeds_needed") for claim in claims):
+        yield (
+            "The seeds that an open verdict needs are a rough guess from the effect and spread so far. Fix their "
+            "number beforehand, and take new ones: adding seeds until a claim holds voids its interval."
+        )
 
 
 def tally(claim: Row) -> str:
@@ -123,51 +117,32 @@ def tally(claim: Row) -> str:
         return f"by {claim['across']}, {counts}, {claim['failing']:.0f} do not"
     if claim["pooled"] is None:
         return counts
-    return f"{counts}; pooled {' '.join(numbers(claim, 'pooled', 'pooled_low', 'pooled_high'))}".removesuffix(
-        f" {labels.MISSING}"
-    )
-
-
-def _table(kind: str, title: str, caption: str, last: tuple[Column, ...], rows: list[tuple[Cell, ...]]) -> Table:
-    """Without the column of protocols if no claim has one."""
-    table = Table(kind, title, caption, (*_CLAIM, *last), tuple(rows), 2)
-    if any(row[1].text for row in rows):
-        return table
-    return replace(table, columns=(_CLAIM[0], *table.columns[2:]), rows=tuple((r[0], *r[2:]) for r in rows), stub=1)
-
-
-def _name(claim: Row) -> str:
-    return f"{claim['claim']} ({claim['~protocol']})" if claim["~protocol"] else str(claim["claim"])
+    pooled = " ".join(numbers(claim, "pooled", "pooled_low", "pooled_high")).removesuffix(f" {labels.MISSING}")
+    return f"{counts}; pooled {pooled}"
 
 
 def verdict_text(results: Results) -> str:
     """For the end of a run in a terminal."""
-    claims = [] if results.trial else records(results.claims)
-    protocols, lines = labels.protocols(claims), []
-    for row in claims:
-        row["~metric"] = labels.metric(row["metric"], results.metric_table)
-        effect, interval, verdict = (cell.text for cell in _outcome(row))
-        protocol = protocols[row["claim"], row["protocol"]]
-        found = row["problem"] if row["effect"] is None else f"{effect} {interval}".removesuffix(f" {labels.MISSING}")
-        lines.append(f"{verdict:<12}  {one_line(row['words'] + f' ({protocol})' * bool(protocol))}  {one_line(found)}")
+    lines = []
+    for row in [] if results.trial else _read(results)[0]:
+        found = row["problem"] if row["effect"] is None else " ".join(numbers(row, "effect", "low", "high"))
+        words = row["words"] + f" ({row['~protocol']})" * bool(row["~protocol"])
+        lines.append(f"{row['verdict']:<12}  {one_line(words)}  {one_line(found).removesuffix(f' {labels.MISSING}')}")
     return "\n".join(lines)
 
 
-def _unjudged(claims: list[Row]) -> Table:
-    """A trial still shows whether each claim finds the rows that it compares."""
-    found = (Cell(row["problem"] or counted([row["cells"]], "cell")) for row in claims)
-    rows: list[tuple[Cell, ...]] = [
-        (Cell(_words(r)), Cell(r["~protocol"]), _test(r), cell) for r, cell in zip(claims, found, strict=True)
-    ]
-    return _table("claims", "Claims", "A trial judges no claim.", (Column("Compares", kind="prose"),), rows)
+def _named(claim: Row) -> dict[Column, Cell | str]:
+    return {_CLAIM: claim["words"], _PROTOCOL: claim["~protocol"]}
 
 
-def _scale(experiment: Experiment) -> str:
-    return scale(experiment.select("clean_accuracy"), spread=False, coordinates=False)
+def _problem(row: Row) -> str:
+    return unticked(row["problem"] or "")
 
 
-def _words(claim: Row) -> str:
-    return f"{claim['words']} ({claim['source']})" if claim["source"] else str(claim["words"])
+def _needed(row: Row) -> str:
+    if not (needed := row.get("seeds_needed")):
+        return ""
+    return "more seeds will hardly do" if isinf(needed) else f"about {needed:.0f} seeds"
 
 
 def _number(row: Row) -> Metric:
@@ -175,11 +150,14 @@ def _number(row: Row) -> Metric:
     return Metric("", "" if row["measure"] == "ratio" else row["~metric"].unit)
 
 
-def _test(row: Row) -> Cell:
-    rule = spell_rule(row["measure"], row["above"], row["below"], _number(row).scale).replace("-", labels.MINUS)
+def _rule(row: Row, measure: str) -> str:
+    return spell_rule(measure, row["above"], row["below"], _number(row).scale).replace("-", labels.MINUS)
+
+
+def _test(row: Row) -> str:
     sides = [labels.cell_label(row.get(side) or "") for side in ("treated", "controlled")]
     what = row["~metric"].heading + f", {sides[0]} against {sides[1]}" * all(sides)
-    return Cell(f"{labels.lead(row['note'].rstrip('.') if row['note'] else what)} {rule}")
+    return f"{labels.lead(row['note'].rstrip('.') if row['note'] else what)} {_rule(row, row['measure'])}"
 
 
 def numbers(row: Row, *names: str) -> tuple[str, str]:
@@ -188,9 +166,16 @@ def numbers(row: Row, *names: str) -> tuple[str, str]:
     return effect, labels.MISSING if row[names[1]] is None else f"[{low}, {high}]"
 
 
-def _outcome(row: Row, note: str = "") -> tuple[Cell, ...]:
+def _verdict(row: Row, note: str = "") -> Cell:
+    return Cell(row["verdict"], note=note, mark=_MARKS.get(row["verdict"]) or row["verdict"])
+
+
+def _effect(row: Row) -> dict[Column, Cell | str]:
     effect, interval = numbers(row, "effect", "low", "high")
-    if needed := row.get("seeds_needed"):
-        note += " (more seeds will hardly settle it)" if isinf(needed) else f" (needs about {needed:.0f} seeds)"
-    verdict = Cell(row["verdict"], note=note.strip(), mark=_MARKS.get(row["verdict"]) or row["verdict"])
-    return Cell(effect), Cell(interval, note="*" * row.get("~seeds_alone", False)), verdict
+    unit = "times" if row["measure"] == "ratio" else _number(row).unit
+    unit = "points" if (unit, row["measure"]) == ("%", "difference") else unit
+    return {
+        Column("Effect"): Cell(effect, note=unit * (row["effect"] is not None)),
+        Column("95% interval", kind="word"): Cell(interval, note="*" * row["~star"]),
+        Column("Rule", kind="word"): _rule(row, "effect").removeprefix("effect "),
+    }

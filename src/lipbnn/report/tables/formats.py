@@ -1,12 +1,13 @@
-"""A table as Markdown, CSV, HTML and terminal text. In each, whatever a user wrote stays text."""
+"""A table as CSV, Markdown, HTML and terminal text. In each, whatever a user wrote stays text."""
 
 import html
 import re
+from collections.abc import Callable
 
 import pandas as pd
 
-from lipbnn.report.labels import MINUS, MISSING, TRIAL
-from lipbnn.report.tables.table import Cell, Table
+from lipbnn.report.labels import MINUS, MISSING, TRIAL, joined
+from lipbnn.report.tables.table import Cell, Column, Table
 
 
 def one_line(text: str) -> str:
@@ -18,19 +19,42 @@ def escape_markdown(text: str) -> str:
     return re.sub(r"([\\`*_\[\]|~$#])", r"\\\1", html.escape(one_line(text), quote=False))
 
 
-def to_markdown(table: Table) -> str:
-    def line(cells: list[str]) -> str:
-        return f"| {' | '.join(cells)} |"
+def repeats(table: Table) -> list[int]:
+    """For each row, how many of its first labels are those of the row above. The last label is always printed."""
+    last = max(table.stub - 1, 0)
+    pairs = zip(table.rows, table.rows[1:], strict=False)
+    return [0, *(next((i for i in range(last) if row[i] != above[i]), last) for above, row in pairs)]
 
-    def shown(cell: Cell) -> str:
+
+def blocks(table: Table) -> list[int]:
+    """The rows above which the outermost changing label changes, unless it does so in every row."""
+    repeated = repeats(table)[1:]
+    return [row for row, count in enumerate(repeated, 1) if count == min(repeated) < max(repeated)]
+
+
+def printed(table: Table, cell: Callable[[Cell, Column], str], heading: Callable[[str, Column], str]) -> pd.DataFrame:
+    """The table in the markup of some format, for pandas to lay out."""
+    rows = [
+        [cell(Cell("") if index < repeated else one, table.columns[index]) for index, one in enumerate(row)]
+        for repeated, row in zip(repeats(table), table.rows, strict=False)
+    ]
+    titles = [heading(column.title, column) for column in table.columns]
+    groups = [column.group and heading(column.group, Column("")) for column in table.columns]
+    return pd.DataFrame(rows, columns=pd.MultiIndex.from_arrays([groups, titles]) if any(groups) else titles)
+
+
+def to_markdown(table: Table, level: int = 3) -> str:
+    def shown(cell: Cell, _: Column) -> str:
         return f"**{escape_markdown(str(cell))}**" if cell.mark else escape_markdown(str(cell))
 
     lines = [
-        line([escape_markdown(str(column)) for column in table.columns]),
-        line(["---:" if column.kind == "number" else "---" for column in table.columns]),
-        *(line([shown(cell) for cell in row]) for _, row in table.printed_rows()),
+        [escape_markdown(str(column)) for column in table.columns],
+        ["---:" if column.kind == "number" else "---" for column in table.columns],
+        *printed(table, shown, lambda text, _: text).to_numpy().tolist(),
     ]
-    return "\n\n".join([f"### {escape_markdown(table.title)}", "\n".join(lines), escape_markdown(table.caption)]) + "\n"
+    body = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    title = f"{'#' * level} {escape_markdown(table.title)}" * bool(level)
+    return joined(title, body, escape_markdown(table.caption), by="\n\n") + "\n"
 
 
 def to_frame(table: Table) -> pd.DataFrame:
@@ -53,39 +77,31 @@ def to_frame(table: Table) -> pd.DataFrame:
 
 
 def to_html(table: Table) -> str:
-    """A bare `<table>`, which the report gives its caption and style."""
+    """A bare `<table>`, which the report gives its caption and style. A narrow cell breaks before its spread."""
 
-    def element(tag: str, text: str, *classes: str, attributes: str = "") -> str:
-        names = " ".join(filter(None, classes))
-        attributes += f' class="{names}"' if names else ""
-        return f"<{tag}{attributes}>{html.escape(one_line(text))}</{tag}>"
+    def element(text: str, column: Column, mark: str = "") -> str:
+        return f'<div class="{joined(column.kind, mark, by=" ")}">{html.escape(one_line(text))}</div>'
 
-    kinds = ["" if column.kind == "number" else "text" for column in table.columns]
-    lines = ["<table>", *[element("caption", TRIAL)] * table.trial, "<thead>"]
-    if any(column.group for column in table.columns):
-        groups = [element("th", group, attributes=f' colspan="{span}"') for group, span in table.groups]
-        lines.append(f"<tr>{''.join(groups)}</tr>")
-    titles = [element("th", c.title, k, attributes=' scope="col"') for c, k in zip(table.columns, kinds, strict=True)]
-    lines += [f"<tr>{''.join(titles)}</tr>", "</thead>", "<tbody>"]
-    for opens_block, row in table.printed_rows():
-        labels = [element("th", str(cell), "text", attributes=' scope="row"') for cell in row[: table.stub]]
-        cells = [element("td", str(row[i]), kinds[i], row[i].mark) for i in range(table.stub, len(row))]
-        lines.append(('<tr class="block">' if opens_block else "<tr>") + "".join(labels + cells) + "</tr>")
-    return "\n".join([*lines, "</tbody>", "</table>", ""])
+    def cell(one: Cell, column: Column) -> str:
+        return element(str(one), column, one.mark).replace("± ", "±\u00a0")
+
+    frame = printed(table, cell, element)
+    for row in blocks(table):
+        frame.iloc[row, -1] = str(frame.iloc[row, -1]).replace('class="', 'class="block ', 1)
+    markup = frame.to_html(index=False, escape=False, border=0)
+    return markup.replace("<thead>", f"<caption>{TRIAL}</caption>" * table.trial + "<thead>", 1) + "\n"
 
 
 def to_text(table: Table) -> str:
-    body = [[one_line(str(cell)) for cell in row] for _, row in table.printed_rows()]
-    rows = [[one_line(column.title) for column in table.columns], *body]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    groups, end = [], 0
-    for group, span in table.groups:
-        end += span
-        room = sum(widths[end - span : end]) + 2 * (span - 1)
-        widths[end - span] += max(len(one_line(group)) - room, 0)
-        groups.append(one_line(group).center(room))
-    rows.insert(1, ["-" * width for width in widths])
-    pads = [str.rjust if column.kind == "number" else str.ljust for column in table.columns]
-    lines = ["  ".join(pad(text, w) for pad, text, w in zip(pads, row, widths, strict=True)).rstrip() for row in rows]
-    above = filter(None, ["  ".join(groups).rstrip()])
-    return "\n".join([one_line(table.title), *[TRIAL] * table.trial, "", *above, *lines])
+    widths = {
+        column: max(len(one_line(str(text))) for text in (column.title, *cells)) * (column.kind != "number")
+        for column, cells in zip(table.columns, zip(*table.rows, strict=True), strict=True)
+    }
+
+    def padded(text: object, column: Column) -> str:
+        """pandas aligns to the right, which suits only numbers."""
+        return one_line(str(text)).ljust(widths.get(column, 0))
+
+    frame = printed(table, padded, padded)
+    lines = frame.to_string(index=False).splitlines()
+    return "\n".join([one_line(table.title), *[TRIAL] * table.trial, "", *(line.rstrip() for line in lines)])

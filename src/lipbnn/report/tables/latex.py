@@ -1,15 +1,20 @@
-"""A table as LaTeX that plain pdflatex compiles, whatever its characters, and that fits the page."""
+"""A table as LaTeX that plain pdflatex compiles, whatever its characters, and that fits the page.
+
+pandas lays it out. The escaping is ours, because pandas' covers ten ASCII characters and no Greek letter.
+"""
 
 import re
 import textwrap
 import unicodedata
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import groupby
 
-from lipbnn.report.tables.formats import one_line
-from lipbnn.report.tables.table import PROSE_WIDTH, Cell, Column, Table
+from lipbnn.report.tables.formats import blocks, one_line, printed
+from lipbnn.report.tables.table import Cell, Column, Table
 
 LINES_PER_PAGE = 42
+PROSE_WIDTH = 36
 COLUMN_WIDTH = 62
 """Characters in a row, beyond which a table spans both columns of a two-column paper."""
 
@@ -67,7 +72,7 @@ def _character(character: str) -> str:
 
 def to_tabular(table: Table) -> str:
     """Only the `tabular`, for a float and a caption of one's own. A trial says so in a row."""
-    lines = list(_tabular(table))
+    lines = _tabular(table)
     if table.trial:
         lines.insert(-1, rf"\multicolumn{{{len(table.columns)}}}{{c}}{{\textbf{{Trial, not a result}}}} \\")
     return "\n".join([r"% Needs \usepackage{booktabs}.", *lines]) + "\n"
@@ -76,7 +81,7 @@ def to_tabular(table: Table) -> str:
 def to_latex(table: Table, name: str = "") -> str:
     """One float per page, labelled `tab:NAME`. With graphicx loaded, one that is wider than the text shrinks to fit."""
     lines = [r"% Needs \usepackage{booktabs,graphicx}."]
-    kind = "table*" if sum(width + 2 for width in table.widths) > COLUMN_WIDTH else "table"
+    kind = "table*" if sum(width + 2 for width in _widths(table).values()) > COLUMN_WIDTH else "table"
     pages = list(_pages(table))
     for number, page in enumerate(pages, 1):
         title = escape_latex(table.title) + (" (continued)" if number > 1 else "")
@@ -107,36 +112,42 @@ def _pages(table: Table) -> Iterator[Table]:
     yield replace(table, rows=table.rows[start:])
 
 
-def _tabular(table: Table) -> Iterator[str]:
-    alignments = ["r" if column.kind == "number" else "l" for column in table.columns]
-    yield rf"\begin{{tabular}}{{@{{}}{''.join(alignments)}@{{}}}}"
-    yield r"\toprule"
-    if any(column.group for column in table.columns):
-        yield _row([rf"\multicolumn{{{span}}}{{c}}{{{escape_latex(group)}}}" for group, span in table.groups])
-        end = 0
-        for group, span in table.groups:
-            end += span
-            if group:
-                yield rf"\cmidrule(lr){{{end - span + 1}-{end}}}"
-    yield _row(list(map(_heading, table.columns, alignments, table.widths)))
-    yield r"\midrule"
-    for opens_block, row in table.printed_rows():
-        if opens_block:
-            yield r"\addlinespace"
-        yield _row(list(map(_cell, row, table.columns)))
-    yield r"\bottomrule"
-    yield r"\end{tabular}%"
+def _widths(table: Table) -> dict[Column, int]:
+    """In characters, once each heading is broken between words and prose is wrapped."""
+    widths = {}
+    for column, cells in zip(table.columns, zip(*table.rows, strict=True), strict=True):
+        width = max(map(len, [*column.title.split(), *map(str, cells)]))
+        widths[column] = min(width, PROSE_WIDTH) if column.kind == "prose" else width
+    return widths
 
 
-def _row(cells: list[str]) -> str:
+def _tabular(table: Table) -> list[str]:
+    widths = _widths(table)
+    frame = printed(table, _cell, lambda text, column: _heading(text, column, widths.get(column, len(text))))
+    alignments = "".join(map(_alignment, table.columns))
+    styler = frame.style.hide(axis="index")
+    lines = styler.to_latex(column_format=f"@{{}}{alignments}@{{}}", hrules=True, multicol_align="c").splitlines()
+    body = lines.index(r"\midrule") + 1
+    for row in reversed(blocks(table)):
+        lines.insert(body + row, r"\addlinespace")
+    for group, under in groupby(enumerate(table.columns, 1), lambda column: column[1].group):
+        if group:
+            numbers = [number for number, _ in under]
+            lines[2] += rf" \cmidrule(lr){{{numbers[0]}-{numbers[-1]}}}"
     # After a rule of booktabs, a parenthesis would be read as its argument.
-    return "{}" * cells[0].startswith("(") + " & ".join(cells) + r" \\"
+    return [*("{}" * line.startswith("(") + line for line in lines[:-1]), lines[-1] + "%"]
 
 
-def _heading(column: Column, alignment: str, width: int) -> str:
-    lines = textwrap.wrap(one_line(column.title), max(width, 12), break_long_words=False, break_on_hyphens=False)
+def _alignment(column: Column) -> str:
+    return "r" if column.kind == "number" else "l"
+
+
+def _heading(text: str, column: Column, width: int) -> str:
+    lines = textwrap.wrap(one_line(text), max(width, 12), break_long_words=False, break_on_hyphens=False)
     stacked = r" \\ ".join(map(escape_latex, lines))
-    return rf"\begin{{tabular}}[b]{{@{{}}{alignment}@{{}}}}{stacked}\end{{tabular}}" if len(lines) > 1 else stacked
+    if len(lines) < 2:
+        return stacked
+    return rf"\begin{{tabular}}[b]{{@{{}}{_alignment(column)}@{{}}}}{stacked}\end{{tabular}}"
 
 
 def _cell(cell: Cell, column: Column) -> str:

@@ -1,12 +1,12 @@
 """The settings behind a section's numbers, and where each comes from."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from lipbnn.report import labels
-from lipbnn.report.tables.describing import titled
-from lipbnn.report.tables.measurements import Experiment, grouped
-from lipbnn.report.tables.table import Cell, Column, Table
+from lipbnn.report.measurements import OF_TRAINING, Experiment, Measurement, grouped
+from lipbnn.report.tables.table import Column, Table, listing
 from lipbnn.settings.data import Reading
 from lipbnn.settings.evaluation import SWITCHES
 from lipbnn.settings.run import short_name
@@ -14,46 +14,36 @@ from lipbnn.study.grid.filters import is_radius
 
 _PER_RUN = ("model", "prior", "prior_variance", "penalty", "sebr_lambda", "inference", "training")
 _PER_EXPERIMENT = ("data", "prediction", *SWITCHES)
+_IN = Column("Experiments", kind="prose")
 _ORIGINS = (
     "Origins: stated in the paper; read from the authors' code; assumed by us, where neither says; or reduced from "
     "the paper's scale."
 )
 
 
-def settings_tables(experiments: list[Experiment], section: str) -> list[Table]:
+def settings_table(experiments: list[Experiment], section: str) -> Table:
     uses = [
         (key, value, origin(experiment.settings["origins"], key), experiment.name)
         for experiment in experiments
         for key, value in _settings(experiment).items()
     ]
+    head = [Column("Setting", kind="word"), Column("Value", kind="prose"), Column("Origin", kind="word")]
     rows = [
-        (*setting, "all" if len(alike) == len(experiments) else ", ".join(use[3] for use in alike))
+        dict(zip(head, setting, strict=True)) | {_IN: _users(alike, experiments)}
         for of_key in grouped(uses, lambda use: use[0]).values()
         for setting, alike in grouped(of_key, lambda use: use[:3]).items()
     ]
-    has_origins = any(row[2] for row in rows)
-    head = {0: Column("Setting", kind="word"), 1: Column("Value", kind="prose")}
-    head |= {2: Column("Origin", kind="word")} if has_origins else {}
-    head |= {3: Column("Experiments", kind="prose")} if len(experiments) > 1 else {}
-    return [
-        Table(
-            "settings",
-            titled(section, "settings"),
-            f"As the runs used them, with defaults filled in. {_ORIGINS * has_origins}".strip(),
-            tuple(head.values()),
-            tuple(tuple(Cell(row[index]) for index in head) for row in rows),
-            stub=1,
-            experiments=tuple(experiment.name for experiment in experiments),
-        )
-    ]
+    caption = f"As the runs used them, with defaults filled in. {_ORIGINS * any(use[2] for use in uses)}".strip()
+    made = listing("settings", labels.titled(section, "settings"), caption, rows)
+    return replace(made, experiments=tuple(experiment.name for experiment in experiments))
 
 
-def label_tables(experiments: list[Experiment]) -> list[Table]:
+def label_tables(experiments: list[Experiment]) -> Iterator[Table]:
     """What the labels of a study's own axes stand for: the settings in which they differ."""
     uses = []
     for experiment in experiments:
         for axis, groups in experiment.settings.get("labelled", {}).items():
-            runs = {at.get(axis): _of_run(run) for at, run in reversed(experiment.runs)}
+            runs = {one[axis]: _of_run(one) for one in reversed(experiment.cells)}
             flat = {label: dict(_flatten(group)) for label, group in groups.items()}
             differing = [
                 key for one in flat.values() for key in one if any(o.get(key) != one[key] for o in flat.values())
@@ -65,14 +55,19 @@ def label_tables(experiments: list[Experiment]) -> list[Table]:
                 ]
                 text = ", ".join(f"{key.removesuffix('.name')}: {short_name(own[key])}" for key in used)
                 uses.append((axis, labels.value_label(axis, label), text or "defaults", experiment.name))
+    head = [Column("Axis", kind="word"), Column("Label", kind="word"), Column("Sets", kind="prose")]
     rows = [
-        (*use, ", ".join(one[3] for one in alike))[: 3 + (len(experiments) > 1)]
+        dict(zip(head, use, strict=True)) | {_IN: _users(alike, experiments)}
         for use, alike in grouped(uses, lambda use: use[:3]).items()
     ]
-    head = (*(Column(t, kind="word") for t in ("Axis", "Label")), *(Column(t, kind="prose") for t in ("Sets", "In")))
-    caption = "The settings in which the labels of an axis differ."
-    cells = tuple(tuple(map(Cell, row)) for row in rows)
-    return [Table("labels", "What the labels stand for", caption, head[: len(rows[0])], cells, 2)] if rows else []
+    if rows:
+        yield listing("labels", "What the labels stand for", "The settings in which an axis's labels differ.", rows, 2)
+
+
+def _users(uses: list[tuple[str, str, str, str]], experiments: list[Experiment]) -> str:
+    if len(uses) == len(experiments):
+        return "all" * (len(experiments) > 1)
+    return ", ".join(use[3] for use in uses)
 
 
 def origin(origins: dict[str, str], key: str) -> str:
@@ -88,7 +83,7 @@ def _settings(experiment: Experiment) -> dict[str, str]:
     found = {axis: _spell(grid[axis]) for axis in ("dataset", "seed")}
 
     # The runs know what a labelled axis sets, which the experiment's own settings do not show.
-    runs = [(at, _of_run(run)) for at, run in experiment.runs]
+    runs = [(one.keys, _of_run(one)) for one in experiment.cells]
     for key in dict.fromkeys(key for _, run in runs for key in run):
         found[key] = _by_axis(experiment.axes, [(at, run[key]) for at, run in runs if key in run])
 
@@ -120,10 +115,11 @@ def _settings(experiment: Experiment) -> dict[str, str]:
     return found
 
 
-def _of_run(run: dict[str, Any]) -> dict[str, str]:
+def _of_run(one: Measurement) -> dict[str, str]:
     """The settings that it used."""
-    inference = labels.inference(run)
-    used = {name: run[name] for name in _PER_RUN if name in run and (name != "penalty" or run["sebr_lambda"])}
+    run, inference = one.run, labels.inference(one.run)
+    unused = OF_TRAINING if one.imported else () if run["sebr_lambda"] else ("penalty",)
+    used = {name: run[name] for name in _PER_RUN if name in run and name not in unused}
     used["inference"] = {"name": inference.name, "options": inference.arguments}
     used["training"] = {key: value for key, value in run["training"].items() if key in inference.method.training}
     return dict(_flatten(used))

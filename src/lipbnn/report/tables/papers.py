@@ -1,33 +1,28 @@
-"""Published numbers: which one answers to a measurement, the rule for a miss, and the tables of times and norms."""
+"""Published numbers: which one answers to a measurement, the rule for a miss, and the tables beside them."""
 
 import logging
 import math
-from collections.abc import Iterable
+from collections.abc import Iterator
 from dataclasses import replace
+from operator import truediv
 from pathlib import Path
 
 from lipbnn import shipped
 from lipbnn.columns import THREAT
 from lipbnn.report import labels
-from lipbnn.report.tables.describing import condition_labels, counted, listed, select, tabulate, titled
-from lipbnn.report.tables.measurements import Experiment, Measurement, grouped
-from lipbnn.report.tables.table import Cell, Column, Entry, Stub, Table
+from lipbnn.report.measurements import Experiment, Measurement, Measurements, by_keys, grouped, select
+from lipbnn.report.tables.presets import Layout, accuracies, attacks_layout, metrics_layout
+from lipbnn.report.tables.table import Cell, Table, mean_cell, tabulate
 from lipbnn.settings.base import respell
-from lipbnn.settings.metrics import Metric
 from lipbnn.study.grid.filters import as_number
 from lipbnn.study.reading.published import Number, read_numbers
 
 POINTS = 3
 FACTOR = 1.5
-RULE = (
-    f"† marks a miss: an accuracy more than {POINTS} points from the paper's, or any other metric off by more than a "
-    f"factor of {FACTOR}, allowing for the paper's rounding."
-)
 WITH_PENALTY = ">0"
 """As a value of `sebr_lambda`: whichever positive λ an experiment has, if it has just one."""
 OR = "|"
 """In a value of `model`: between our guesses at a network that the paper does not describe."""
-_RATIO = Metric("Ratio", decimals=2)
 
 
 class Published(Number):
@@ -38,28 +33,23 @@ class Published(Number):
         value, spread = ("" if n is None else f"{n.scaleb(shift):f}" for n in (self.value, self.spread))
         return Cell(value.replace("-", labels.MINUS), spread)
 
-    def missed_by(self, ours: float) -> bool:
+    def is_near(self, ours: float) -> bool:
         value = float(self.value)
         if labels.metric(self.metric).unit == "%":
-            return not round(100 * abs(ours - value), 9) <= POINTS
-        return beyond_factor(ours, value, 10.0 ** int(self.value.as_tuple().exponent) / 2)
+            return round(100 * abs(ours - value), 9) <= POINTS
+        return within_factor(ours, value, 10.0 ** int(self.value.as_tuple().exponent) / 2)
+
+    def covers(self, ours: float) -> bool:
+        """Whether ours lies within the spread that the paper states."""
+        return self.spread is not None and round(abs(ours - float(self.value)), 11) <= float(self.spread)
+
+    def missed_by(self, ours: float) -> bool:
+        return not (self.is_near(ours) or self.covers(ours))
 
 
-def beyond_factor(ours: float, theirs: float, rounding: float = 0) -> bool:
+def within_factor(ours: float, theirs: float, rounding: float = 0) -> bool:
     ends = [end * factor for end in (theirs - rounding, theirs + rounding) for factor in (FACTOR, 1 / FACTOR)]
-    return not min(ends) <= ours <= max(ends)
-
-
-def marked(one: Measurement, cell: Cell, missed: bool) -> Cell:
-    """The cell that shows how `one` compares with the paper. A trial is held against nothing."""
-    if one.experiment.trial:
-        return cell
-    return replace(cell, note=f"{cell.note} {'†' * missed}".strip(), mark="miss" if missed else "", compared=True)
-
-
-def sources(published: Iterable[Published]) -> str:
-    names = [row.source for row in published]
-    return f"The paper's numbers are from {listed(names, 'and')}." if names else ""
+    return min(ends) <= ours <= max(ends)
 
 
 def read_published(name: str) -> list[Published]:
@@ -68,114 +58,168 @@ def read_published(name: str) -> list[Published]:
     return [Published(*number) for number in read_numbers(path)]
 
 
-def counterparts(experiment: Experiment) -> dict[Measurement, Published]:
-    """The published number for each of the experiment's measurements that has one."""
-    if not experiment.report["published"]:
-        return {}
-    published = grouped(read_published(experiment.report["published"]), lambda row: row.metric)
-    penalised = {at["sebr_lambda"] for at, _ in experiment.runs} - {0}
+def with_counterparts(experiment: Experiment, found: Measurements) -> list[Measurement]:
+    """Each with the published number that answers to it, or None, under the key `~paper`."""
+    name = experiment.settings["report"]["published"]
+    published = grouped(read_published(name) if name else [], lambda row: row.metric)
+    penalised = {one["sebr_lambda"] for one in experiment.cells} - {0}
 
     def agrees(column: str, text: str, one: Measurement) -> bool:
-        column = column if column in one.at else respell(column, one.at) or column
-        column = f"grid.{column}" if column in THREAT and f"grid.{column}" in one.at else column
+        column = column if column in one.keys else respell(column, one.keys) or column
+        column = f"grid.{column}" if column in THREAT and f"grid.{column}" in one.keys else column
         if column == "sebr_lambda" and text == WITH_PENALTY:
-            return penalised == {one.at[column]}
-        ours = one.get(column)
+            return penalised == {one[column]}
+        ours = one[column]
         if isinstance(ours, str | bool):
             names = [text, *text.split(OR)] if column == "model" else [text]
             return any(respell(name, [str(ours)]) is not None for name in names)
         theirs = as_number(text.replace(",", "."))
         return ours is not None and theirs is not None and math.isclose(theirs, ours)
 
-    found = {
-        one: row
-        for one in experiment.measurements
-        for row in published.get(one.metric, [])
-        if all(agrees(column, text, one) for column, text in row.where.items())
-    }
-    if not found:
+    def counterpart(one: Measurement) -> Published | None:
+        rows = reversed(published.get(one.metric, []))
+        return next((row for row in rows if all(agrees(*given, one) for given in row.where.items())), None)
+
+    return [one.but(**{"~paper": counterpart(one)}) for one in found]
+
+
+def _beside(found: Measurements, *sources: str) -> list[Measurement]:
+    """Each once for every one of `sources`, such as the paper's number and ours. Without a paper, as they are."""
+    if not any(one["~paper"] for one in found):
+        return list(found)
+    return [
+        replace(one.but(**{"~Source": source}), unconverged=one.unconverged and source != "Paper")
+        for one in found
+        for source in sources
+        if one["~paper"] or source == "Ours"
+    ]
+
+
+def _cell(one: Measurement, judged: str) -> Cell:
+    """A miss is marked on the source that is `judged`. A trial is held against nothing."""
+    theirs, source = one["~paper"], one["~Source"]
+    if source == "Paper":
+        return theirs.cell()
+    cell = mean_cell(one)
+    if source == "Difference":
+        value = float(theirs.value)
+        cell = Cell(labels.number(one.definition, one.mean - value, max(abs(one.mean), abs(value)), signed=True))
+    if theirs and source == judged and theirs.missed_by(one.mean) and not one.experiment.results.trial:
+        return replace(cell, note=f"{cell.note} †".strip(), mark="miss")
+    return cell
+
+
+def _account(found: Measurements, judged: bool = True) -> Iterator[str]:
+    """Where the paper's numbers are from, and how many of them ours match."""
+    if not (pairs := [(one["~paper"], one.mean) for one in found if one["~paper"]]):
+        return
+    yield f"The paper's numbers are from {labels.listed(theirs.source for theirs, _ in pairs)}."
+    if judged and not found[0].experiment.results.trial:
+        near = sum(theirs.is_near(ours) for theirs, ours in pairs)
+        matched = sum(not theirs.missed_by(ours) for theirs, ours in pairs)
+        yield (
+            f"{near} of {len(pairs)} cells match: an accuracy within {POINTS} points of the paper's, or any other "
+            f"metric within a factor of {FACTOR}, allowing for the paper's rounding."
+        )
+        if any(theirs.spread is not None for theirs, _ in pairs):
+            yield f"Counting also those within the paper's own stated spread, {matched} of {len(pairs)} match."
+        yield "† marks a miss." * (matched < len(pairs))
+
+
+def published_tables(experiment: Experiment) -> Iterator[Table]:
+    """Paper, ours and the difference, for every cell that the paper has. Times and norms have tables of their own."""
+    if not (name := experiment.settings["report"]["published"]):
+        return
+    matched = [o for o in with_counterparts(experiment, [*experiment.measurements, *_norms(experiment)]) if o["~paper"]]
+    if not matched and not any(row.metric.startswith("norm_") for row in read_published(name)):
         logging.getLogger(__name__).warning(
             "Nothing in the experiment %s matches a published number in %s, so there is no comparison with it.",
             experiment.name,
-            experiment.report["published"],
+            name,
         )
+    order = list(experiment.results.metric_table)
+    found = [one for one in matched if one.metric in order and not one.metric.startswith("seconds_")]
+    if not found:
+        return
+    found.sort(key=lambda one: order.index(one.metric))
+    by_attack = experiment.settings["report"]["layout"] == "attacks"
+    by_attack &= frozenset().union(*(o.facts for o in found)) <= {f for o in accuracies(experiment) for f in o.facts}
+    layout: Layout = (attacks_layout if by_attack else metrics_layout)(experiment, found)
+    # Few columns leave room for the three sources side by side.
+    if len(by_keys(layout.found, layout.across)) <= 2 and (layout.across or "metric" in layout.rows):
+        layout = replace(layout, across=(*layout.across, "~Source"))
+    else:
+        layout = replace(layout, rows=(*layout.rows, "~Source"))
+    yield tabulate(
+        _beside(layout.found, "Paper", "Ours", "Difference"),
+        layout.rows,
+        layout.across,
+        title=labels.titled(experiment.title, "beside the paper"),
+        notes=[layout.notes, *_account(found)],
+        cell=lambda one: _cell(one, "Difference"),
+    )
+
+
+def _norms(experiment: Experiment) -> list[Measurement]:
+    """Each layer's norm and bound at the start of training, at its peak and at the end."""
+    found = []
+    for epochs in grouped(experiment.history(*experiment.norm_columns), lambda one: (one.cell, one.metric)).values():
+        peak = replace(epochs[0], values={seed: max(e.values[seed] for e in epochs) for seed in epochs[0].values})
+        moments = {"start": epochs[0], "peak": peak, "end": epochs[-1]}
+        found += [one.but(variant=moment, epoch=None) for moment, one in moments.items()]
     return found
 
 
-def timing_tables(experiments: list[Experiment], section: str) -> list[Table]:
-    found = select(experiments, "seconds_per_step", "seconds_per_epoch")
-    if not found:
-        return []
-    published = _published(experiments, found)
-    condition = condition_labels(found)
-    epochs = {(one.condition, one.tags["variant"]): one for one in found if one.metric == "seconds_per_epoch"}
-
-    def row(one: Measurement) -> Stub:
-        return condition(one) | {"Penalty": labels.value_label("penalty", one.tags["variant"])}
-
-    ours = "Ours" if published else ""
-    entries: list[Entry] = [(row(one), Column(labels.metric(one.metric).heading, ours), one.cell()) for one in found]
-    theirs: list[Entry] = []
-    for (place, _), one in epochs.items():
-        if one in published:
-            theirs.append((row(one), Column(labels.metric(one.metric).heading, "Paper"), published[one].cell()))
-        if plain := epochs.get((place, "none")):
-            entries.append((row(one), Column("Time relative to no penalty", ours), _ratio(one, plain).cell(_RATIO)))
-        if direct := epochs.get((place, "direct")):
-            speed_up = _ratio(direct, one)
-            cell = speed_up.cell(_RATIO)
-            if one in published and direct in published:
-                expected = float(published[direct].value / published[one].value)
-                cell = cell if one is direct else marked(one, cell, beyond_factor(speed_up.mean, expected))
-                theirs.append((row(one), Column("Speed-up over direct", "Paper"), Cell(f"{expected:.2f}")))
-            entries.append((row(one), Column("Speed-up over direct", ours), cell))
-    return tabulate(
-        "timing",
-        titled(section, "training time"),
-        found,
-        entries + theirs,
-        f"Median of {counted((one.tags['steps'] for one in found), 'timed step')}; the time per epoch is that times "
-        "the steps in an epoch. All are timed without the fused step, which speeds up some of them in training.",
-        sources(published.values()),
-        "Seconds depend on the machine, so only the speed-up compares with the paper." * bool(published),
-        rule=f"† marks one that is off by more than a factor of {FACTOR}.",
-    )
-
-
-def _ratio(numerator: Measurement, denominator: Measurement) -> Measurement:
-    values = {seed: value / denominator.values[seed] for seed, value in numerator.values.items()}
-    return replace(numerator, values=values)
-
-
-def norms_tables(experiments: list[Experiment], section: str) -> list[Table]:
-    found = [one for e in experiments for one in e.measurements if one.metric.startswith(("norm_", "bound_"))]
-    published = _published(experiments, found)
-    condition = condition_labels(found)
-    entries: list[Entry] = []
-    for one in found:
+def norms_tables(experiments: list[Experiment], section: str) -> Iterator[Table]:
+    found = []
+    for one in (one for experiment in experiments for one in with_counterparts(experiment, _norms(experiment))):
         quantity, layer = one.metric.split("_")
-        row = condition(one) | {"Layer": layer, "Quantity": labels.metric(quantity).label}
-        moment, cell = one.tags["variant"].title(), one.cell(labels.metric(quantity))
-        if published:
-            theirs = published.get(one)
-            entries.append((row, Column("Paper", moment), theirs.cell() if theirs else Cell()))
-            entries.append(
-                (row, Column("Ours", moment), marked(one, cell, theirs.missed_by(one.mean)) if theirs else cell)
-            )
-        else:
-            entries.append((row, Column(moment), cell))
-    return tabulate(
-        "norms",
-        titled(section, "spectral norm of each layer"),
-        found,
-        entries,
-        "E‖W‖₂ by Monte Carlo and the bound of Zhang et al., Theorem 2, with c = 1: before training, at their "
-        "largest, and after the last epoch.",
-        sources(published.values()),
-        rule=RULE,
-    )
+        found.append(one.but(metric=quantity, **{"~Layer": layer, "~when": one["variant"].title()}, variant=None))
+    if found:
+        made = tabulate(
+            _beside(found, "Paper", "Ours"),
+            ["...", "~Layer", "metric"],
+            ["~when", "~Source"],
+            title=labels.titled(section, "spectral norm of each layer"),
+            notes=[
+                "E‖W‖₂ by Monte Carlo and the bound of Zhang et al., Theorem 2, with c = 1: before training, at their "
+                "largest, and after the last epoch.",
+                *_account(found),
+            ],
+            cell=lambda one: _cell(one, "Ours"),
+        )
+        yield replace(made, minor=True)
 
 
-def _published(experiments: list[Experiment], found: list[Measurement]) -> dict[Measurement, Published]:
-    known = {one: row for experiment in experiments for one, row in counterparts(experiment).items()} if found else {}
-    return {one: known[one] for one in found if one in known}
+def timing_tables(experiments: list[Experiment], section: str) -> Iterator[Table]:
+    """Seconds depend on the machine, so only the speed-up over the direct penalty is held against the paper."""
+    found = [
+        one.but(**{"~Penalty": labels.value_label("penalty", one["variant"]), "~kind": one["variant"]}, variant=None)
+        for experiment in experiments
+        for one in with_counterparts(experiment, select([experiment], "seconds_per_step", "seconds_per_epoch"))
+    ]
+    epochs = {(one.cell, one["~kind"]): one for one in found if one.metric == "seconds_per_epoch"}
+    ratios = []
+    for (place, _), one in epochs.items():
+        if plain := epochs.get((place, "none")):
+            ratios.append(one.combined(plain, truediv).named("Relative to no penalty", **{"~paper": None}))
+        if direct := epochs.get((place, "direct")):
+            theirs = None
+            if one["~paper"] and direct["~paper"] and one is not direct:
+                theirs = one["~paper"]._replace(value=round(direct["~paper"].value / one["~paper"].value, 2))
+            speed_up = one.combined(direct, lambda own, slow: slow / own)
+            ratios.append(speed_up.named("Speed-up over direct", **{"~paper": theirs}))
+    if found:
+        steps = labels.counted((one["steps"] for one in found), "timed step")
+        yield tabulate(
+            [one.but(samples=None) for one in _beside([*found, *ratios], "Ours", "Paper")],
+            ["...", "~Penalty"],
+            ["~Source", "metric"],
+            title=labels.titled(section, "training time"),
+            notes=[
+                f"Median of {steps}; the time per epoch is that times the steps in an epoch. All are timed without the "
+                "fused step, which speeds up some of them in training.",
+                *(_account(ratios) if any(one["~paper"] for one in ratios) else _account(found, judged=False)),
+            ],
+            cell=lambda one: _cell(one, "Ours" if one["~name"] else ""),
+        )

@@ -1,15 +1,15 @@
-"""A table as plain text, before it has a file format."""
+"""The one way to make a table: deal the keys of measurements out to rows and columns."""
 
-from collections.abc import Hashable, Iterable, Iterator
+import math
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import groupby
 from typing import Literal
 
-from lipbnn.report.labels import MISSING, UNCONVERGED
+from lipbnn.report import captions, labels
+from lipbnn.report.labels import MISSING, UNCONVERGED, joined
+from lipbnn.report.measurements import APART, Measurement, Measurements, by_keys, missing_axes, missing_tags, worded
 
-MAX_WIDTH = 125
-"""Characters in a row, beyond which a table no longer reads well on a page."""
-PROSE_WIDTH = 36
+Mark = Literal["", "best", "miss", "flagged", "holds", "fails", "inconclusive"]
 
 
 @dataclass(frozen=True)
@@ -17,15 +17,10 @@ class Cell:
     text: str = MISSING
     spread: str = ""
     note: str = ""
-    mark: Literal["", "best", "miss", "flagged", "holds", "fails", "inconclusive"] = ""
-    compared: bool = False
-    """Whether it was held against a published number."""
+    mark: Mark = ""
 
     def __str__(self) -> str:
-        return " ".join(filter(None, [self.text, self.spread and f"± {self.spread}", self.note]))
-
-    def doubted(self, unconverged: bool) -> "Cell":
-        return replace(self, note=f"{self.note} {UNCONVERGED}".strip()) if unconverged else self
+        return joined(self.text, self.spread and f"± {self.spread}", self.note, by=" ")
 
 
 @dataclass(frozen=True)
@@ -34,99 +29,141 @@ class Column:
     group: str = ""
     """A heading that it shares with its neighbours."""
     kind: Literal["number", "word", "prose"] = "number"
-    axis: str = ""
-    """Users name their axes freely. This keeps one apart from any other column of the same title."""
 
     def __str__(self) -> str:
-        return ": ".join(filter(None, [self.group, self.title]))
+        return joined(self.group, self.title, by=": ")
 
 
-Stub = dict[str | Column, str]
-"""The labels of a row, by their headings."""
-Entry = tuple[Stub, Column, Cell]
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, repr=False)
 class Table:
-    kind: str
+    """Plain text, before it has a file format."""
+
     title: str
     caption: str
     columns: tuple[Column, ...]
     rows: tuple[tuple[Cell, ...], ...]
     stub: int
     """How many of the first columns say what a row is."""
+    kind: str = ""
     section: str = ""
     experiments: tuple[str, ...] = ()
     facts: frozenset[Hashable] = frozenset()
     """The measured numbers behind it, by which a table that repeats others is known."""
+    minor: bool = False
+    """A report folds it away, and a reference leaves it out."""
     trial: bool = False
 
-    @property
-    def groups(self) -> list[tuple[str, int]]:
-        """The upper row of headings, each with the number of columns under it."""
-        return [(group, len(list(under))) for group, under in groupby(column.group for column in self.columns)]
 
-    @property
-    def widths(self) -> list[int]:
-        """Of each column in characters, once its heading is broken between words and its prose is wrapped."""
-        widths = []
-        for index, column in enumerate(self.columns):
-            width = max(map(len, [*column.title.split(), *(str(row[index]) for row in self.rows)]))
-            widths.append(min(width, PROSE_WIDTH) if column.kind == "prose" else width)
-        return widths
-
-    def printed_rows(self) -> Iterator[tuple[bool, tuple[Cell, ...]]]:
-        """Whether each row opens a block, and its cells, without the labels that repeat those above."""
-        repeats, last = [0], max(self.stub - 1, 0)
-        for above, row in zip(self.rows, self.rows[1:], strict=False):
-            repeats.append(next((i for i in range(last) if row[i] != above[i]), last))
-        # Rules divide the table at its outermost labels that change, unless those change in every row.
-        outermost = min(repeats[1:], default=0)
-        has_blocks = max(repeats) > outermost
-        for index, (repeated, row) in enumerate(zip(repeats, self.rows, strict=True)):
-            yield bool(index and has_blocks and repeated == outermost), (Cell(""),) * repeated + row[repeated:]
+def listing(kind: str, title: str, caption: str, rows: Sequence[Mapping[Column, Cell | str]], stub: int = 1) -> Table:
+    """A table of words, without the columns that are empty in every row."""
+    head = tuple(column for column in rows[0] if any(str(row[column]) for row in rows))
+    body = tuple(tuple(c if isinstance(c := row[column], Cell) else Cell(c) for column in head) for row in rows)
+    return Table(title, caption, head, body, stub, kind)
 
 
-def pivot(kind: str, title: str, caption: str, entries: Iterable[Entry]) -> list[Table]:
-    """No table without entries, and several if one would be too wide."""
-    entries = list(entries)
-    return _split(arrange(kind, title, caption, entries)) if entries else []
+def mean_cell(one: Measurement) -> Cell:
+    of, mean, spread = one.definition, one.mean, one.spread
+    text = "" if math.isnan(spread) else labels.number(of, spread, max(abs(mean), spread))
+    return Cell(labels.number(of, mean), text, one.gap and f"({one.gap})")
 
 
-def arrange(kind: str, title: str, caption: str, entries: list[Entry]) -> Table:
-    """Entries in the order in which they first appear, keeping rows with like labels together."""
-    headings = list(dict.fromkeys(heading for labels, _, _ in entries for heading in labels))
-    columns = list(dict.fromkeys(column for _, column, _ in entries))
-    body: dict[tuple[str, ...], dict[Column, Cell]] = {}
-    for labels, column, cell in entries:
-        body.setdefault(tuple(labels.get(heading, "") for heading in headings), {})[column] = cell
-    stub = [Column(heading, kind="word") if isinstance(heading, str) else heading for heading in headings]
-    first: dict[tuple[str, ...], int] = {}
-    order = sorted(body, key=lambda row: [first.setdefault(row[: i + 1], len(first)) for i in range(len(row))])
-    rows = [(*map(Cell, row), *(body[row].get(column, Cell()) for column in columns)) for row in order]
-    return Table(kind, title, caption, (*stub, *columns), tuple(rows), len(stub))
+def tabulate(
+    found: Measurements,
+    rows: Sequence[str] = (),
+    across: Sequence[str] = (),
+    *,
+    title: str = "",
+    notes: Iterable[str] = (),
+    bold: bool = False,
+    spread: bool = True,
+    cell: Callable[[Measurement], Cell] = mean_cell,
+) -> Table:
+    """A row for each value of the keys `rows`, and for each value of `across` a column for each metric.
 
-
-def _split(table: Table) -> list[Table]:
-    """Deal the columns out to parts of even size that each repeat the labels. Words are never split from each other."""
-    widths = [width + 2 for width in table.widths]
-    room = max(MAX_WIDTH - sum(widths[: table.stub]), MAX_WIDTH // 2)
-    body = range(table.stub, len(widths))
-    if any(table.columns[index].kind != "number" for index in body):
-        return [table]
-    for count in range(1, len(body) + 1):
-        size = -(-len(body) // count)
-        parts = [body[start : start + size] for start in range(0, len(body), size)]
-        if all(sum(widths[index] for index in part) <= room for part in parts):
-            break
-    if len(parts) == 1:
-        return [table]
-    return [
-        replace(
-            table,
-            title=f"{table.title} (part {number} of {len(parts)})",
-            columns=table.columns[: table.stub] + table.columns[part.start : part.stop],
-            rows=tuple(row[: table.stub] + row[part.start : part.stop] for row in table.rows),
-        )
-        for number, part in enumerate(parts, 1)
+    The key `metric` in `rows` or `across` puts the metrics there. Any axis that is left over joins the rows, at `...`
+    or else last. Any tag that is left over joins the label of the attack, or else that of the metric.
+    """
+    used = [key for key in (*rows, *across) if key not in ("metric", "...")]
+    added = missing_axes(found, used)
+    rows = [
+        key for given in (rows if "..." in rows else [*rows, "..."]) for key in (added if given == "..." else [given])
     ]
+    rows = [key for key in rows if key == "metric" or any(one[key] is not None for one in found)]
+    across = [*across, *["metric"] * ("metric" not in (*rows, *across))]
+    used += added
+    tags = missing_tags(found, used)
+
+    def label(one: Measurement, key: str, alone: bool) -> str:
+        details = one.labelled(tag for tag in tags(one) if tag != "epsilon")
+        if key == "metric":
+            return joined(one.name, details * ("attack" not in used), radius(one))
+        return joined(one.label(key, alone), details * (key == "attack"))
+
+    def radius(one: Measurement) -> str:
+        return one.labelled(["epsilon"]) * ("epsilon" not in used)
+
+    def column(one: Measurement) -> Column:
+        """The first heading groups the others."""
+        first, *others = [text for key in across if (text := label(one, key, alone=True))] or ["Value"]
+        if not others and radius(one) and across[-1:] == ["metric"]:
+            first, others = first.removesuffix(radius(one)).removesuffix(", "), [radius(one)]
+        return Column(joined(*others), first) if others else Column(first)
+
+    best = _best(found, used) if bold else set()
+    body: dict[tuple[str, ...], dict[Hashable, Cell]] = {}
+    head: dict[Hashable, Column] = {}
+    for one in found:
+        made = cell(one)
+        note = joined(made.note, UNCONVERGED * one.unconverged, by=" ")
+        made = Cell(made.text, made.spread * spread, note, "best" if one in best else made.mark)
+        place = (column(one), one["~column"])
+        head[place] = place[0]
+        body.setdefault(tuple(label(one, key, alone=False) for key in rows), {}).setdefault(place, made)
+
+    places = _nested(list(head), lambda place: (head[place].group or place, place))
+    lower = [one.name for one in found if one in best and one.definition.better == "lower"]
+    caption = [
+        *notes,
+        "Bold marks the best mean under the same conditions, and is no test of significance." * bool(best),
+        f"Lower is better for {labels.listed(lower)}." if lower else "",
+        f"{UNCONVERGED} The sampler did not converge for at least one seed, so this supports no verdict."
+        * any(one.unconverged for one in found),
+        captions.spread(found) * spread,
+        captions.conditions(found, used) if found else "",
+    ]
+    stub = [Column(labels.SYMBOLS.get(key) or worded(labels.axis_label(key), found), kind="word") for key in rows]
+    return Table(
+        title,
+        joined(*caption, by=" "),
+        (*stub, *(head[place] for place in places)),
+        tuple((*map(Cell, row), *(body[row].get(place, Cell()) for place in places)) for row in _nested(list(body))),
+        len(rows),
+        experiments=tuple(dict.fromkeys(one["experiment"] for one in found)),
+        facts=frozenset(fact for one in found for fact in one.facts),
+    )
+
+
+def _nested(items: list[Hashable], path: Callable[..., tuple[Hashable, ...]] = tuple) -> list:
+    """In the order of their first appearance, but with those together whose paths start alike."""
+    first: dict[Hashable, int] = {}
+    return sorted(items, key=lambda it: [first.setdefault(path(it)[: i + 1], len(first)) for i in range(len(path(it)))])
+
+
+def _best(found: Measurements, used: list[str]) -> set[Measurement]:
+    """Means that print alike are equally good. A mean of runs that did not converge does not compete."""
+    compared = {*used, *(key for one in found for key, _ in one["~pinned"] or ())}
+    compares_models = not compared - {"model", "dataset", *APART}
+    setting = ["metric", "dataset", *["model"] * (not compares_models), *APART]
+    sound = (one for one in found if one.definition.better and not (one.gap or one.unconverged))
+    best: set[Measurement] = set()
+    for rivals in by_keys(sound, setting):
+        choose = max if rivals[0].definition.better == "higher" else min
+        top = mean_cell(choose(rivals, key=lambda one: one.mean)).text
+        if len({frozenset(one.facts) for one in rivals}) > 1:
+            best |= {one for one in rivals if mean_cell(one).text == top}
+    return best
+
+
+def with_column(table: Table, column: Column, cells: Iterable[Cell]) -> Table:
+    rows = tuple((*row, cell) for row, cell in zip(table.rows, cells, strict=False))
+    return replace(table, columns=(*table.columns, column), rows=rows)

@@ -10,7 +10,8 @@ from typing import Any
 from lipbnn.settings.base import digest, suggest
 from lipbnn.settings.claims import Filter
 from lipbnn.settings.component import plugin_parts
-from lipbnn.settings.presentation import TableSettings
+from lipbnn.settings.presentation import FIGURES, TableSettings
+from lipbnn.settings.run import slug
 from lipbnn.study.grid.filters import checked_column, checked_experiment, checked_metric, matches, spell
 from lipbnn.study.plan import Experiment
 from lipbnn.study.reading.places import Place, is_file, locate
@@ -35,7 +36,7 @@ def gather_presentation(files: list[StudyFile], experiments: Experiments) -> dic
                 checked_experiment(wanted, experiments, locate(content, ["experiment"], place))
             shown = {name: experiments[name] for name in table.experiment or scope or experiments}
             tables[str(name)] = _checked_table(table, shown, content, place)
-    return {"tables": tables, "figures": _figures(files[-1]), "plugins": dict(_plugins(experiments))}
+    return {"tables": tables, "figures": _figures(files[-1], experiments), "plugins": dict(_plugins(experiments))}
 
 
 def _checked_table(table: TableSettings, shown: Experiments, content: Any, place: Place) -> dict[str, Any]:
@@ -103,9 +104,13 @@ def _mappings(content: Any) -> Iterator[dict[str, Any]]:
         yield from _mappings(part)
 
 
-def _figures(study: StudyFile) -> dict[str, Any]:
+def _figures(study: StudyFile, experiments: Experiments) -> dict[str, Any]:
     """`sheets` changes with the text of the style files, so that editing one draws the figures again."""
     settings, styles, sheets = study.head.figures, [], []
+    names = [f"{slug(experiment).lower()}-{kind}" for experiment in experiments for kind in FIGURES]
+    if settings.main and settings.main.lower() not in names:
+        place = locate(study.content, ["figures", "main"], Place(study.path))
+        raise place.error(f"no figure is called '{settings.main}'. {suggest(settings.main, names)}")
     for index, name in enumerate(settings.style):
         import matplotlib.style  # Takes half a second, which only a study with a style pays.
 
@@ -122,7 +127,7 @@ def _figures(study: StudyFile) -> dict[str, Any]:
             raise place.error(f"{path} is no matplotlib style: {error}") from None
         styles.append(f"./{path}")
         sheets.append(repr(dict(rules)))
-    return {"width": settings.width, "style": styles, "sheets": digest(sheets)}
+    return {"main": settings.main, "width": settings.width, "style": styles, "sheets": digest(sheets)}
 
 
 def _plugins(experiments: Experiments) -> Iterator[tuple[str, str]]:

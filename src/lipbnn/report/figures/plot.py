@@ -1,0 +1,147 @@
+"""The one way to make a figure: deal the keys of measurements out to x, colour, dashes and panels."""
+
+from typing import Any, Literal
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from lipbnn.report import labels
+from lipbnn.report.figures.axis import RED, Axis, axis_of, is_numeric, wrap
+from lipbnn.report.figures.panels import footnote, grid, legend, letters, log_scale, look_of
+from lipbnn.report.measurements import (
+    THREAT,
+    Experiment,
+    Measurement,
+    Measurements,
+    by_keys,
+    grouped,
+    missing_axes,
+    missing_tags,
+)
+
+Scale = Literal["linear", "zero", "log"]
+"""`zero` is linear and shows 0. `log` applies only to values that span about a decade or more."""
+VERSUS = "~versus"
+"""The key of another measurement, which gives this one's horizontal position in place of `x`."""
+
+
+def plot(
+    found: Measurements, x: str | None, hue: str | None = None, style: str | None = None, scale: Scale = "zero"
+) -> Figure:
+    """The mean over seeds against `x`, with their range, as a line for each value of `hue` and `style`.
+
+    Each metric has its own panels, and so has any axis or tag that is left over. What has no mean is not drawn.
+    """
+    found = [one for one in found if not one.gap and not (one[VERSUS] and one[VERSUS].gap)]
+    used = [key for key in (x, hue, style) if key]
+    apart = missing_axes(found, used)[::-1]
+    tags = missing_tags(found, [*used, *apart])
+    groups = [list(grouped(own, lambda o: (o.name, o.labelled(tags(o)))).values()) for own in by_keys(found, apart)]
+    panels = [panel for group in groups for panel in group]
+    titles = [labels.joined(own[0].labelled(apart), own[0].labelled(tags(own[0]))) for own in panels]
+    across = max(map(len, groups), default=1)
+    figure, plots = grid(titles or [""], across if across > 1 or not apart else len(by_keys(found, apart[-1:])))
+    if not found:
+        return figure
+
+    along, colours = (axis_of(found, key) if key else None for key in (x, hue))
+    styled = [one for one in found if style and one[style] is not None]
+    dashes = axis_of(styled, style) if style and styled else None
+    lines = bool(along) and (bool(found[0][VERSUS]) or not _is_nominal(along))
+    first: dict[str, Axes] = {}
+    for index, (panel, own) in enumerate(zip(plots, panels, strict=False)):
+        series = by_keys(own, [key for key in (hue, style) if key])
+        for number, line in enumerate(series):
+            look = look_of(colours, line[0][hue or ""], dashes, line[0][style or ""], lines)
+            shift = (number - (len(series) - 1) / 2) * 0.6 / len(series)
+            _line(panel, line, along, look, shift * (not lines and hue != x))
+        _mark(panel, own, along, found)
+        name = own[0].name
+        if scale == "log" and own[0].definition.unit != "%":
+            log_scale(panel, "y", [v for one in found if one.name == name for v in _shown(one)])
+        elif scale == "zero":
+            panel.update_datalim([(0, 0)], updatex=False)
+        if first.setdefault(name, panel) is not panel:
+            panel.sharey(first[name])
+        beside = panels[index - 1][0].name if index % _columns(panel) else None
+        panel.set_ylabel(wrap(name, 24) * (name != beside))
+    for panel in first.values():
+        panel.autoscale(axis="y")
+    legend(figure, None if hue == x else colours, dashes, lines)
+    if any(one.unconverged for one in found):
+        footnote(figure, 0, " Ringed: not converged", color=RED)
+    return figure
+
+
+def _columns(panel: Any) -> int:
+    return int(panel.get_gridspec().ncols)
+
+
+def _is_nominal(axis: Axis | None) -> bool:
+    return axis is not None and bool(axis.names) and (axis.numbers is None or len(axis.names) == 1)
+
+
+def _shown(one: Measurement) -> np.ndarray:
+    return one.definition.scale * np.array(list(one.values.values()))
+
+
+def _line(panel: Axes, line: Measurements, x: Axis | None, look: dict[str, Any], shift: float) -> None:
+    """With the range of its seeds, or against another measurement with each seed as a dot."""
+    positions = x.positions if x and x.names else {}
+    places = np.array([positions.get(one[x.key], one[x.key]) + shift if x else 0 for one in line])
+    line, places = [line[index] for index in places.argsort()], np.sort(places)
+    means, low, high = (np.array([pick(_shown(one)) for one in line]) for pick in (np.mean, np.min, np.max))
+    if line[0][VERSUS]:
+        places = np.array([_shown(one[VERSUS]).mean() for one in line])
+        seeds = [np.concatenate([_shown(one) for one in side]) for side in ([one[VERSUS] for one in line], line)]
+        panel.scatter(seeds[0], seeds[1], 4, look["color"], alpha=0.4, linewidths=0)
+    elif not look["linestyle"] or len(line) == 1:
+        panel.vlines(places, low, high, look["color"], linewidth=1)
+    elif (high > low).any():
+        panel.fill_between(places, low, high, color=look["color"], alpha=0.18, linewidth=0)
+    panel.plot(places, means, markevery=-(-len(line) // 12) if look["linestyle"] else 1, **look)
+    if doubtful := [index for index, one in enumerate(line) if one.unconverged]:
+        # In the picture itself, since a file is passed on without its caption.
+        ring: dict[str, Any] = {"facecolors": "none", "edgecolors": RED, "linewidths": 0.7, "gid": "unconverged"}
+        panel.scatter(places[doubtful], means[doubtful], 80, zorder=3, **ring)
+
+
+def _mark(panel: Axes, own: Measurements, x: Axis | None, everything: Measurements) -> None:
+    """Label the horizontal axis."""
+    if other := own[0][VERSUS]:
+        panel.set_xlabel(other.name)
+        if other.definition.unit != "%":
+            log_scale(panel, "x", [value for one in everything for value in _shown(one[VERSUS])])
+    elif x and x.names:
+        x.mark(panel, round(letters(panel.figure.bbox.width / panel.figure.dpi / _columns(panel) - 0.55)))
+    elif x:
+        panel.set_xlabel(labels.joined(x.title, own[0].labelled(["norm"]) * (x.key == "epsilon")))
+        panel.update_datalim([(0, 0)], updatey=False)
+        panel.autoscale(axis="x")
+        panel.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=x.key == "epoch"))
+        if "/" in labels.value_label(x.key, largest := max(one[x.key] for one in own)):  # As in `8/255`.
+            steps = MaxNLocator(4, steps=[1, 2, 4, 8, 10], integer=True).tick_values(0, 255 * largest)
+            steps = [step for step in steps if 0 <= step <= 255 * largest + 1e-6]
+            panel.set_xticks([step / 255 for step in steps], [f"{step:g}/255" if step else "0" for step in steps])
+
+
+def leading_axes(experiment: Experiment, methods_first: bool = False) -> list[str]:
+    """The axis that the experiment asks about comes first; the data set and the model come last."""
+
+    def order(axis: str) -> tuple[bool, ...]:
+        named = not is_numeric({one[axis] for one in experiment.cells})
+        is_method = named and not axis.startswith("attacks.") and methods_first
+        return axis == "dataset", axis == "model", not is_method, axis != "prior_variance", named
+
+    return sorted(experiment.axes or ["dataset"], key=order)
+
+
+def middle(found: Measurements) -> list[Measurement]:
+    """Of each attack and threat model, only the middle radius. Zero counts only if it is alone."""
+    kept = set()
+    for own in by_keys(found, ["attack", *THREAT]):
+        radii = sorted({one["epsilon"] for one in own if one["epsilon"]}) or [own[0]["epsilon"]]
+        kept |= {one for one in own if one["epsilon"] == radii[(len(radii) - 1) // 2]}
+    return [one for one in found if one in kept]

@@ -43,7 +43,6 @@ class Plan:
     trial: bool = False
     presentation: dict[str, Any] = field(default_factory=dict)
     """Its `tables`, the look of its `figures` and the docstrings of its `plugins`, as JSON."""
-    statistics = "joint"
 
     @cached_property
     def cells(self) -> list[Cell]:

@@ -13,7 +13,7 @@ LEADING = (
     *("frontier", "overview", "draws", "prior-samples", "certificate", "histograms"),
     *("strongest", "epsilon", "bracket", "rivals", "norms"),
 )
-"""A section shows its first `MOST_FIGURES` in this order. A report folds the others away."""
+"""A section shows its first `MOST_FIGURES` in this order, besides the main figure. A report folds the others away."""
 MOST_FIGURES = 2
 
 
@@ -41,5 +41,5 @@ def shown_figures(figures: Iterable[Item], study: Mapping[str, Any]) -> list[Ite
         own = [item for kind in LEADING for item in figures if (item["kind"], item["section"]) == (kind, section)]
         kinds = [item["kind"] for item in own]
         own = [item for _, item in sorted(enumerate(own), key=lambda pair: kinds[: pair[0]].count(kinds[pair[0]]))]
-        shown += [item for item in own[:MOST_FIGURES] if item not in shown]
+        shown += [item for item in own if item not in shown][: MOST_FIGURES + (not shown)]
     return shown

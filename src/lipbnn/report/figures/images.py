@@ -14,7 +14,17 @@ from lipbnn.report import labels
 from lipbnn.report.figures.axis import RED, axis_of, is_numeric, wrap
 from lipbnn.report.figures.panels import Drawing, grid, legend, width
 from lipbnn.report.figures.plot import leading_axes, middle
-from lipbnn.report.measurements import THREAT, Experiment, Measurement, by_keys, grouped, missing_axes, records, worded
+from lipbnn.report.measurements import (
+    THREAT,
+    Experiment,
+    Measurement,
+    by_keys,
+    grouped,
+    missing_axes,
+    records,
+    varies,
+    worded,
+)
 
 Example = dict[str, Any]
 _MOST_ATTACKS, _MOST_SHEETS, _MOST_ROWS = 6, 16, 20
@@ -85,7 +95,7 @@ def _sheet(plot: Axes, attacked: list[Example], pitch: float) -> None:
     rows = [("Clean", _decode(first, "clean"), first["clean_prediction"], first["label"])]
     for example in attacked:
         threat = (labels.coordinate_label(tag, example[tag]) for tag in ("epsilon", *THREAT) if tag in example)
-        name = wrap(f"{labels.value_label('attack', example['attack'])}\n{labels.joined(*threat)}", 22)
+        name = wrap(f"{labels.value_label('attack', example['attack'])}\n{labels.joined(*threat)}", 20)
         rows.append((name, _decode(example, "adversarial"), example["prediction"], example["label"]))
     for y, (_, images, predictions, truths) in enumerate(rows):
         for x, (image, predicted, truth) in enumerate(zip(images, predictions, truths, strict=True)):
@@ -122,8 +132,9 @@ def histograms(experiment: Experiment) -> Drawing | None:
         return None
     hue = axis_of(found, leading_axes(experiment)[0])
     apart = missing_axes(found, [hue.key])
+    named = [tag for tag in tags if tag not in THREAT or varies(found, tag)]
     panels = [(own, part) for own in by_keys(found, [*apart, *tags]) for part in _PARTS]
-    titles = [labels.joined(own[0].labelled(apart), own[0].labelled(tags) or "No attack") for own, _ in panels]
+    titles = [labels.joined(own[0].labelled(apart), own[0].labelled(named) or "No attack") for own, _ in panels]
     figure, plots = grid(titles, len(_PARTS), height=1.8)
     for plot, (own, part) in zip(plots, panels, strict=False):
         bins = np.linspace(0, max(rows[part].max(), 1e-6), 31)

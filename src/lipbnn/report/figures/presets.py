@@ -47,6 +47,12 @@ def _two_axes(experiment: Experiment) -> tuple[str, str | None]:
     return main, next(iter(others), None)
 
 
+def _along(experiment: Experiment) -> tuple[str, str | None]:
+    """x and hue. Methods along x keep the colours that they have in the other figures."""
+    x, hue = _two_axes(experiment)
+    return x, hue or (None if is_numeric({one[x] for one in experiment.cells}) else x)
+
+
 def _has_setting(experiment: Experiment) -> bool:
     """Data sets alone give no trend to draw."""
     return bool(set(experiment.axes) - {"dataset"})
@@ -71,10 +77,7 @@ def overview(experiment: Experiment) -> Drawing | None:
         return None
     found = [*experiment.select("clean_accuracy"), *attacked, *_slopes(experiment)]
     notes = "Read the accuracy under attack beside the clean one: no attack can move a network that ignores its input."
-    x, hue = _two_axes(experiment)
-    if not hue and not is_numeric({one[x] for one in found}):
-        hue = x  # A method has the colour that it has in the other figures.
-    return _drawn("Accuracy, clean and under attack", notes, found, x, hue)
+    return _drawn("Accuracy, clean and under attack", notes, found, *_along(experiment))
 
 
 def constant(experiment: Experiment) -> Drawing | None:
@@ -84,7 +87,7 @@ def constant(experiment: Experiment) -> Drawing | None:
     if not (_has_setting(experiment) and varies(found, "metric")):
         return None
     notes = "Each lies below the Lipschitz constant of the mean logits. See whether they agree, and over what range."
-    return _drawn("Estimates of the Lipschitz constant", notes, found, *_two_axes(experiment), scale="log")
+    return _drawn("Estimates of the Lipschitz constant", notes, found, *_along(experiment), scale="log")
 
 
 def tradeoff(experiment: Experiment) -> Drawing | None:
@@ -245,7 +248,7 @@ def margin(experiment: Experiment) -> Drawing | None:
         "stays level, and a smaller slope buys no robustness."
     ) + " The ratio is left out where the slope is as good as zero." * (len(sound) < len(slopes))
     found = [*margins, *slopes, *ratios, *experiment.select("linear_radius")]
-    return _drawn("Does the margin offset the slope?", notes, found, *_two_axes(experiment))
+    return _drawn("Does the margin offset the slope?", notes, found, *_along(experiment))
 
 
 def training(experiment: Experiment) -> Drawing | None:

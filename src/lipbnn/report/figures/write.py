@@ -7,9 +7,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from PIL import Image
 
 from lipbnn.files import write_bytes, write_json
 from lipbnn.report import captions, exhibits, labels
@@ -20,7 +18,7 @@ from lipbnn.report.figures.plot import VERSUS
 from lipbnn.report.measurements import APART, Experiment, grouped, read_experiments
 from lipbnn.results.reading import read_within
 
-DPI = 170
+DPI = 150
 _MOST_NAMED = 5
 KINDS: dict[str, Callable[[Experiment], Drawing | None]] = {
     "overview": presets.overview,
@@ -124,13 +122,8 @@ def _some(lead: str, points: list[str]) -> str:
 
 
 def png(figure: Figure) -> bytes:
-    figure.set_dpi(DPI)
-    canvas, file = FigureCanvasAgg(figure), io.BytesIO()
-    canvas.draw()
+    figure.savefig(file := io.BytesIO(), format="png", dpi=DPI, metadata={"Software": None})
     figure.set_layout_engine(None)  # Finding the layout is most of the cost, and once is enough.
-    # A palette makes the file a third of the size, and the reference results are committed.
-    pixels = Image.frombuffer("RGBA", canvas.get_width_height(), bytes(canvas.buffer_rgba())).convert("RGB")
-    pixels.quantize(256, Image.Quantize.MAXCOVERAGE).save(file, "png", dpi=(DPI, DPI))
     return file.getvalue()
 
 

@@ -80,12 +80,10 @@ def to_html(table: Table) -> str:
     """A bare `<table>`, which the report gives its caption and style. A narrow cell breaks before its spread."""
 
     def element(text: str, column: Column, mark: str = "") -> str:
-        return f'<div class="{joined(column.kind, mark, by=" ")}">{html.escape(one_line(text))}</div>'
+        content = html.escape(one_line(text)).replace("± ", "±\u00a0")
+        return f'<div class="{joined(column.kind, mark, by=" ")}">{f"<b>{content}</b>" if mark else content}</div>'
 
-    def cell(one: Cell, column: Column) -> str:
-        return element(str(one), column, one.mark).replace("± ", "±\u00a0")
-
-    frame = printed(table, cell, element)
+    frame = printed(table, lambda cell, column: element(str(cell), column, cell.mark), element)
     for row in blocks(table):
         frame.iloc[row, -1] = str(frame.iloc[row, -1]).replace('class="', 'class="block ', 1)
     markup = frame.to_html(index=False, escape=False, border=0)

@@ -38,14 +38,14 @@ def claims_tables(experiments: list[Experiment]) -> Iterator[Table]:
     def stub(rows: list[Row]) -> int:
         return 1 + any(row["~protocol"] for row in rows)
 
-    problems = (f"{joined(row['claim'], row['~protocol'])}: {_problem(row)}" for row in claims if row["problem"])
     caption = joined(
         "A claim holds if its whole 95% interval meets its rule, fails if none of it does, and is otherwise "
         "inconclusive.",
-        "Of several cells, such as data sets, the least favourable is shown." * any(r["cells"] > 1 for r in claims),
+        "Of several cells, such as data sets, the least favourable is shown; to fail, it needs a wider interval."
+        * any(row["cells"] > 1 for row in claims),
         *(_WORDS[word] for word in _WORDS if any(row["verdict"] == word for row in claims)),
         "* The interval covers the seeds, but not the choice of test inputs." * any(r["~star"] for r in claims),
-        *problems,
+        "The table of tests says why a claim could not be tested." * any(row["problem"] for row in claims),
         by=" ",
     )
     rows = [_named(row) | {_VERDICT: _verdict(row)} | _effect(row) for row in claims]
@@ -68,7 +68,7 @@ def claims_tables(experiments: list[Experiment]) -> Iterator[Table]:
         _named(row)
         | {Column("Source", kind="prose"): row["source"] or "", _TEST: _test(row)}
         | {Column("Deciding cell", kind="prose"): place(row), Column("All cells", kind="prose"): tally(row)}
-        | {Column("To settle it", kind="prose"): _needed(row)}
+        | {Column("Why it is open", kind="prose"): _problem(row) or _needed(row)}
         for row in claims
     ]
     yield replace(listing("protocol", "How each claim is tested", rules, rows, stub(claims)), minor=True)
@@ -142,7 +142,7 @@ def _problem(row: Row) -> str:
 def _needed(row: Row) -> str:
     if not (needed := row.get("seeds_needed")):
         return ""
-    return "more seeds will hardly do" if isinf(needed) else f"about {needed:.0f} seeds"
+    return "more seeds will hardly settle it" if isinf(needed) else f"it needs about {needed:.0f} seeds"
 
 
 def _number(row: Row) -> Metric:

@@ -23,7 +23,8 @@ from lipbnn.report.tables.table import Cell, Table, mean_cell, tabulate
 from lipbnn.settings.metrics import listed_in
 from lipbnn.settings.run import short_name
 
-MOST_COLUMNS = 6
+MOST_COLUMNS, MOST_ACCURACIES = 6, 9
+"""An axis with more values labels the rows. Accuracies are narrower than other numbers."""
 ON_REQUEST = ("prior_lipschitz_l2", "prior_lipschitz_linf", "net_adversarial_accuracy")
 """Only a table of one's own, or one beside a paper that has them, shows these."""
 BY_ATTACK = ("...", "attack", "epsilon")
@@ -266,8 +267,8 @@ def attacks_layout(experiment: Experiment, found: Measurements) -> Layout:
         found = sorted(found, key=lambda one: one[axis])
         found = [_on_side(one, axis, f"{'With' if one[axis] else 'Without'} {penalty}") for one in found]
         return Layout(found, BY_ATTACK, ("~side",), notes)
-    if len({one[axis] for one in found}) > MOST_COLUMNS:
-        return Layout(found, ("...", axis), ("attack", "epsilon"), notes)
+    if len({one[axis] for one in found}) > MOST_ACCURACIES:
+        return Layout(found, ("...", "epsilon", axis), ("attack",), notes)
     return Layout(found if axis else [one.named("Accuracy (%)") for one in found], BY_ATTACK, (axis,), notes)
 
 

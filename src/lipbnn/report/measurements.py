@@ -67,6 +67,10 @@ class Experiment:
         return [alike[0] for alike in grouped(self.measurements, lambda one: one.cell).values()]
 
     @property
+    def asks_about_prior(self) -> bool:
+        return bool((self.settings.get("lipschitz") or {}).get("prior"))
+
+    @property
     def norm_columns(self) -> list[str]:
         """Those of `history.csv` that track a layer's norm or its bound."""
         return [name for name in self.results.history if re.fullmatch(r"(norm|bound)_\d+", name)]

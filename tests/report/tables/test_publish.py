@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from copy import deepcopy
 from dataclasses import replace
 
 import pandas as pd
@@ -21,8 +22,7 @@ from lipbnn.study.planning import make_plan
 
 
 @pytest.fixture
-def finished(everything, tmp_path, monkeypatch):
-    monkeypatch.setattr("os.fsync", lambda _: None)
+def finished(everything, tmp_path):
     return finish(shutil.copytree(everything.folder, tmp_path / "my study", copy_function=shutil.copyfile))
 
 
@@ -51,6 +51,7 @@ def finish(folder):
 @pytest.fixture(autouse=True)
 def no_pixels(monkeypatch):
     """Rendering is tested elsewhere, and takes long."""
+    monkeypatch.setattr("os.fsync", lambda _: None)
     monkeypatch.setattr("lipbnn.report.publish.png", lambda _: b"")
     monkeypatch.setattr("lipbnn.report.figures.presets.plot", lambda *_: Figure())
 
@@ -163,10 +164,10 @@ def test_a_part_of_a_study_says_what_it_lacks(everything, finished, tmp_path, ca
 
 
 class TestAdding:
-    @pytest.fixture
-    def parts(self, study, monkeypatch):
+    @pytest.fixture(scope="class")
+    @staticmethod
+    def parts(study):
         """Three experiments, each by itself and all as one study, whose claims are within one part or across all."""
-        monkeypatch.setattr("os.fsync", lambda _: None)
         common = {"sebr_lambda": [0, 0.02], "lipschitz": False, "attacks": {"method": "fgsm", "epsilon": [0.1, 0.2]}}
         experiments = {
             "a": common | {"training": {"track_norms": True}},
@@ -257,6 +258,7 @@ class TestAdding:
     def test_a_corrected_description_reaches_an_experiment_that_was_published_before(self, parts, tmp_path):
         folders, _, plan = parts
         publish(folders["a"], tmp_path / "whole", plan)
+        plan = deepcopy(plan)
         plan.experiments["a"].settings["description"] = "As corrected."
         publish(folders["c"], tmp_path / "whole", plan, add=True)
         assert "As corrected." in (tmp_path / "whole" / "README.md").read_text(encoding="utf-8")

@@ -27,6 +27,11 @@ def test_the_metrics_layout_leads_with_the_jacobian_and_leaves_the_prior_to_the_
     assert all(name in theirs and name not in ours for name in ("Prior Lipschitz", "Net adversarial"))
 
 
+def test_the_priors_estimate_is_shown_on_request(study):
+    made = study({"e": BARE | {"lipschitz": {"prior": True}}})
+    assert made.row("e-metrics", "Prior Lipschitz estimate, L₂")["Value"] == "10.0"
+
+
 def test_a_caption_says_the_scale_the_threat_and_the_budget(everything):
     caption = everything.items["priors-metrics"]["caption"]
     assert "5,000 training images, 100 epochs, 1 sample per step, 1,000 test images, 3 seeds" in caption

@@ -81,9 +81,7 @@ def overview(experiment: Experiment) -> Drawing | None:
 
 
 def constant(experiment: Experiment) -> Drawing | None:
-    """The prior's estimate appears only beside a paper that has it."""
-    prior = ["prior_lipschitz_l2"] * bool(experiment.settings["report"]["published"])
-    found = experiment.select(*SLOPES, *prior)
+    found = experiment.select(*SLOPES, *["prior_lipschitz_l2"] * experiment.asks_about_prior)
     if not (_has_setting(experiment) and varies(found, "metric")):
         return None
     notes = "Each lies below the Lipschitz constant of the mean logits. See whether they agree, and over what range."

@@ -20,13 +20,11 @@ from lipbnn.report.measurements import (
     worded,
 )
 from lipbnn.report.tables.table import Cell, Table, mean_cell, tabulate
-from lipbnn.settings.metrics import listed_in
+from lipbnn.settings.metrics import OF_THE_PRIOR, listed_in
 from lipbnn.settings.run import short_name
 
 MOST_COLUMNS, MOST_ACCURACIES = 6, 9
 """An axis with more values labels the rows. Accuracies are narrower than other numbers."""
-ON_REQUEST = ("prior_lipschitz_l2", "prior_lipschitz_linf", "net_adversarial_accuracy")
-"""Only a table of one's own, or one beside a paper that has them, shows these."""
 BY_ATTACK = ("...", "attack", "epsilon")
 CHECKS = {
     "one_step": ("One step", "one step beats many, so the gradients mislead or the steps are too long"),
@@ -61,6 +59,12 @@ class Preset:
             title, notes = labels.titled(section, self.topic), [worded(self.notes, chosen)]
             made = tabulate(chosen, self.rows, self.across, title=title, notes=notes, cell=self.cell)
             yield replace(made, minor=self.minor)
+
+
+def _asked_for(found: Measurements) -> Measurements:
+    """Net accuracy appears only beside a paper that has it, and in a table of one's own."""
+    found = [one for one in found if one.metric != "net_adversarial_accuracy"]
+    return [one for one in found if one.metric not in OF_THE_PRIOR or one.experiment.asks_about_prior]
 
 
 def _contested(found: Measurements) -> Measurements:
@@ -145,9 +149,10 @@ PRESETS = {
     ),
     "bounds": Preset(
         "the Lipschitz constant's bounds by layers",
-        ["product_bound", "frobenius_bound"],
+        ["product_bound", "frobenius_bound", "prior_product_bound", "prior_frobenius_bound"],
         "The product of the layers' expected spectral norms (Blaas & Roberts, Proposition 1) and its Frobenius "
         "relaxation (Eq. 14) bound the L₂ constant of the mean logits from above.",
+        choose=_asked_for,
         minor=True,
     ),
     "prior_samples": Preset(
@@ -278,7 +283,7 @@ def accuracies(experiment: Experiment) -> list[Measurement]:
 
 
 def metrics_table(experiment: Experiment) -> Table:
-    found = strongest(experiment.select(*(name for name in listed_in("metrics") if name not in ON_REQUEST)))
+    found = strongest(_asked_for(experiment.select(*listed_in("metrics"))))
     layout = metrics_layout(experiment, found)
     return tabulate(layout.found, layout.rows, layout.across, title=main_title([experiment]), notes=[layout.notes])
 

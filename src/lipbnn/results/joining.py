@@ -56,6 +56,13 @@ class Part:
                 if name not in known:
                     raise LipbnnError(f"{owner} has no experiment {name}. {suggest(name, known)}")
         names = {old: new for old, new in self.taken.items() if new in plan.experiments}
+        for old, new in list(names.items()):
+            if not _runs_of(self.results.metrics, old) & {cell.run.name for cell in plan.experiments[new].cells}:
+                problem = f"No run of {old} in {self.folder} was trained as the study's {new} asks."
+                if self.names:
+                    raise LipbnnError(problem)
+                _warn(f"{problem} It is left out.")
+                del names[old]
         if not names:
             raise LipbnnError(f"{self.folder} has no experiment of {plan.name}.")
         return replace(self, names=names, plan=plan)
@@ -204,8 +211,6 @@ def _taken(part: Part) -> _Stored:
     for old, new in part.taken.items():
         planned = part.plan and part.plan.experiments[new]
         if planned and (others := _runs_of(rows, new) - {cell.run.name for cell in planned.cells}):
-            if others == _runs_of(rows, new):
-                raise LipbnnError(f"No run of {old} in {part.folder} was trained as the study's {new} asks.")
             rows = rows[(rows["experiment"] != new) | ~rows["run"].isin(others)]
             _warn(f"Left out {len(others)} runs of {old} in {part.folder}, which the study does not have.")
         if planned and (differing := _differing(study["experiments"][old]["settings"], planned.settings)):

@@ -1,44 +1,36 @@
 # study file → data → train → attack, lipschitz → collect → tables, figures → report
 
 import gc
-import sys
-import time
 from pathlib import Path
 
 from snakemake.settings.types import DeploymentMethod
 
 from lipbnn import layout
 from lipbnn.settings.evaluation import KINDS
+from lipbnn.shipped import ROOT
 from lipbnn.workflow import triggers
-from lipbnn.workflow.captions import read_captions
-from lipbnn.workflow.failures import summarize_failures
-from lipbnn.workflow.jobs import plan_jobs, untracked
-from lipbnn.workflow.reruns import Reruns
+from lipbnn.workflow.command import Command, exiting
+from lipbnn.workflow.config import read_config
+from lipbnn.workflow.inputs import Inputs
+from lipbnn.workflow.jobs import Jobs
 from lipbnn.workflow.resources import Requests
-
-
-configfile: Path(workflow.basedir, "config.yaml")
-
+from lipbnn.workflow.stages import captions
 
 gc.set_threshold(100_000)  # The DAG of a large grid is built of many objects that all stay.
 
-jobs = plan_jobs(config, conda=DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method)
-requests = Requests(jobs)
-reruns = Reruns(jobs, workflow)
+GIVEN = set(config)
 
-RESULTS = jobs.config.results
+
+configfile: ROOT / "config.yaml"
+
+
+with exiting():
+    # A module without `config` is also handed the command line's keys for its host.
+    settings = read_config(config, optional=config.keys() - GIVEN)
+
+RESULTS = settings.results
 RUN = layout.run_folder(RESULTS, "{run}")
-STUDY = RESULTS / jobs.plan.name
 LOGS = RESULTS / "logs"
-STARTED = time.time()
-
-# The jobs of a group on a cluster take turns. Snakemake does not hand the profile's limit down to the node.
-if workflow.remote_exec:
-    workflow.register_resource("turn", 1)
-
-
-resource_scopes:
-    turn="local",
 
 
 wildcard_constraints:
@@ -50,6 +42,26 @@ report: "rules/captions/workflow.rst"
 
 
 include: "rules/data.smk"
+
+
+with exiting():
+    uses_conda = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
+    jobs = Jobs.planned(settings, uses_conda, marker=rules.data.output.marker)
+
+STUDY = RESULTS / jobs.plan.name
+requests = Requests(jobs)
+command = Command(jobs, workflow)
+inputs = Inputs(jobs, command)
+
+# The jobs of a group on a cluster take turns. Snakemake does not hand the profile's limit down to the node.
+if workflow.remote_exec:
+    workflow.register_resource("turn", 1)
+
+
+resource_scopes:
+    turn="local",
+
+
 include: "rules/train.smk"
 include: "rules/evaluate.smk"
 include: "rules/report.smk"
@@ -57,26 +69,24 @@ include: "rules/report.smk"
 
 rule all:
     """The whole study, up to its report."""
-    default_target: True
     input:
         rules.report.output,
-        jobs.run_files,  # Or a missing run could pass unnoticed behind an older report.
-        jobs.fitness_files,
+        inputs.of_study,  # Or a missing run could pass unnoticed behind an older report.
 
 
 rule evaluations:
     """All training and evaluation, and nothing after it."""
     input:
-        jobs.results,
+        inputs.results,
 
 
 onstart:
-    reruns.on_start()
+    command.on_start()
 
 
 onsuccess:
-    reruns.on_success()
+    command.on_success()
 
 
 onerror:
-    print(summarize_failures(LOGS, STARTED), file=sys.stderr)
+    command.on_error()

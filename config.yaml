@@ -26,11 +26,18 @@ checkpoint_seconds: 60
 # GPUs that each training or evaluation job asks a cluster for. Keep 0 on a cluster that has none.
 gpus: 0
 
+# The Slurm partition of those jobs, if the GPUs have their own.
+gpu_partition: null
+
 # How many jobs share one GPU when they run on this machine. Lower it if a card runs out of memory.
 jobs_per_gpu: 4
 
 # Run every job in small, under <results_dir>/trial. --trial sets this.
 trial: false
+
+# What becomes of runs that earlier training code made: keep, retrain, or ask, which keeps them after an upgrade and stops
+# after an edit of your own. --keep and --retrain set this.
+earlier_runs: ask
 
 # Each replaces that axis of every experiment's grid, as in --config seeds=[10,20]. null keeps the study's.
 datasets: null

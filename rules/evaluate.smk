@@ -5,9 +5,9 @@ for kind in KINDS:
         name:
             kind
         input:
+            inputs.of_evaluation,
             posterior=rules.train.output.posterior,
             settings=rules.train.output.settings,
-            data=reruns.data_of_evaluation,
         output:
             layout.evaluation_file(RESULTS, "{run}", "{evaluation}"),
         log:
@@ -18,22 +18,14 @@ for kind in KINDS:
             lambda wildcards: requests.evaluation.group(wildcards) if workflow.non_local_exec else None
         conda:
             "../envs/lipbnn.yaml"
-        threads: jobs.config.threads
+        threads: settings.threads
         resources:
+            **requests.gpu,
             mem_mb=requests.evaluation.mem_mb,
             runtime=requests.evaluation.runtime,
-            gpu=requests.gpu,
             turn=1,
         params:
-            fingerprint=untracked(
-                lambda wildcards: triggers.evaluation(jobs.run(wildcards), jobs.evaluation(wildcards))
-            ),
-            script=jobs.script("evaluate"),
-            settings=untracked(lambda wildcards: jobs.evaluation(wildcards).model_dump_json()),
-            data=untracked(jobs.data_file),
-            folder=subpath(input.posterior, parent=True),
-            device=untracked(lambda wildcards: requests.device_options(workflow.non_local_exec or workflow.remote_exec)),
+            fingerprint=lambda wildcards: triggers.evaluation(jobs.run(wildcards), jobs.evaluation(wildcards)),
+            script=lambda wildcards, threads: jobs.evaluation_script(wildcards, threads, command.on_cluster),
         shell:
-            "{params.script:q} --settings {params.settings:q} --data={params.data:q} --folder={params.folder:q}"
-            " --output={output:q} {params.device} --threads {threads} --fingerprint {params.fingerprint:q}"
-            " --log={log:q}"
+            "{params.script:q} --output={output:q} --fingerprint {params.fingerprint:q} --log={log:q}"

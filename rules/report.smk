@@ -1,8 +1,8 @@
 rule collect:
     """Gather every evaluation of the study, and decide its claims."""
     input:
-        jobs.results,
-        jobs.fitness_files,
+        inputs.results,
+        lambda wildcards: inputs.signals("collect"),
     output:
         report(STUDY / "metrics.csv", caption="captions/metrics.rst", category="Results"),
         report(STUDY / "claims.csv", caption="captions/claims.rst", category="Results"),
@@ -23,20 +23,23 @@ rule collect:
         runtime=requests.reporting.runtime,
         turn=1,
     params:
-        fingerprint=untracked(lambda wildcards: "" if reruns.as_stored else triggers.collection(jobs.plan)),
-        script=jobs.script("collect"),
-        config=untracked(jobs.config.model_dump_json()),
+        fingerprint=lambda wildcards: jobs.stages["collect"],
+        script=lambda wildcards, threads: jobs.collection_script(threads, command.as_stored),
     shell:
-        "{params.script:q} --config {params.config:q} --fingerprint={params.fingerprint:q} --log={log:q}"
+        "{params.script:q} --fingerprint {params.fingerprint:q} --log={log:q}"
 
 
+# Snakemake empties a directory that is an output, and users keep files of their own in tables/ and figures/. So the
+# output is the index, and Snakemake's own report gets a directory of links.
 rule tables:
-    """Write the tables as Markdown, CSV, LaTeX and HTML."""
+    """Write the tables."""
     input:
         rules.collect.output,
+        lambda wildcards: inputs.signals("tables"),
     output:
-        report(
-            directory(STUDY / "tables"),
+        index=STUDY / "tables" / "index.json",
+        links=report(
+            directory(layout.exhibit_links(STUDY, "tables")),
             patterns=["{name}.html"],
             caption="captions/exhibit.rst",
             category="Tables",
@@ -50,20 +53,22 @@ rule tables:
         runtime=requests.reporting.runtime,
         turn=1,
     params:
-        script=jobs.script("write_tables"),
-        folder=untracked(STUDY),
-        captions=untracked(lambda wildcards: read_captions(STUDY / "tables")),
+        fingerprint=lambda wildcards: jobs.stages["tables"],
+        script=lambda wildcards, threads: jobs.stage_script("tables", threads),
+        captions=lambda wildcards, output: captions(Path(output.index)),
     shell:
-        "{params.script:q} --folder={params.folder:q} --log={log:q}"
+        "{params.script:q} --fingerprint {params.fingerprint:q} --log={log:q}"
 
 
 rule figures:
     """Draw the figures as PDF and PNG."""
     input:
         rules.collect.output,
+        lambda wildcards: inputs.signals("figures"),
     output:
-        report(
-            directory(STUDY / "figures"),
+        index=STUDY / "figures" / "index.json",
+        links=report(
+            directory(layout.exhibit_links(STUDY, "figures")),
             patterns=["{name}.png"],
             caption="captions/exhibit.rst",
             category="Figures",
@@ -77,19 +82,21 @@ rule figures:
         runtime=requests.reporting.runtime,
         turn=1,
     params:
-        script=jobs.script("write_figures"),
-        folder=untracked(STUDY),
-        captions=untracked(lambda wildcards: read_captions(STUDY / "figures")),
+        fingerprint=lambda wildcards: jobs.stages["figures"],
+        script=lambda wildcards, threads: jobs.stage_script("figures", threads),
+        captions=lambda wildcards, output: captions(Path(output.index)),
     shell:
-        "{params.script:q} --folder={params.folder:q} --log={log:q}"
+        "{params.script:q} --fingerprint {params.fingerprint:q} --log={log:q}"
 
 
 rule report:
     """Run the notebooks into one self-contained page."""
     input:
         rules.collect.output,
-        rules.tables.output,
-        rules.figures.output,
+        rules.tables.output.index,
+        rules.figures.output.index,
+        lambda wildcards: inputs.signals("report"),
+        notebooks=inputs.notebooks,
     output:
         report(STUDY / "report.html", caption="captions/report.rst", category="Results"),
     log:
@@ -102,7 +109,7 @@ rule report:
         runtime=requests.reporting.runtime,
         turn=1,
     params:
-        script=jobs.script("write_report"),
-        folder=untracked(STUDY),
+        fingerprint=lambda wildcards: jobs.stages["report"],
+        script=lambda wildcards, threads: jobs.stage_script("report", threads),
     shell:
-        "{params.script:q} --folder={params.folder:q} --threads {threads} --log={log:q}"
+        "{params.script:q} --fingerprint {params.fingerprint:q} --log={log:q}"

@@ -1,9 +1,9 @@
 rule fitness:
-    """Try a user's module on real images, before any of its runs is trained."""
+    """Try a user's module on real images. The file's name is a hash of all that the answer depends on."""
     input:
-        ancient(jobs.tried_data),
+        inputs.of_fitness,
     output:
-        layout.fitness_file(RESULTS, "{module}"),
+        update(layout.fitness_file(RESULTS, "{module}")),
     log:
         LOGS / "fitness" / "{module}.log",
     priority: 1
@@ -14,46 +14,46 @@ rule fitness:
         runtime=requests.fitness.runtime,
         turn=1,
     params:
-        fingerprint=untracked(lambda wildcards: triggers.fitness(jobs.tried(wildcards).run)),
-        script=jobs.script("try_module"),
-        settings=untracked(lambda wildcards: jobs.tried(wildcards).run.model_dump_json()),
-        evaluations=untracked(lambda wildcards: [job.model_dump_json() for job in jobs.tried(wildcards).evaluations]),
+        script=jobs.fitness_script,
     shell:
-        "{params.script:q} --settings {params.settings:q} --evaluations {params.evaluations:q} --data={input:q}"
-        " --output={output:q} --fingerprint {params.fingerprint:q} --log={log:q}"
+        "{params.script:q} --data={input:q} --output={output:q} --log={log:q}"
 
 
+rule passed:
+    """Hold back the runs of a user's module until it has been tried."""
+    input:
+        inputs.of_passed,
+    output:
+        update(touch(layout.passed_file(RESULTS, "{family}"))),
+    localrule: True
+
+
+# A run's name has its settings and data, and nothing else here may cost the user a trained run. So there is no tracked
+# parameter, and `revision` hides the records of another version of this rule: Snakemake compares commands, inputs and
+# environments only if it has a record of every output.
 # The checkpoint is no output, or Snakemake would delete it before a second attempt.
 rule train:
     """Train one run."""
     input:
-        reruns.before_training,
-        reruns.data_of_training,
+        inputs.of_training,
     output:
         posterior=RUN / layout.POSTERIOR,
         settings=RUN / layout.SETTINGS,
         history=RUN / layout.HISTORY,
+        revision=touch(RUN / f".rule-{triggers.training_rule(uses_conda)}"),
     log:
         LOGS / "runs" / "{run}" / "train.log",
     group:
         lambda wildcards: requests.training.group(wildcards) if workflow.non_local_exec else None
     conda:
         "../envs/lipbnn.yaml"
-    threads: jobs.config.threads
+    threads: settings.threads
     resources:
+        **requests.gpu,
         mem_mb=requests.training.mem_mb,
         runtime=requests.training.runtime,
-        gpu=requests.gpu,
         turn=1,
     params:
-        fingerprint=untracked(lambda wildcards: triggers.training(jobs.run(wildcards))),
-        script=jobs.script("train"),
-        settings=untracked(lambda wildcards: jobs.run(wildcards).model_dump_json()),
-        data=untracked(jobs.data_file),
-        folder=subpath(output.posterior, parent=True),
-        device=untracked(lambda wildcards: requests.device_options(workflow.non_local_exec or workflow.remote_exec)),
-        checkpoint_seconds=untracked(jobs.config.checkpoint_seconds),
+        script=lambda wildcards, threads: jobs.training_script(wildcards, threads, command.on_cluster),
     shell:
-        "{params.script:q} --settings {params.settings:q} --data={params.data:q} --folder={params.folder:q}"
-        " {params.device} --threads {threads} --checkpoint-seconds {params.checkpoint_seconds}"
-        " --fingerprint {params.fingerprint:q} --log={log:q}"
+        "{params.script:q} --log={log:q}"

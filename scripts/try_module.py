@@ -23,6 +23,7 @@ with job(f"trying the module {arguments.output.stem.rpartition('_')[0]}", argume
         from lipbnn.origin import taking_notes
         from lipbnn.settings.evaluation import parse_evaluation
         from lipbnn.settings.run import RunSettings
+        from lipbnn.workflow.locks import claim
         from lipbnn.workflow.triggers import planned_sources, training_plugins
 
     run = RunSettings.model_validate_json(arguments.settings)
@@ -30,4 +31,5 @@ with job(f"trying the module {arguments.output.stem.rpartition('_')[0]}", argume
     prepare_device("cpu", arguments.threads)
     with taking_notes() as notes:
         try_run(run, [parse_evaluation(text) for text in arguments.evaluations], arguments.data)
+    claim(arguments.output.parents[1], [arguments.output.name])  # Another working directory may write it too.
     write_json(arguments.output, {"notes": notes})

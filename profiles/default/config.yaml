@@ -9,5 +9,8 @@ keep-going: true
 # After a kill, the same command finishes the study.
 rerun-incomplete: true
 
-# `params` stands for the fingerprints that results are stored with: see docs/reruns.md.
-rerun-triggers: [mtime, params, input]
+# Snakemake's lock would outlive a kill. The workflow takes one that cannot: see docs/install.md.
+nolock: true
+
+# Code counts by the fingerprints in `params`, and not by a rule's text or environment: see docs/reruns.md.
+rerun-triggers: [mtime, params]

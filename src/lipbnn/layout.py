@@ -9,6 +9,8 @@ POSTERIOR = "posterior.safetensors"
 SETTINGS = "settings.json"
 HISTORY = "history.json"
 CHECKPOINT = "checkpoint.safetensors"
+WORKING = Path(".snakemake", "lipbnn")
+"""Our own notes and locks, in the working directory."""
 
 
 def data_name(source: Source) -> str:
@@ -19,6 +21,10 @@ def data_file(results: Path, source: Source) -> Path:
     return results / "data" / f"{data_name(source)}.safetensors"
 
 
+def marker_file(results: Path, data: str) -> Path:
+    return results / ".prepared" / data
+
+
 def module_name(run: RunSettings) -> str:
     return slug(short_name(run.model.name))
 
@@ -27,9 +33,17 @@ def fitness_file(results: Path, name: str) -> Path:
     return results / ".fitness" / f"{name}.json"
 
 
+def passed_file(results: Path, family: str) -> Path:
+    return results / ".fitness" / f"{family}.passed"
+
+
 def run_folder(results: Path, run: str) -> Path:
     return results / "runs" / run
 
 
 def evaluation_file(results: Path, run: str, evaluation: str) -> Path:
     return run_folder(results, run) / "evaluations" / f"{evaluation}.json"
+
+
+def exhibit_links(study: Path, stage: str) -> Path:
+    return study / ".links" / stage

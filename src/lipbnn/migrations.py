@@ -43,22 +43,26 @@ def _exhibits(folder: Path, part: str, suffixes: tuple[str, ...]) -> list[str]:
     return [f"{part}/index.json", *(f"{part}/{name}{suffix}" for name in names for suffix in suffixes)]
 
 
-def unrecorded_study_file(folder: Path) -> Path | None:
-    """The file that a study of the first two releases was given as, from the working directory of that command."""
+def unrecorded_study_file(folder: Path) -> str | None:
+    """The study file of a folder of the first two releases, or nothing for a shipped study, as far as it says."""
     with suppress(LipbnnError, KeyError):
-        return Path(read_json(folder / "provenance.json")["config"]["study"])
+        named = read_json(folder / "provenance.json")["config"]["study"]
+        return str(Path(named).absolute()) if Path(named).is_file() else "" if named == folder.name else None
     return None
 
 
-def first_fingerprint(posterior: Path) -> dict[str, str]:
-    """The first release left a run's fingerprint only in the record that Snakemake 9.27 made in the working directory.
+def first_made_from(posterior: Path, plugins: str | None, plugins_as_then: str) -> dict[str, str]:
+    """The first release left a run's fingerprint only in the file that Snakemake 9.27 wrote in the working directory.
 
-    Its hash of the plug-ins is of their bytes, and follows no relative import.
+    It hashed the plug-ins in another way. Without that file they count as unchanged, as they did then.
     """
-    record = Path(".snakemake", "metadata", base64.urlsafe_b64encode(bytes(posterior)).decode())
+    file, recorded = Path(".snakemake", "metadata", base64.urlsafe_b64encode(bytes(posterior)).decode()), {}
     with suppress(OSError, ValueError, LookupError, TypeError):
-        return read_fingerprint(json.loads(record.read_bytes())["params"][0].strip("'"))
-    return {}
+        recorded = read_fingerprint(json.loads(file.read_bytes())["params"][0].strip("'"))
+    made_from = {"code": recorded.get("code", "unknown")}
+    if plugins:
+        made_from["plugins"] = plugins if recorded.get("plugins") in (None, plugins_as_then) else recorded["plugins"]
+    return made_from
 
 
 def first_threat(is_attack: bool) -> dict[str, str]:

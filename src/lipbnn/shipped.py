@@ -1,6 +1,7 @@
 """Where the workflow's own files lie: at the top of a checkout, or inside an installed package."""
 
 import json
+import subprocess
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
@@ -10,6 +11,19 @@ _PACKAGE = Path(__file__).resolve().parent
 ROOT = _PACKAGE / "_shipped" if (_PACKAGE / "_shipped").is_dir() else _PACKAGE.parents[1]
 """Holds the `PARTS` and results/reference/."""
 PARTS = ("Snakefile", "config.yaml", "envs", "notebooks", "profiles", "rules", "scripts", "studies")
+
+
+def own_files() -> set[Path]:
+    """Of the packages and the `PARTS`. In a checkout, any other than code must be known to git."""
+    places = [_PACKAGE, _PACKAGE.with_name("snakemake_logger_plugin_lipbnn"), *(ROOT / part for part in PARTS)]
+    found = (file for place in places for file in (place, *place.rglob("*")) if file.is_file())
+    files = {file for file in found if not (file.is_symlink() or file.suffix == ".pyc" or file.name.startswith("."))}
+    if (ROOT / ".git").exists():
+        tracked = {
+            ROOT / name for name in subprocess.check_output(["git", "ls-files", "-z"], cwd=ROOT, text=True).split("\0")
+        }
+        files = {file for file in files if file in tracked or (file.suffix == ".py" and file.is_relative_to(_PACKAGE))}
+    return {file for file in files if not file.is_relative_to(ROOT / "results")}
 
 
 def reference_metrics(study: str, experiments: Collection[str]) -> Path:

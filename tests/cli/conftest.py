@@ -6,6 +6,7 @@ import pytest
 from lipbnn import layout
 from lipbnn.data.prepare import prepare
 from lipbnn.evaluation.job import evaluate_run
+from lipbnn.files import write_text
 from lipbnn.inference.job import train_run
 from lipbnn.origin import read_fingerprint
 from lipbnn.results import seals
@@ -82,8 +83,9 @@ def finish(new_process):
                 output = layout.evaluation_file(results, cell.run.name, job.name)
                 evaluate_run(job, folder, data, output, "cpu", made_from=made_from)
         collect_study(config, triggers.collection(plan))
-        for stage, fingerprint in triggers.stages(plan).items():
-            seals.seal(results / plan.name, stage, fingerprint)
+        for stage, fingerprint in list(triggers.stages(plan).items())[1:]:
+            with seals.writing(results / plan.name, stage, fingerprint) as fresh:
+                write_text(fresh / seals.STAGES[stage][0], "")
         return (results / plan.name).absolute()
 
     return run

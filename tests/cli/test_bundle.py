@@ -1,22 +1,25 @@
 import json
+import os
 import shutil
+import subprocess
+import sys
 import tomllib
-from contextlib import chdir
 from pathlib import Path
 
+import nbformat
 import pytest
 
 from lipbnn.cli import main
-from lipbnn.cli.options import read_options
+from lipbnn.cli.options import configured
 from lipbnn.results import seals
+from lipbnn.workflow.bundle.results import copy_results
 
 
 @pytest.fixture
 def verify(finish, monkeypatch, capsys):
-    def run(words):
-        invocation = read_options(words)
-        with chdir(invocation.arguments.directory):
-            return finish(**invocation.config)
+    def run(arguments, words):
+        with configured(arguments) as config:
+            return finish(**config.model_dump())
 
     def check(folder, status):
         capsys.readouterr()
@@ -28,6 +31,7 @@ def verify(finish, monkeypatch, capsys):
 
 
 def test_a_bundle_reruns_in_a_new_place_and_notices_every_difference(own_study, finish, verify, tmp_path, monkeypatch):
+    monkeypatch.setattr("lipbnn.workflow.bundle.writing.copy_without_data", copy_results)
     # From a folder beside the study's, so that the runs get other names in the bundle.
     (own_study / "beside").mkdir()
     monkeypatch.chdir(own_study / "beside")
@@ -57,7 +61,7 @@ def test_a_bundle_reruns_in_a_new_place_and_notices_every_difference(own_study, 
         (original / name).write_text((original / name).read_text().replace(old, new))
     assert "metrics.csv was cut off or changed" in verify(bundle, 1)
     for stage in seals.STAGES:
-        seals.seal(original, stage, "")
+        seals.seal(original, stage)
     said = verify(bundle, 1)
     assert said.count("tiny nll: ") == 2 and "was 'fails', and is now 'holds'" in said
 
@@ -69,3 +73,56 @@ def test_a_study_that_would_read_outside_its_bundle_is_refused(own_study, finish
     assert main(["bundle", str(study), "out", "--config", "seeds=[1]"]) == 1
     assert f"would still read {own_study}/mine/" in capsys.readouterr().err
     assert {path.name for path in own_study.iterdir()} == {"mine", "results"}
+
+
+PRIVATE = """
+chapters: [look.ipynb]
+experiments:
+  e:
+    dataset: patients.csv
+    data: {features: true}
+    model: {name: mlp, widths: [2]}
+    training: {epochs: 1}
+    prediction: {samples: 2}
+    attacks: {method: fgsm, per_image: true}
+    lipschitz: false
+"""
+# Stands in for the Python that makes the bundle's environment. Its pip installs only the bundle's software, offline.
+PYTHON = """#!/bin/sh
+case "$2" in
+venv) mkdir -p .venv/bin && cp "$0" .venv/bin/python ;;
+pip) exec "{python}" -m pip install -q --no-deps --no-index --no-build-isolation --target .venv/site "$6" ;;
+*) PYTHONPATH="$PWD/.venv/site" exec "{python}" "$@" ;;
+esac
+"""
+
+
+def test_a_bundle_without_data_has_no_row_and_no_stray_file_and_its_own_script_reproduces_it(own_study, finish):
+    rows = "".join(f"{7001 + 13 * row},{row % 7},{row % 2}\n" for row in range(30))
+    Path("patients.csv").write_text(f"income,visits,label\n{rows}")
+    Path("s.yaml").write_text(PRIVATE)
+    cell = nbformat.v4.new_code_cell("print(open('patients.csv').read())")
+    cell.outputs = [nbformat.v4.new_output("stream", text=rows)]
+    nbformat.write(nbformat.v4.new_notebook(cells=[cell]), "look.ipynb")
+    folder = finish(study="s.yaml")
+    (folder / "notes.txt").write_text(rows)
+    (folder / "figures/link.png").symlink_to(own_study / "patients.csv")
+    shown = [example["clean"] for example in json.loads((folder / "examples.json").read_text())["examples"]]
+    assert shown
+
+    assert main(["bundle", "s.yaml", "with"]) == main(["bundle", "s.yaml", "out", "--without-data"]) == 0
+    assert not [*Path("with").rglob("notes.txt"), *Path("with").rglob("link.png")]
+    for file in (file for part in ("original", "study") for file in Path("out", part).rglob("*") if file.is_file()):
+        for secret in ["7014,1,1", *shown]:
+            assert secret.encode() not in file.read_bytes(), file
+    figures = json.loads(Path("out/original/figures/index.json").read_text())["items"]
+    assert figures and "examples" not in {figure["kind"] for figure in figures}
+    assert len(Path("out/original/per_image.csv").read_text().splitlines()) == 1
+
+    shutil.copy("patients.csv", "out/study")
+    (python := Path("python").absolute()).write_text(PYTHON.format(python=sys.executable))
+    python.chmod(0o755)
+    environment = os.environ | {"PYTHON": str(python)}
+    done = subprocess.run(["bash", "out/reproduce"], env=environment, capture_output=True, text=True, timeout=900)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert "/.venv/site/lipbnn/_shipped/Snakefile" in next(Path("out/study/.snakemake/log").iterdir()).read_text()

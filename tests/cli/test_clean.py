@@ -1,8 +1,7 @@
 from pathlib import Path
 
 from lipbnn.cli import main
-from lipbnn.cli.lock import exclusive
-from lipbnn.workflow.activity import announce
+from lipbnn.workflow.locks import OWNER, announce, working_directory
 
 
 def stored():
@@ -27,12 +26,11 @@ def test_only_lipbnns_files_of_unused_runs_go_and_only_when_asked_and_idle(own_s
     assert main(["clean", "--yes"]) == main([*command, "absent.yaml", "--yes"]) == 1
     with announce(Path("results")):
         assert main([*command, "--yes"]) == 1
-    with exclusive(own_study):
+    with working_directory():
         assert main([*command, "--yes"]) == 1
-    (lock := Path(".snakemake/locks/0.input.lock")).parent.mkdir()
-    lock.touch()
+    OWNER.write_text("a cluster")
     assert main([*command, "--yes"]) == 1
-    lock.unlink()
+    OWNER.unlink()
     assert stored() == before
 
     assert main([*command, "--yes"]) == 0

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from lipbnn.cli import main
+from lipbnn.workflow.locks import OWNER
 
 
 @pytest.fixture(autouse=True)
@@ -31,8 +32,7 @@ def empty_folder(tmp_path, monkeypatch):
 def test_a_mistake_gets_a_short_message_and_starts_nothing(words, message, capsys):
     assert main(words) == 1
     error = capsys.readouterr().err
-    assert error.startswith("Error: ")
-    assert message in error
+    assert message in error.partition("Error: ")[2]
     assert len(error.splitlines()) <= 3
     assert not list(Path().iterdir())
 
@@ -44,14 +44,13 @@ def test_snakemakes_own_complaint_is_shown():
     assert len(result.stderr.splitlines()) <= 6
 
 
-def test_unlock_clears_a_lock_of_unknown_owner(capsys):
-    lock = Path(".snakemake/locks/0.input.lock")
-    lock.parent.mkdir(parents=True)
-    lock.touch()
+def test_unlock_clears_the_lock_of_a_command_whose_jobs_may_live(capsys):
+    OWNER.parent.mkdir(parents=True)
+    OWNER.write_text("another host")
     assert main(["run"]) == 1
     assert "--unlock" in capsys.readouterr().err
     assert main(["run", "--unlock"]) == 0
-    assert not lock.exists()
+    assert not OWNER.exists()
 
 
 def test_list_shows_the_shipped_studies(capsys):

@@ -1,16 +1,25 @@
+"""Each command line is read back by Snakemake's own parser."""
+
 from pathlib import Path
 
 import pytest
+from snakemake.cli import parse_args, parse_config
 from snakemake.utils import available_cpu_count
 
-from lipbnn.cli.options import read_options
+from lipbnn.cli.options import configured, read_run_options
+from lipbnn.cli.run import is_query, snakemake_command
 from lipbnn.shipped import ROOT
+from lipbnn.workflow.config import read_config
 
 
 @pytest.fixture(autouse=True)
 def empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+
+
+def handed_on(*words):
+    return parse_args(snakemake_command(*read_run_options(list(words)))[4:])[1]
 
 
 @pytest.mark.parametrize(
@@ -21,6 +30,8 @@ def empty_folder(tmp_path, monkeypatch):
         (["-n", "demo"], {"study": "demo"}, []),
         (["--cores", "1", "a.yaml", "evaluations"], {"study": "a.yaml"}, ["evaluations"]),
         (["-n", "evaluations"], {}, ["evaluations"]),
+        (["-d", ".", "evaluations"], {}, ["evaluations"]),
+        (["--trial", "mine", "--keep"], {"study": "mine", "trial": True, "earlier_runs": "keep"}, []),
         (["demo", "--touch", "evaluations"], {"study": "demo"}, ["evaluations"]),
         (["demo", "--config", "seeds=[10]", "threads=2"], {"study": "demo", "seeds": ["10"], "threads": 2}, []),
         (["--config", "study=blaas"], {"study": "blaas"}, []),
@@ -29,50 +40,37 @@ def empty_folder(tmp_path, monkeypatch):
     ],
 )
 def test_the_study_is_told_from_targets_and_values(words, config, targets):
-    invocation = read_options(words)
-    assert invocation.config == config
-    assert list(invocation.arguments.targets) == targets
-    assert invocation.is_partial == bool(targets)
-
-
-def test_only_a_local_run_without_a_limit_of_its_own_has_no_rate_limit():
-    def limit(*words):
-        return read_options(list(words)).arguments.max_jobs_per_timespan
-
-    assert limit() is None
-    assert limit("--max-jobs-per-timespan", "3/1s").max_jobs == 3
-    assert limit("--profile", "slurm") is not None
+    given = handed_on(*words)
+    assert (parse_config(given.config), list(given.targets)) == (config, targets)
+    with configured(read_run_options(words)[0]) as ours:
+        assert ours == read_config(config)
 
 
 def test_config_overrides_a_config_file():
     Path("mine.yaml").write_text("threads: 2\ndevice: cuda\n")
-    config = read_options(["--configfile", "mine.yaml", "--config", "device=cpu"]).config
-    assert config == {"threads": 2, "device": "cpu"}
+    with configured(read_run_options(["--configfile", "mine.yaml", "--config", "device=cpu"])[0]) as config:
+        assert (config.threads, config.device) == (2, "cpu")
 
 
 def test_a_study_file_is_found_from_another_directory():
     Path("a.yaml").touch()
-    assert read_options(["a.yaml", "-d", "elsewhere"]).config["study"] == str(Path.cwd() / "a.yaml")
+    assert parse_config(handed_on("a.yaml", "-d", "elsewhere").config)["study"] == str(Path.cwd() / "a.yaml")
 
 
 @pytest.mark.parametrize(("words", "cores"), [([], available_cpu_count()), (["-c1"], 1), (["-j", "1"], None)])
 def test_all_cores_unless_told(words, cores):
-    assert read_options(words).arguments.cores == cores
+    assert handed_on(*words).cores == cores
 
 
 @pytest.mark.parametrize("words", [["--profile", "slurm"], ["--profile=slurm"]])
 def test_the_shipped_profile_yields_to_the_users(words):
-    shipped = read_options(words)
-    assert shipped.arguments.profile == [str(ROOT / "profiles" / "slurm")]
-    assert not shipped.is_local
+    shipped = handed_on(*words)
+    assert (shipped.profile, shipped.executor, shipped.cores) == ([str(ROOT / "profiles" / "slurm")], "slurm", None)
     Path("slurm").mkdir()
     Path("slurm/config.yaml").write_text("retries: 7\n")
-    assert read_options(words).arguments.retries == 7
+    assert handed_on(*words).retries == 7
 
 
-def test_every_query_is_an_option_of_snakemakes():
-    from lipbnn.cli.options import _QUERIES
-
-    assert set(_QUERIES) <= set(vars(read_options([]).arguments))
-    assert not read_options(["-n"]).runs_jobs
-    assert read_options(["--report", "r.html"]).runs_jobs
+def test_a_question_is_told_from_work():
+    assert all(is_query([word]) for word in ["-n", "-np", "--dry-run", "--dag", "--list-rules", "--delete-all-output"])
+    assert not is_query(["-c1", "-F", "-p", "--report", "--latency-wait", "--default-resources", "--until", "lint"])

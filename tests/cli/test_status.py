@@ -4,8 +4,7 @@ from pathlib import Path
 import pytest
 
 from lipbnn.cli import main
-from lipbnn.cli.status import duration
-from lipbnn.workflow.costs import Cost
+from lipbnn.workflow.costs import Cost, duration
 from lipbnn.workflow.status import Task, estimate
 
 

@@ -32,7 +32,7 @@ def test_the_wheel_has_the_library_and_the_workflow_and_no_more(site):
     shipped = [Path("Snakefile"), Path("config.yaml")]
     shipped += [folder / file for folder in map(Path, FOLDERS) for file in files(ROOT / folder)]
     assert files(site / "lipbnn") == files(ROOT / "src" / "lipbnn") | {"_shipped" / file for file in shipped}
-    assert {path.name.partition("-")[0] for path in site.iterdir()} == {"lipbnn"}
+    assert {path.name.partition("-")[0] for path in site.iterdir()} == {"lipbnn", "snakemake_logger_plugin_lipbnn"}
 
 
 def test_a_dry_run_needs_no_checkout_and_leaves_the_installation_alone(site, tmp_path):

@@ -4,8 +4,9 @@ import pytest
 
 from lipbnn.model.build import build_network
 from lipbnn.settings.model import ModelSettings
+from lipbnn.workflow.config import read_config
 from lipbnn.workflow.costs import network_size
-from lipbnn.workflow.jobs import plan_jobs
+from lipbnn.workflow.jobs import Jobs
 from lipbnn.workflow.resources import Requests
 
 
@@ -16,7 +17,7 @@ def planned(tmp_path):
     def plan(experiment, **config):
         study = tmp_path / "study.yaml"
         study.write_text(f"experiments: {{only: {{dataset: mnist, {experiment}}}}}")
-        jobs = plan_jobs({"study": str(study), **config})
+        jobs = Jobs.planned(read_config({"study": str(study), **config}))
         wildcards = [SimpleNamespace(run=run, evaluation=name) for run, name in jobs.plan.evaluations]
         return Requests(jobs), {job.evaluation.split("-")[0]: job for job in wildcards}
 
@@ -74,7 +75,12 @@ def test_each_attempt_doubles_the_request(planned):
 
 @pytest.mark.parametrize(
     ("config", "gpu"),
-    [({}, None), ({"device": "cuda"}, None), ({"gpus": "1"}, 1), ({"gpus": 1, "device": "cpu"}, None)],
+    [
+        ({"device": "cuda", "gpu_partition": "cards"}, {}),
+        ({"gpus": "1"}, {"gpu": 1}),
+        ({"gpus": 1, "gpu_partition": "cards"}, {"gpu": 1, "slurm_partition": "cards"}),
+        ({"gpus": 1, "device": "cpu"}, {}),
+    ],
 )
 def test_gpus_are_asked_for_only_if_configured_and_used(planned, config, gpu):
     assert planned("seed: 0", **config)[0].gpu == gpu
@@ -84,3 +90,8 @@ def test_only_short_jobs_are_grouped(planned):
     requests, jobs = planned("model: mlp-1200, data: {test_size: 100}")
     assert requests.training.group(jobs["attack"]) is None
     assert requests.evaluation.group(jobs["lipschitz"]) == "run"
+
+
+def test_a_request_for_days_is_said_with_its_remedy(planned):
+    assert "If the partition" not in planned("seed: 0")[0].longest()
+    assert "days. If the partition" in planned("model: mlp-1200, training: {epochs: 5000, samples: 15}")[0].longest()

@@ -5,9 +5,8 @@ import time
 
 import pytest
 
-from lipbnn.shipped import ROOT
 from lipbnn.workflow.failures import summarize_failures
-from lipbnn.workflow.interpreter import script_command
+from lipbnn.workflow.jobs import python_command
 
 SCRIPT = """\
 import logging, os, sys
@@ -49,6 +48,11 @@ def test_a_failure_is_told_briefly_and_found_again_in_the_log(tmp_path, statemen
     assert summarize_failures(tmp_path, since=before + 3600) == ""
 
 
+def test_the_log_is_open_for_reading_as_a_shared_lock_on_nfs_needs(tmp_path):
+    statement = "import fcntl; assert fcntl.fcntl(1, fcntl.F_GETFL) & os.O_ACCMODE == os.O_RDWR"
+    assert run_job(statement, "--log", tmp_path / "job.log").returncode == 0
+
+
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")  # noqa: PTH110
 def test_the_cause_is_told_when_the_log_cannot_be_written():
     done = run_job("raise LipbnnError('No space.')", "--log", "/dev/full")
@@ -61,5 +65,5 @@ def test_under_conda_the_environments_python_sees_lipbnn_and_nothing_else_of_our
     python.write_text('#!/bin/sh\nls "$PYTHONPATH"; ls "$PYTHONPATH/lipbnn/errors.py" > /dev/null && echo "$2"\n')
     python.chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
-    output = subprocess.check_output(script_command("train", conda=True), text=True)
-    assert output.splitlines() == ["lipbnn", str(ROOT / "scripts/train.py")]
+    output = subprocess.check_output([*python_command(conda=True), "train.py"], text=True)
+    assert output.splitlines() == ["lipbnn", "train.py"]

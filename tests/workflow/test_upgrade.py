@@ -1,7 +1,7 @@
-"""What the first release stored is kept.
+"""What earlier releases stored is kept.
 
-The archive is a working directory in which commit d6b31b0 ran `lipbnn run study/old.yaml collect`, with Snakemake's
-records. The run of seed 1 was then trained again, and stopped after its first epoch.
+Each archive is a working directory with Snakemake's records. Commit d6b31b0 ran `lipbnn run study/old.yaml collect`;
+the run of seed 1 was then trained again, and stopped after its first epoch. Commit 73c4628 ran its study to the report.
 """
 
 import json
@@ -16,22 +16,29 @@ import pytest
 import lipbnn
 from lipbnn.errors import LipbnnError
 from lipbnn.origin import read_fingerprint
+from lipbnn.results import seals
+from lipbnn.results.job_files import Evaluated, read_stored
 from lipbnn.study.planning import make_plan
 from lipbnn.workflow import corrections, triggers
 from lipbnn.workflow.corrections import Correction
 from lipbnn.workflow.review import review, trained_run
 
 
+def unpack(commit, folder):
+    with tarfile.open(Path(__file__).with_name(f"stored-by-{commit}.tar.xz")) as archive:
+        archive.extractall(folder, filter="fully_trusted")
+
+
 @pytest.fixture
 def work(tmp_path, monkeypatch):
-    with tarfile.open(Path(__file__).with_name("stored-by-d6b31b0.tar.xz")) as archive:
-        archive.extractall(tmp_path, filter="fully_trusted")
+    unpack("d6b31b0", tmp_path)
     monkeypatch.chdir(tmp_path)
     return tmp_path
 
 
 def run(study, *options):
-    command = [sys.executable, "-m", "lipbnn.cli", "run", study, *options]
+    # The checkout under test may have edits of its own, which are no part of an upgrade.
+    command = [sys.executable, "-m", "lipbnn.cli", "run", study, *options, *["--keep"] * ("--retrain" not in options)]
     finished = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=900)
     assert finished.returncode == 0, finished.stdout
     return finished.stdout
@@ -102,3 +109,33 @@ def test_a_correction_retrains_only_the_runs_that_are_surely_wrong(work, monkeyp
     made_from = read_fingerprint(triggers.training(plan.runs[first]))
     path.write_text(json.dumps(json.loads(path.read_text()) | {"made_from": made_from}))
     assert list(review(plan, Path("results")).runs) == [second]
+
+
+@pytest.mark.parametrize("commit", ["d6b31b0", "73c4628"])
+def test_stored_results_evaluations_and_runs_open(tmp_path, commit):
+    unpack(commit, tmp_path)
+    results = lipbnn.read_results(tmp_path / "results/old")
+    seals.check_whole(results.folder)
+    assert set(seals.written(results.folder, "collect")) >= {"metrics.csv", "study.json"}
+    assert {"knows", "norm"} <= set(results.metrics)
+    for file in tmp_path.glob("results/runs/*/evaluations/attack-*.json"):
+        [stored] = (row.value for row in read_stored(file, Evaluated).metrics if row.metric == "nll")
+        rows = results.metrics.query(f"run == '{file.parents[1].name}' and metric == 'nll'")
+        assert rows["value"].tolist() == pytest.approx([stored])
+        assert lipbnn.load(file.parents[1]).classes == ("0", "1")
+
+
+def test_the_second_releases_runs_are_kept_under_every_trigger_and_its_folder_is_known_as_ours(tmp_path, monkeypatch):
+    unpack("73c4628", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    assert trainings(run("study/old.yaml", "-n", "--rerun-triggers", "mtime", "params", "input", "code")) == []
+    Path("old.yaml").write_text("experiments: {other: {dataset: study/images.npz}}")
+    with pytest.raises(AssertionError, match="would replace"):
+        run("old.yaml", "-n")
+
+    stored = set(Path("results/old/tables").glob("*.tex"))
+    shutil.rmtree("results/old/.seals")  # As the first release left its tables.
+    (mine := Path("results/old/tables/mine.tex")).touch()
+    with seals.writing(Path("results/old"), "tables"):
+        pass
+    assert stored and list(Path("results/old/tables").glob("*.tex")) == [mine]

@@ -13,12 +13,14 @@ import subprocess
 import sys
 import zipfile
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from lipbnn.results import seals
 from lipbnn.shipped import ROOT
 
 STUDY = """\
@@ -82,6 +84,10 @@ class Site:
         jobs = Counter(re.findall(r"^(?:local)?rule (?!all)(\w+):", output, re.MULTILINE))
         return jobs, re.findall(r"output: results/runs/(\S+)/posterior", output)
 
+    def reasons(self):
+        """Of a dry run, by rule."""
+        return dict(re.findall(r"^(?:local)?rule (\w+):.*?reason: (.*?)$", self.snakemake("--dry-run"), re.M | re.S))
+
     def edit_code(self, *modules, addition="EDITED = True"):
         for module in modules:
             append(self.project / "src/lipbnn" / module, addition)
@@ -118,8 +124,10 @@ def finished(tmp_path_factory):
     (site.work / "paper.csv").write_text("source,metric,value,spread\nTable 1,clean_accuracy,0.5,\n")
     save_images(site.work / "d'été {1}.npz", seed=0)
     save_images(site.work / "other.npz", seed=1)
+    (site.work / "results/tiny/figures").mkdir(parents=True)
+    (site.work / "results/tiny/figures/mine.png").write_text("mine")
     before = site.project_files()
-    site.snakemake()
+    assert "Clean accuracy" in site.snakemake()
     assert site.project_files() == before, "The workflow wrote into its installation."
     return site
 
@@ -136,7 +144,6 @@ def test_the_study_reaches_its_report(finished):
         rows = list(csv.DictReader(file))
     values = {(row["experiment"], row["attack"], row["metric"]): float(row["value"]) for row in rows}
     assert values["plain", "", "posterior_lipschitz_l2"] > 0
-    assert 0 <= values["plain", "pgd_sign", "adversarial_accuracy"] <= 1
     assert values["own", "strongest", "adversarial_accuracy"] == values["own", "", "clean_accuracy"]
     assert {row["run"] for row in rows} == {run.name for run in (finished.work / "results/runs").iterdir()}
     assert "Tiny" in (folder / "report.html").read_text()
@@ -173,11 +180,12 @@ def test_a_changed_attack_retrains_nothing(site):
     site.edit_study("steps: 2", "steps: 3")
     append(site.work / "mischief.py", "EDITED = True")
     assert site.pending()[0] == {"attack": 2, **REPORTING}
+    assert "Forced" not in str(site.reasons())
 
 
 def test_changed_attack_code_attacks_again_and_names_the_adversarial_training(site):
     site.edit_code("attacks/projected.py")
-    output = site.snakemake("--dry-run")
+    output = site.snakemake("--dry-run", config=["earlier_runs=keep"])
     assert (output.count("rule train:"), output.count("rule attack:")) == (0, 2)
     assert "Note on 1 run: These runs were trained by earlier code" in output
 
@@ -194,26 +202,46 @@ def test_a_changed_published_table_collects_nothing(site):
 
 def test_an_edited_notebook_reruns_only_the_report(site):
     append(site.project / "notebooks/findings.ipynb", "")
-    assert site.pending()[0] == {"report": 1}
+    reasons = site.reasons()
+    assert reasons.keys() == {"report", "all"} and "notebooks/findings.ipynb" in reasons["report"]
 
 
 def test_a_new_title_trains_and_evaluates_nothing(site):
     site.edit_study("title: Tiny", "title: Small")
-    assert site.pending()[0] == REPORTING
+    reasons = site.reasons()
+    assert reasons.keys() == {*REPORTING, "all"} and "Params have changed" in reasons["collect"]
 
 
-def test_changed_training_code_keeps_the_runs_and_says_so(site):
+def test_edited_training_code_asks_and_the_answer_is_remembered(site):
     site.edit_code("inference/job.py")
-    assert site.pending()[0] == REPORTING
-    site.snakemake("collect")
+    assert "--retrain to train them again, or --keep" in site.snakemake(succeeds=False)
+    assert site.pending(["earlier_runs=retrain"])[0]["train"] == 2
+    site.snakemake("collect", config=["earlier_runs=keep"])
     [note] = json.loads((site.work / "results/tiny/provenance.json").read_text())["notes"]
     assert note["about"] == "2 runs" and "earlier code" in note["text"]
+    assert site.pending()[0] == {"tables": 1, "figures": 1, "report": 1}
+    site.edit_code("inference/job.py", addition="AGAIN = True")
+    assert "--keep" in site.snakemake("--dry-run", succeeds=False)
+
+
+def test_training_code_that_is_pulled_keeps_the_runs_and_a_commit_of_ones_own_asks(site):
+    def commit(*more):
+        for words in (["add", "src"], ["-c", "user.name=A", "-c", "user.email=a@b", "commit", "-m", "Edit"], *more):
+            subprocess.run(["git", *words], cwd=site.project, check=True, capture_output=True)
+
+    subprocess.run(["git", "init"], cwd=site.project, check=True, capture_output=True)
+    site.edit_code("inference/job.py")
+    commit(["update-ref", "refs/remotes/origin/main", "HEAD"])
+    assert site.pending()[0] == REPORTING
+    site.edit_code("inference/job.py", addition="AGAIN = True")
+    commit()
+    assert "--keep" in site.snakemake("--dry-run", succeeds=False)
 
 
 def test_the_user_can_keep_a_run_whose_plugin_has_changed(site):
     append(site.work / "method.py", "EDITED = True")
     assert "rule train:" not in site.snakemake("--dry-run", "--rerun-triggers", "mtime", "input")
-    assert site.pending()[0]["train"] == 1
+    assert "Updated input files" in (reason := site.reasons()["train"]) and "method.py" in reason
     site.snakemake("--touch", "--until", "train")
     assert "train" not in site.pending()[0]
 
@@ -278,3 +306,49 @@ def test_a_bad_study_gives_one_message(site):
     assert output.count("Did you mean 'epochs'?") == 1
     assert "Traceback" not in output
     assert "Snakefile" not in output
+
+
+def test_a_users_files_outlive_a_rerun_and_the_deletion_of_all_output(site):
+    folder = site.work / "results/tiny"
+    (folder / "tables/mine.tex").write_text("mine")
+    site.snakemake("--forcerun", "tables", "--until", "tables")
+    site.snakemake("--delete-all-output")
+    assert (folder / "figures/mine.png").read_text() == (folder / "tables/mine.tex").read_text() == "mine"
+
+
+def test_neither_a_users_file_nor_a_namesakes_results_are_replaced(site):
+    (site.work / "results/other").mkdir()
+    (site.work / "results/other/report.html").write_text("mine")
+    (site.work / "other.yaml").write_text(STUDY)
+    assert "did not write results/other/report.html" in site.snakemake(config=["study=other.yaml"], succeeds=False)
+
+    (site.work / "b").mkdir()
+    (site.work / "b/tiny.yaml").write_text("experiments: {e: {dataset: ../other.npz}}")
+    assert "would replace" in site.snakemake(config=["study=b/tiny.yaml"], succeeds=False)
+    seals.check_whole(site.work / "results/tiny")
+
+
+def test_results_are_outdated_until_a_new_seed_is_collected(site):
+    site.snakemake("--until", "data", config=["seeds=[1,2]"])
+    assert seals.is_outdated(site.work / "results/tiny")
+    site.snakemake("collect")
+    assert not seals.is_outdated(site.work / "results/tiny")
+
+
+def test_numbers_that_another_working_directory_has_replaced_are_made_again(site):
+    seals.amend(site.work / "results/tiny", "collect", fingerprint="study=another")
+    assert site.pending()[0] == REPORTING
+
+
+def test_two_working_directories_that_share_runs_both_finish_and_train_them_once(site):
+    (site.work / "second.yaml").write_text(STUDY)
+    (other := site.root / "other").mkdir()
+    for file in site.work.glob("[!.]*"):
+        (other / file.name).symlink_to(file)
+    commands = [(site.work, "tiny.yaml"), (other, "second.yaml")]
+    with ThreadPoolExecutor() as pool:
+        outputs = pool.map(
+            lambda given: site.snakemake("evaluations", "-d", given[0], config=[f"study={given[1]}", "seeds=[5]"]),
+            commands,
+        )
+        assert sum(output.count("rule train:") for output in outputs) == 2

@@ -1,15 +1,13 @@
 """`lipbnn clean`: list the runs that no kept study uses, and delete them when asked to."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
-from pathlib import Path
+from collections.abc import Sequence
+from contextlib import ExitStack
 
 from rich.filesize import decimal
 
-from lipbnn.cli.lock import SnakemakeLock, exclusive
 from lipbnn.errors import LipbnnError
 from lipbnn.results.provenance import counted
-from lipbnn.workflow.activity import alone
+from lipbnn.workflow import locks
 from lipbnn.workflow.cleaning import unused_runs, users_of
 from lipbnn.workflow.config import Config
 from lipbnn.workflow.jobs import plan_study
@@ -24,7 +22,10 @@ def clean(config: Config, keep: Sequence[str], delete: bool) -> None:
         raise LipbnnError(f"Name the studies whose runs are to stay, as in: lipbnn clean --keep my.yaml blaas.{known}")
     kept = [config.model_copy(update={"study": study}) for study in keep]
     plans, read = list(map(plan_study, kept)), files_of(kept)
-    with _nothing_runs(results) if delete and results.exists() else nullcontext():
+    with ExitStack() as held:
+        if delete and results.exists():  # A killed command may have left jobs at work, here or on a cluster.
+            held.enter_context(locks.working_directory())
+            held.enter_context(locks.alone(results))
         runs = unused_runs(plans, results, read)
         if not runs:
             print(f"There is no run in {results} that these studies do not use.")
@@ -40,11 +41,3 @@ def clean(config: Config, keep: Sequence[str], delete: bool) -> None:
         for folder in [folder for run in runs for folder in run.delete()]:
             print(f"{folder} stays, for the files in it that lipbnn did not write.")
         print(f"Deleted {total}.")
-
-
-@contextmanager
-def _nothing_runs(results: Path) -> Iterator[None]:
-    """A killed command may have left jobs at work, on this machine or on a cluster."""
-    with exclusive(Path.cwd()), alone(results):
-        SnakemakeLock(Path.cwd(), local=True).clear_if_stale()
-        yield

@@ -3,38 +3,23 @@
 import argparse
 import shlex
 import sys
-from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from lipbnn.cli.options import add_config_options, configured, from_anywhere, read_run_options
 from lipbnn.errors import LipbnnError
 
-if TYPE_CHECKING:
-    from lipbnn.cli.options import Invocation
-
 INTERRUPTED = 130
-
-RUN_EXAMPLES = """\
-Every other option goes to Snakemake (see snakemake --help), for example:
-  -n                      show what would run
-  --cores 4               use four cores instead of all
-  --config seeds=[10]     replace an axis: datasets, prior_variances, sebr_lambdas or seeds
-  --config data_dir=DIR   look in DIR before downloading
-  --directory DIR         work in DIR
-  --profile slurm         submit the jobs to Slurm
-  --verbose               show all of Snakemake's output
-"""
 
 
 def main(argv: list[str] | None = None) -> int:
     words = sys.argv[1:] if argv is None else argv
     try:
-        # Only Snakemake's parser knows where the values of its options end.
-        if words[:1] == ["run"] and not {"-h", "--help"} & set(words):
+        if words[:1] == ["run"]:
+            given = read_run_options(words[1:])
             from lipbnn.cli.run import run
 
-            run(words[1:])
+            run(*given)
         else:
             arguments = _parser().parse_args(words)
             arguments.command(arguments)
@@ -54,36 +39,32 @@ def _parser() -> argparse.ArgumentParser:
     parser.set_defaults(command=lambda _: parser.print_help())
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
 
-    run = commands.add_parser(
-        "run",
-        help="run a study",
-        usage="lipbnn run [STUDY] [--trial] [--retrain] [snakemake options]",
-        epilog=RUN_EXAMPLES,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
-    run.add_argument("STUDY", nargs="?", help="a shipped study's name or a YAML file's path (default: demo)")
-    run.add_argument("--trial", action="store_true", help="run every job in small, under results/trial/")
-    run.add_argument("--retrain", action="store_true", help="train again the stored runs that earlier code trained")
+    commands.add_parser("run", help="run a study")
 
     status = commands.add_parser("status", help="say what is done, running, failed and left, and what that will cost")
     status.add_argument("study", metavar="STUDY", nargs="?", help="the study's name or file (default: demo)")
     status.add_argument("--trial", action="store_true", help="of the study's trial")
-    status.add_argument("-c", "--cores", metavar="N", help="estimate for so many cores (default: all)")
-    _takes_config(status, _status)
+    status.add_argument(
+        "-c", "--cores", metavar="N", type=_cores, default="all", help="estimate for so many cores (default: all)"
+    )
+    add_config_options(status)
+    status.set_defaults(command=_status)
 
     clean = commands.add_parser("clean", help="list or delete the runs that none of some studies uses")
     clean.add_argument("--keep", metavar="STUDY", nargs="+", action="extend", help="the studies whose runs stay")
     clean.add_argument("--yes", action="store_true", help="delete the other runs, and not only list them")
-    _takes_config(clean, _clean)
+    add_config_options(clean)
+    clean.set_defaults(command=_clean)
 
     bundle = commands.add_parser("bundle", help="write a folder in which others can rerun and check a finished study")
     bundle.add_argument("study", metavar="STUDY", help="the study's name or file")
     bundle.add_argument("folder", metavar="DIR", type=Path, help="a new or empty folder")
-    bundle.add_argument("--without-data", action="store_true", help="of your own data, include only the checksums")
+    bundle.add_argument("--without-data", action="store_true", help="include no row or image of your own data")
     bundle.add_argument(
         "--also", metavar="PATH", type=Path, nargs="+", action="extend", default=[], help="more files that it needs"
     )
-    _takes_config(bundle, _bundle)
+    add_config_options(bundle)
+    bundle.set_defaults(command=_bundle)
 
     verify = commands.add_parser("verify", help="rerun a bundle, and compare the results with the original")
     verify.add_argument("folder", metavar="DIR", type=Path, help="the bundle")
@@ -105,44 +86,32 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _takes_config(parser: argparse.ArgumentParser, command: Callable[[argparse.Namespace, "Invocation"], None]) -> None:
-    """The options by which `run` finds a study and its results mean the same to `command`."""
-    parser.add_argument("-C", "--config", metavar="KEY=VALUE", nargs="+", help="as for run")
-    parser.add_argument("--configfile", metavar="FILE", help="as for run")
-    parser.add_argument("-d", "--directory", metavar="DIR", help="as for run")
+def _cores(text: str) -> int:
+    from snakemake.utils import available_cpu_count
 
-    def with_config(arguments: argparse.Namespace) -> None:
-        from lipbnn.cli.options import read_options
-
-        given = vars(arguments)
-        words = [*filter(None, [given.get("study")]), *["--trial"] * given.get("trial", False)]
-        words += [f"--{key}={given[key]}" for key in ("cores", "configfile", "directory") if given.get(key)]
-        command(arguments, read_options(words + (["--config", *arguments.config] if arguments.config else [])))
-
-    parser.set_defaults(command=with_config)
+    return int(available_cpu_count()) if text == "all" else max(int(text), 1)
 
 
-def _status(arguments: argparse.Namespace, invocation: "Invocation") -> None:
+def _status(arguments: argparse.Namespace) -> None:
     from lipbnn.cli.status import describe_status
 
-    with invocation.in_directory() as config:
-        print(describe_status(config, invocation.cores))
+    with configured(arguments) as config:
+        print(describe_status(config, arguments.cores))
 
 
-def _clean(arguments: argparse.Namespace, invocation: "Invocation") -> None:
+def _clean(arguments: argparse.Namespace) -> None:
     from lipbnn.cli.clean import clean
-    from lipbnn.cli.options import from_anywhere
 
     keep = list(map(from_anywhere, arguments.keep or ()))
-    with invocation.in_directory() as config:
+    with configured(arguments) as config:
         clean(config, keep, arguments.yes)
 
 
-def _bundle(arguments: argparse.Namespace, invocation: "Invocation") -> None:
+def _bundle(arguments: argparse.Namespace) -> None:
     from lipbnn.workflow.bundle.writing import write_bundle
 
     target, also = arguments.folder.absolute(), [path.absolute() for path in arguments.also]
-    with invocation.in_directory() as config:
+    with configured(arguments) as config:
         manifest = write_bundle(config, target, also, with_data=not arguments.without_data)
     for place in manifest["data_left_out"]:
         print(f"Left out {place}, which whoever checks the results must put there.")

@@ -7,11 +7,13 @@ from typing import get_args
 from lipbnn.results.provenance import counted
 from lipbnn.settings.component import plugin_parts
 from lipbnn.study.plan import Plan
-from lipbnn.workflow.activity import RUNNING, is_held
 from lipbnn.workflow.adoption import follow_plugins
 from lipbnn.workflow.config import Config
+from lipbnn.workflow.costs import duration
 from lipbnn.workflow.jobs import plan_study
-from lipbnn.workflow.review import Review, review
+from lipbnn.workflow.locks import RUNNING, is_held
+from lipbnn.workflow.review import review
+from lipbnn.workflow.stages import heading
 from lipbnn.workflow.status import Estimate, State, Task, estimate, survey_tasks
 
 MOST_SHOWN = 3
@@ -20,24 +22,16 @@ STATES = get_args(State)
 
 def describe_status(config: Config, cores: int) -> str:
     plan = plan_study(config)
-    follow_plugins(plan, config.results, recorded=lambda _: {})
+    follow_plugins(plan, config.results)
     found = review(plan, config.results)
     tasks = survey_tasks(plan, config.results, found)
     rest = estimate(tasks)
-    heading = f"{plan.title} ({'trial of ' * plan.trial}{plan.name}): {counted(len(plan.runs), 'run')}"
-    if is_held(config.results / RUNNING):
-        heading += f". A command is at work in {config.results}."
+    at_work = f". A command is at work in {config.results}." * is_held(config.results / RUNNING)
     finished = [f"Finished. Report: {config.results / plan.name / 'report.html'}"]
     ending = _forecast(plan, config, cores, tasks, rest) if rest.seconds else finished
-    parts = [[heading], _table(tasks, rest), _running(tasks), _failed(tasks), _remarks(found), ending]
+    failed, remarks = _some([task.failure for task in tasks if task.failure], "failed"), found.remarks()
+    parts = [[heading(plan) + at_work], _table(tasks, rest), _running(tasks), failed, remarks, ending]
     return "\n\n".join(filter(None, map("\n".join, parts)))
-
-
-def duration(seconds: float) -> str:
-    """In two digits at most, since an estimate has no more."""
-    units = [(2 * 86400, 86400, "days"), (5400, 3600, "h"), (90, 60, "min"), (0, 1, "s")]
-    size, unit = next((size, unit) for least, size, unit in units if seconds >= least)
-    return f"{float(f'{max(seconds / size, 1):.2g}'):,g} {unit}" if seconds >= 10 else f"{max(seconds, 1):.0f} s"
 
 
 def _table(tasks: list[Task], rest: Estimate) -> Iterator[str]:
@@ -59,20 +53,9 @@ def _running(tasks: list[Task]) -> list[str]:
     return _some([line(task) for task in tasks if task.state == "running"], "running")
 
 
-def _failed(tasks: list[Task]) -> list[str]:
-    return _some([task.failure for task in tasks if task.failure], "failed")
-
-
 def _some(lines: list[str], state: str) -> list[str]:
     more = len(lines) - MOST_SHOWN
     return lines[:MOST_SHOWN] + [f"{more:,} more {state}."] * (more > 0)
-
-
-def _remarks(found: Review) -> Iterator[str]:
-    for reason, count in found.reasons.items():
-        yield f"{counted(count, 'run')} will be trained again. {reason}"
-    if found.earlier:
-        yield f"Earlier code trained {counted(len(found.earlier), 'run')}. --retrain would train them again."
 
 
 def _forecast(plan: Plan, config: Config, cores: int, tasks: list[Task], rest: Estimate) -> Iterator[str]:

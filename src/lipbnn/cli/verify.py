@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 
+from lipbnn.cli.options import read_run_options
 from lipbnn.cli.run import run
 from lipbnn.errors import LipbnnError
 from lipbnn.results.comparison import RULE
@@ -22,7 +23,7 @@ def verify(folder: Path, options: list[str]) -> None:
     with NamedTemporaryFile("w", suffix=".json") as file:
         json.dump(config, file)
         file.flush()
-        study = run([*options, "--directory", str(folder / STUDY), "--configfile", file.name])
+        study = run(*read_run_options([*options, "-d", str(folder / STUDY), "--configfile", file.name]))
     if study is None:
         raise LipbnnError("The whole study was not run, so nothing was compared.")
     outcome = compare(study, folder / ORIGINAL)

@@ -18,7 +18,7 @@ from lipbnn.settings.component import plugin_parts
 from lipbnn.settings.run import RunSettings
 from lipbnn.study.plan import Plan
 from lipbnn.workflow import triggers
-from lipbnn.workflow.review import Recorded, Review, read_header
+from lipbnn.workflow.review import Review, origin_of, read_header
 
 
 def record_origins(found: Review, results: Path) -> None:
@@ -42,7 +42,7 @@ def accept_touched(plan: Plan, results: Path, since: float) -> None:
             _update(path, made_from=read_fingerprint(triggers.evaluation(plan.runs[name], job)) | {"weights": weights})
 
 
-def follow_plugins(plan: Plan, results: Path, recorded: Recorded) -> int:
+def follow_plugins(plan: Plan, results: Path) -> int:
     """Hand runs over to plug-ins that have moved, and count them. A run's name has the paths of its plug-ins."""
     moved = 0
     for name, run in plan.runs.items():
@@ -51,7 +51,7 @@ def follow_plugins(plan: Plan, results: Path, recorded: Recorded) -> int:
             continue
         if not folder.exists():
             alike = (old for old in former_folders(run, results) if old.name not in plan.runs)
-            if old := next((old for old in alike if _has_same_plugins(run, old, recorded)), None):
+            if old := next((old for old in alike if _has_same_plugins(run, old)), None):
                 old.rename(folder)
                 _update(folder / layout.SETTINGS, run=run.model_dump(mode="json"))
                 moved += 1
@@ -73,10 +73,9 @@ def former_folders(run: RunSettings, results: Path) -> Iterator[Path]:
             yield folder
 
 
-def _has_same_plugins(run: RunSettings, folder: Path, recorded: Recorded) -> bool:
-    if made_from := read_json(folder / layout.SETTINGS).get("made_from"):
-        return bool(made_from.get("plugins") == read_fingerprint(triggers.training(run))["plugins"])
-    return recorded(folder / layout.POSTERIOR).get("plugins") == triggers.plugins_in_first_release(run)
+def _has_same_plugins(run: RunSettings, folder: Path) -> bool:
+    made_from = origin_of(run, folder, read_json(folder / layout.SETTINGS))
+    return made_from.get("plugins") == read_fingerprint(triggers.training(run))["plugins"]
 
 
 def _without_places(run: RunSettings) -> dict[str, Any]:

@@ -18,6 +18,7 @@ from lipbnn.workflow.adoption import former_folders
 _RUN = re.compile(r".+_var[^_]+_lam[^_]+_seed\d+_[0-9a-f]{8}")
 _EVALUATION = f"({'|'.join(KINDS)})-[0-9a-f]{{8}}"
 _STORED = "|".join(map(re.escape, (layout.POSTERIOR, layout.SETTINGS, layout.HISTORY, layout.CHECKPOINT)))
+_STORED += r"|\.rule-[0-9a-f]{8}"
 
 
 @dataclass(frozen=True)

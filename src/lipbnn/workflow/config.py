@@ -2,9 +2,9 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import yaml
 from pydantic import Field, ValidationError, ValidationInfo, field_validator
@@ -25,8 +25,10 @@ class Config(Settings):
     threads: Count
     checkpoint_seconds: NonNegative
     gpus: Natural
+    gpu_partition: Text | None
     jobs_per_gpu: Count
     trial: bool
+    earlier_runs: Literal["ask", "keep", "retrain"]
     # The planner checks these, as it does a study's own grid.
     datasets: Any
     prior_variances: Any
@@ -37,6 +39,10 @@ class Config(Settings):
     def overrides(self) -> dict[str, Any]:
         """The axes that are replaced."""
         return {axis: values for axis in OVERRIDES if (values := getattr(self, axis)) is not None}
+
+    @property
+    def asks_for_gpus(self) -> bool:
+        return self.gpus > 0 and self.device != "cpu"
 
     @property
     def results(self) -> Path:
@@ -78,14 +84,15 @@ class Config(Settings):
         return str(device).lower()
 
 
-def read_config(given: Mapping[str, Any]) -> Config:
-    """The checked configuration: `given`, whose values may be strings, over the shipped `config.yaml`."""
+def read_config(given: Mapping[str, Any], optional: Collection[str] = ()) -> Config:
+    """`given`, whose values may be strings, over the shipped `config.yaml`. The `optional` keys may be another's."""
+    given = {key: value for key, value in given.items() if key in Config.model_fields or key not in optional}
     values = {**yaml.safe_load((ROOT / "config.yaml").read_bytes()), **given}
     for key in values:
         if key not in Config.model_fields:
             raise LipbnnError(f"'{key}' is no config key. {suggest(key, Config.model_fields)}")
     # On the command line, `null` arrives as text.
-    for key in ("data_dir", *OVERRIDES):
+    for key in ("data_dir", "gpu_partition", *OVERRIDES):
         if values.get(key) in (None, "", "null"):
             values[key] = None
     values["data_dir"] = values["data_dir"] or os.environ.get("LIPBNN_DATA") or None

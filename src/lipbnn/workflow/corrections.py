@@ -58,6 +58,12 @@ CORRECTIONS = (
         _imports_neighbours,
         certain=False,
     ),
+    Correction(
+        "as-given",
+        "dropped a checkpoint's `_extra_state`, and switched off a module's noise if it acts only in training mode",
+        lambda run: run.inference.name == "trained" and _has_own_module(run),
+        certain=False,
+    ),
 )
 
 

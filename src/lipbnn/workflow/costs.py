@@ -114,6 +114,13 @@ def stage_cost(stage: str, plan: Plan) -> Cost:
     return Cost(fixed + per_experiment * len(plan.experiments), 1e9 + 2e6 * len(plan.evaluations))
 
 
+def duration(seconds: float) -> str:
+    """In two digits at most, since an estimate has no more."""
+    units = [(2 * 86400, 86400, "days"), (5400, 3600, "h"), (90, 60, "min"), (0, 1, "s")]
+    size, unit = next((size, unit) for least, size, unit in units if seconds >= least)
+    return f"{float(f'{max(seconds / size, 1):.2g}'):,g} {unit}" if seconds >= 10 else f"{max(seconds, 1):.0f} s"
+
+
 @cache
 def network_size(model: str, widths: tuple[int, ...], shape: Shape) -> Size:
     """With ten classes. A user's architecture is unknown without torch, and counts as mlp-1200."""

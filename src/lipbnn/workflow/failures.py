@@ -26,12 +26,6 @@ def describe_failure(job: str, error: BaseException, log: Path | None) -> str:
     return f"{PREFIX}{job}: {cause}" + (f"\n  Log: {log}" if log else "")
 
 
-def recent_failures(logs: Path, since: float) -> list[str]:
-    """The messages at the ends of the logs that were written after the time `since`."""
-    recent = (log for log in sorted(logs.rglob("*.log")) if log.stat().st_mtime >= since)
-    return list(filter(None, map(failure_in, recent)))
-
-
 def failure_in(log: Path) -> str:
     """Empty if its job has not failed, or has said nothing."""
     _, found, message = log.read_text(errors="replace").rpartition(f"\n\n{PREFIX}") if log.is_file() else ("", "", "")
@@ -40,7 +34,8 @@ def failure_in(log: Path) -> str:
 
 def summarize_failures(logs: Path, since: float) -> str:
     """What the workflow prints last. The jobs' own words have scrolled away, or were said on another machine."""
-    failures = recent_failures(logs, since)
+    recent = (log for log in sorted(logs.rglob("*.log")) if log.stat().st_mtime >= since)
+    failures = list(filter(None, map(failure_in, recent)))
     more = [f"{len(failures) - MOST_SHOWN} more jobs failed. See {logs}."] if len(failures) > MOST_SHOWN else []
     return "\n".join([*failures[:MOST_SHOWN], *more])
 

@@ -10,7 +10,9 @@ from functools import partial
 from pathlib import Path
 from time import sleep
 
-LOCKS = Path(".snakemake", "lipbnn", "gpus")
+from lipbnn.layout import WORKING
+
+LOCKS = WORKING / "gpus"
 POLL_SECONDS = 0.2
 
 

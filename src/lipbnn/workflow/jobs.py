@@ -1,120 +1,30 @@
-"""A study's plan, in the terms of the rules: paths, arguments and triggers, looked up by a job's wildcards."""
+"""A study's plan in the terms of the rules: what a job's wildcards stand for, and how its script is started."""
 
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from inspect import signature
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from lipbnn import layout
 from lipbnn.data.standin import is_on_disk
 from lipbnn.errors import LipbnnError
+from lipbnn.settings.base import digest
 from lipbnn.settings.data import Source
 from lipbnn.settings.evaluation import Evaluation
 from lipbnn.settings.run import RunSettings
+from lipbnn.shipped import ROOT
 from lipbnn.study.plan import Cell, Plan
 from lipbnn.study.planning import make_plan
 from lipbnn.study.trial import as_trial
-from lipbnn.workflow.config import Config, read_config
+from lipbnn.workflow import triggers
+from lipbnn.workflow.config import Config
+from lipbnn.workflow.fingerprints import PACKAGE
 from lipbnn.workflow.fitness import fitness_jobs
-from lipbnn.workflow.interpreter import script_command
 
 Wildcards = Any
 T = TypeVar("T")
-
-
-def untracked(value: Any) -> Callable[..., Any]:
-    """A parameter, or a function of the wildcards that gives it, whose change reruns nothing.
-
-    Snakemake keeps no record of a parameter whose function takes `output`.
-    """
-
-    def parameter(wildcards: Wildcards, output: Any) -> Any:
-        return value(wildcards) if callable(value) else value
-
-    # Snakemake asks for the signature three times per job.
-    parameter.__dict__["__signature__"] = signature(parameter)
-    return parameter
-
-
-# Snakemake takes the repr of an input function, which would spell out the whole plan.
-@dataclass(frozen=True, repr=False)
-class Jobs:
-    config: Config
-    plan: Plan
-    conda: bool = False
-
-    def script(self, name: str) -> Callable[..., Any]:
-        return untracked(script_command(name, self.conda))
-
-    def source(self, wildcards: Wildcards) -> Source:
-        return self._planned(self._sources, wildcards.data)
-
-    def run(self, wildcards: Wildcards) -> RunSettings:
-        return self._planned(self.plan.runs, wildcards.run)
-
-    def evaluation(self, wildcards: Wildcards) -> Evaluation:
-        return self._planned(self.plan.evaluations, (wildcards.run, wildcards.evaluation))
-
-    def tried(self, wildcards: Wildcards) -> Cell:
-        """The cell whose module a fitness job tries."""
-        return self._planned(self._fitness, wildcards.module)[0]
-
-    def tried_data(self, wildcards: Wildcards) -> str:
-        return str(layout.data_file(self.config.results, self.tried(wildcards).run.source))
-
-    def fitness_files(self, wildcards: Wildcards) -> list[str]:
-        return [str(layout.fitness_file(self.config.results, name)) for name in self._fitness]
-
-    def data_file(self, wildcards: Wildcards) -> str:
-        return str(layout.data_file(self.config.results, self.run(wildcards).source))
-
-    def marker(self, source: Source) -> Path:
-        return self.config.results / ".prepared" / layout.data_name(source)
-
-    def run_files(self, wildcards: Wildcards) -> list[str]:
-        """Each run's posterior and evaluations."""
-        root = self.config.results
-        posteriors = [layout.run_folder(root, run) / layout.POSTERIOR for run in self.plan.runs]
-        return [*map(str, posteriors), *self._evaluation_files]
-
-    def results(self, wildcards: Wildcards) -> list[str]:
-        """Every file that `collect` reads."""
-        root = self.config.results
-        folders = [layout.run_folder(root, run) for run in self.plan.runs]
-        files = [
-            *(layout.data_file(root, source) for source in self._sources.values()),
-            *(folder / name for folder in folders for name in (layout.SETTINGS, layout.HISTORY)),
-        ]
-        return [*map(str, files), *self._evaluation_files]
-
-    @cached_property
-    def _evaluation_files(self) -> list[str]:
-        return [str(layout.evaluation_file(self.config.results, *names)) for names in self.plan.evaluations]
-
-    @cached_property
-    def fitness_of_runs(self) -> dict[str, list[str]]:
-        files: dict[str, list[str]] = {}
-        for name, cells in self._fitness.items():
-            for cell in cells:
-                files.setdefault(cell.run.name, []).append(str(layout.fitness_file(self.config.results, name)))
-        return files
-
-    @cached_property
-    def _fitness(self) -> dict[str, list[Cell]]:
-        return fitness_jobs(self.plan)
-
-    @cached_property
-    def _sources(self) -> dict[str, Source]:
-        others = [source for job in self.plan.evaluations.values() for source in job.other_data]
-        return {layout.data_name(source): source for source in [*others, *(r.source for r in self.plan.runs.values())]}
-
-    def _planned(self, jobs: Mapping[Any, T], key: Any) -> T:
-        if key not in jobs:
-            raise LipbnnError(f"{key} is no part of the study '{self.plan.name}'. Has the study changed meanwhile?")
-        return jobs[key]
 
 
 def plan_study(config: Config) -> Plan:
@@ -124,10 +34,111 @@ def plan_study(config: Config) -> Plan:
     return as_trial(plan, lambda name: is_on_disk(name, config.data_dir, config.results_dir / "downloads"))
 
 
-def plan_jobs(given: Mapping[str, Any], conda: bool = False) -> Jobs:
-    """The jobs that Snakemake's `config` asks for. A fault ends the process, or Snakemake would add a traceback."""
-    try:
-        config = read_config(given)
-        return Jobs(config, plan_study(config), conda)
-    except LipbnnError as error:
-        sys.exit(f"Error: {error}")
+# Snakemake takes the repr of a rule's functions, which would spell out the whole plan.
+@dataclass(frozen=True, repr=False)
+class Jobs:
+    """A script's words spell out what its output's name stands for, and say where and how it runs.
+
+    None of that is a reason to run it again. Snakemake agrees, as it does for any parameter that depends on `threads`.
+    """
+
+    config: Config
+    plan: Plan
+    declared: Path
+    """The results folder as the rules name it. Snakemake puts a module's `prefix` in front, which `config` has."""
+    conda: bool = False
+
+    @classmethod
+    def planned(cls, config: Config, conda: bool = False, marker: str | None = None) -> Self:
+        """`marker` is that of the data rule, as Snakemake has placed it."""
+        folder = Path(marker).parents[1 + config.trial] if marker else config.results_dir
+        placed = config.model_copy(update={"results_dir": folder})
+        return cls(placed, plan_study(placed), config.results, conda)
+
+    @property
+    def folder(self) -> Path:
+        return self.config.results / self.plan.name
+
+    @cached_property
+    def stages(self) -> dict[str, str]:
+        return triggers.stages(self.plan)
+
+    @cached_property
+    def fitness(self) -> dict[str, list[Cell]]:
+        return fitness_jobs(self.plan)
+
+    @cached_property
+    def sources(self) -> dict[str, Source]:
+        others = [source for job in self.plan.evaluations.values() for source in job.other_data]
+        return {layout.data_name(source): source for source in [*others, *(r.source for r in self.plan.runs.values())]}
+
+    def run(self, wildcards: Wildcards) -> RunSettings:
+        return self._planned(self.plan.runs, wildcards.run)
+
+    def evaluation(self, wildcards: Wildcards) -> Evaluation:
+        return self._planned(self.plan.evaluations, (wildcards.run, wildcards.evaluation))
+
+    def tried(self, wildcards: Wildcards) -> Cell:
+        """The cell whose module a fitness job tries."""
+        return self._planned(self.fitness, wildcards.module)[0]
+
+    def data_script(self, wildcards: Wildcards, threads: int) -> list[str]:
+        config, source = self.config, self._planned(self.sources, wildcards.data).model_dump_json()
+        places = {"downloads": config.results_dir / "downloads", "data_dir": config.data_dir}
+        return self._script("prepare_data", threads, source=source, mirrors=" ".join(config.mirrors), **places)
+
+    def fitness_script(self, wildcards: Wildcards, threads: int) -> list[str]:
+        cell = self.tried(wildcards)
+        script = self._script(
+            "try_module", threads, settings=cell.run.model_dump_json(), fingerprint=triggers.fitness(cell.run)
+        )
+        return [*script, "--evaluations", *(job.model_dump_json() for job in cell.evaluations)]
+
+    def training_script(self, wildcards: Wildcards, threads: int, on_cluster: bool) -> list[str]:
+        run = self.run(wildcards)
+        options = {"fingerprint": triggers.training(run), "checkpoint_seconds": self.config.checkpoint_seconds}
+        return self._script("train", threads, settings=run.model_dump_json(), **options, **self._at(run, on_cluster))
+
+    def evaluation_script(self, wildcards: Wildcards, threads: int, on_cluster: bool) -> list[str]:
+        settings = self.evaluation(wildcards).model_dump_json()
+        return self._script("evaluate", threads, settings=settings, **self._at(self.run(wildcards), on_cluster))
+
+    def collection_script(self, threads: int, as_stored: bool) -> list[str]:
+        return self._script("collect", threads, config=self.config.model_dump_json(), as_stored=as_stored)
+
+    def stage_script(self, stage: str, threads: int) -> list[str]:
+        return [*self._script("present", threads, folder=self.folder), stage]
+
+    def _at(self, run: RunSettings, on_cluster: bool) -> dict[str, Any]:
+        """A cluster hands out the cards itself."""
+        config = self.config
+        return {
+            "data": layout.data_file(config.results, run.source),
+            "folder": layout.run_folder(config.results, run.name),
+            "device": config.device,
+            "needs_gpu": config.asks_for_gpus,
+            "jobs_per_gpu": None if on_cluster else config.jobs_per_gpu,
+        }
+
+    def _script(self, name: str, threads: int, **options: Any) -> list[str]:
+        given = {f"--{key.replace('_', '-')}": value for key, value in {"threads": threads, **options}.items()}
+        flags = [key for key, value in given.items() if value is True]
+        values = [f"{key}={value}" for key, value in given.items() if not isinstance(value, bool | None)]
+        return [*python_command(self.conda), str(ROOT / "scripts" / f"{name}.py"), *flags, *values]
+
+    def _planned(self, jobs: Mapping[Any, T], key: Any) -> T:
+        if key not in jobs:
+            raise LipbnnError(f"{key} is no part of the study '{self.plan.name}'. Has the study changed meanwhile?")
+        return jobs[key]
+
+
+def python_command(conda: bool) -> list[str]:
+    """-P keeps the scripts' folder off the import path, where `train` or `collect` might hide a user's module."""
+    if not conda:
+        return [sys.executable, "-P"]
+    # The environment's Python gets a folder with only a link to lipbnn, whose parent may hold another Python's torch.
+    link = (layout.WORKING / digest(str(PACKAGE)) / "lipbnn").absolute()
+    if not link.is_symlink():
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(PACKAGE)
+    return ["env", f"PYTHONPATH={link.parent}", "PYTHONDONTWRITEBYTECODE=1", "python", "-P"]

@@ -4,8 +4,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from math import ceil, sqrt
+from types import SimpleNamespace
 
-from lipbnn.workflow.costs import Cost, evaluation_cost, training_cost
+from lipbnn.workflow.costs import Cost, duration, evaluation_cost, training_cost
 from lipbnn.workflow.jobs import Jobs, Wildcards
 
 MEMORY_MARGIN = 1.1
@@ -44,9 +45,11 @@ class Requests:
     jobs: Jobs
 
     @property
-    def gpu(self) -> int | None:
+    def gpu(self) -> dict[str, int | str]:
+        """The same for all training and evaluation, or Snakemake could not join them in a group."""
         config = self.jobs.config
-        return config.gpus if config.gpus and config.device != "cpu" else None
+        partition = {"slurm_partition": config.gpu_partition} if config.gpu_partition else {}
+        return {"gpu": config.gpus, **partition} if config.asks_for_gpus else {}
 
     @cached_property
     def training(self) -> Request:
@@ -62,16 +65,17 @@ class Requests:
         """On the CPU, for a few images."""
         return Request(lambda job: Cost(seconds=60, memory_bytes=training_cost(self.jobs.tried(job).run).memory_bytes))
 
-    def device_options(self, on_cluster: bool) -> list[str]:
-        """For a script. A cluster hands out the cards itself."""
-        config = self.jobs.config
-        shared = [] if on_cluster else [f"--jobs-per-gpu={config.jobs_per_gpu}"]
-        return [f"--device={config.device}", *shared, *(["--needs-gpu"] if self.gpu else [])]
-
     @cached_property
     def reporting(self) -> Request:
         evaluations = len(self.jobs.plan.evaluations)
         return Request(lambda _: Cost(seconds=60 + 0.2 * evaluations, memory_bytes=1e9 + 2e6 * evaluations))
+
+    def longest(self) -> str:
+        """In words, before a cluster is asked: few partitions allow days."""
+        jobs = [SimpleNamespace(run=run, evaluation=name) for run, name in self.jobs.plan.evaluations]
+        minutes, run = max((part.runtime(job, 1), job.run) for job in jobs for part in (self.training, self.evaluation))
+        advice = " If the partition allows less, set `runtime` under `resources` in the profile." * (minutes > 24 * 60)
+        return f"The study's longest job, of {run}, asks for {duration(60 * minutes)}.{advice}"
 
     def _on_hardware(self, cost: Cost) -> Cost:
         if self.gpu:

@@ -1,12 +1,8 @@
-"""Which stored results are not what the plan asks for, going by what each says that it was made from.
-
-Snakemake's own records cannot decide this. They belong to one working directory, know nothing of a file's content, and
-would throw every run away for any change to the code.
-"""
+"""Which stored results are not what the plan asks for, going by what each says that it was made from."""
 
 import json
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,11 +11,12 @@ from typing import Any
 from pydantic import ValidationError
 from safetensors import SafetensorError, safe_open
 
-from lipbnn import layout
+from lipbnn import layout, migrations
 from lipbnn.data.prepared import describe_dataset
 from lipbnn.errors import LipbnnError
 from lipbnn.files import FORMAT_VERSION, check_format, read_json
 from lipbnn.origin import read_fingerprint
+from lipbnn.results import seals
 from lipbnn.results.provenance import Note, counted
 from lipbnn.settings.run import RunSettings
 from lipbnn.study.plan import Plan
@@ -27,9 +24,6 @@ from lipbnn.workflow import triggers
 from lipbnn.workflow.corrections import corrections_for
 
 _OTHER_IMAGES = "This release reads other images from the data files than earlier code did."
-
-Recorded = Callable[[Path], dict[str, str]]
-"""The fingerprint that Snakemake has recorded for a file. The first release kept it nowhere else."""
 
 
 @dataclass
@@ -39,12 +33,14 @@ class Review:
     """Prepared files that no longer say rightly what is left out of a user's data."""
     runs: dict[str, str] = field(default_factory=dict)
     """Those that must be trained again, each with the reason."""
-    evaluations: list[Path] = field(default_factory=list)
-    """Those that must be made again, of runs that are kept."""
+    evaluations: dict[Path, str] = field(default_factory=dict)
+    """Those that must be made again, of runs that are kept. Each with its new fingerprint, if it has one."""
     kept: dict[str, dict[str, str]] = field(default_factory=dict)
     """The other stored runs, each with what it was made from."""
     earlier: list[str] = field(default_factory=list)
     """The kept runs that other code trained."""
+    other_code: dict[str, str] = field(default_factory=dict)
+    """That code, also of the runs that it has only begun."""
     doubts: Counter[str] = field(default_factory=Counter)
     """How many kept runs may have each corrected fault."""
     misread: int = 0
@@ -71,9 +67,15 @@ class Review:
             texts = {text: len(self.earlier), **texts}
         return [Note(text=text, about=counted(count, "run")) for text, count in texts.items()]
 
+    def remarks(self, as_stored: bool = False) -> Iterator[str]:
+        yield from (f"{path} is cut off or damaged, and will be made again." for path in self.damaged)
+        for reason, count in self.reasons.items() if not as_stored else ():
+            yield f"{counted(count, 'run')} will be trained again. {reason}"
+        yield from (f"Note on {note['about']}: {note['text']}" for note in self.notes)
 
-def review(plan: Plan, results: Path, recorded: Recorded = lambda _: {}) -> Review:
-    """Look at every stored file of the plan. One that is missing is Snakemake's business."""
+
+def review(plan: Plan, results: Path, retrain: bool = False) -> Review:
+    """Look at every stored file of the plan. With `retrain`, no run of earlier code is kept."""
     found = Review()
     data = {digest: _header(layout.data_file(results, source), found) for digest, source in plan.sources.items()}
     for digest, source in plan.sources.items():
@@ -86,29 +88,52 @@ def review(plan: Plan, results: Path, recorded: Recorded = lambda _: {}) -> Revi
         record, history = (_json(folder / file, found) for file in (layout.SETTINGS, layout.HISTORY))
         if header is None or record is None or history is None:
             found.misread += _was_misread(run, results)
+            if (code := _begun_by(folder)) and code != read_fingerprint(triggers.training(run))["code"]:
+                found.other_code[name] = code
             continue
-        planned = read_fingerprint(triggers.training(run))
-        made_from = record.get("made_from") or _of_first_release(run, planned, recorded(folder / layout.POSTERIOR))
+        planned, made_from = read_fingerprint(triggers.training(run)), origin_of(run, folder, record)
         if run.source.path and (prepared := data[run.source.digest]):
             # A run's name has the hash of a user's files, but a later release may read other images from them.
             planned["data"] = prepared.get("sha256", "")
             made_from = {"data": planned["data"], **made_from}
-        if reason := _reason_to_train(run, record, planned, made_from):
-            found.runs[name] = reason
+        doubts = [c.fault for c in corrections_for(run) if not _is_free_of(c.name, made_from)]
+        is_earlier = bool(doubts) or made_from.get("code") != planned["code"]
+        reason = _reason_to_train(run, record, planned, made_from)
+        if reason or (retrain and is_earlier):
+            found.runs[name] = reason or "Earlier code trained them."
             continue
         found.kept[name], weights[name] = made_from, header.get("sha256", "")
-        doubts = [c.fault for c in corrections_for(run) if not _is_free_of(c.name, made_from)]
         found.doubts.update(doubts)
-        if doubts or made_from.get("code") != planned["code"]:
-            found.earlier.append(name)
+        found.earlier += [name] * is_earlier
+        if made_from.get("code") != planned["code"]:
+            found.other_code[name] = made_from.get("code", "unknown")
 
     for (name, evaluation), job in plan.evaluations.items():
         path = layout.evaluation_file(results, name, evaluation)
         if name in found.kept and (record := _json(path, found)) is not None:
-            planned = read_fingerprint(triggers.evaluation(plan.runs[name], job))
-            if record.get("made_from") != planned | {"weights": weights[name]}:
-                found.evaluations.append(path)
+            fingerprint = triggers.evaluation(plan.runs[name], job)
+            if record.get("made_from") != read_fingerprint(fingerprint) | {"weights": weights[name]}:
+                found.evaluations[path] = fingerprint
     return found
+
+
+def outdated_stages(folder: Path, fingerprints: dict[str, str]) -> dict[str, str]:
+    """Each with its new fingerprint, or with none if its files are missing or not as they were written."""
+    outdated = {"collect": ""} if seals.is_outdated(folder) else {}
+    for stage, planned in fingerprints.items():
+        if seals.fault(folder, stage):
+            outdated[stage] = ""
+        elif seals.record(folder, stage)["fingerprint"] != planned:
+            outdated.setdefault(stage, planned)
+    return outdated
+
+
+def origin_of(run: RunSettings, folder: Path, record: dict[str, Any]) -> dict[str, str]:
+    """What the run in `folder` was made from. `record` is its `settings.json`."""
+    if "made_from" in record:
+        return dict(record["made_from"])
+    plugins = read_fingerprint(triggers.training(run)).get("plugins")
+    return migrations.first_made_from(folder / layout.POSTERIOR, plugins, triggers.plugins_in_first_release(run))
 
 
 def trained_run(folder: Path, data: Path) -> RunSettings:
@@ -153,13 +178,10 @@ def _is_free_of(correction: str, made_from: dict[str, str]) -> bool:
     return correction in made_from.get("corrections", "").split(",")
 
 
-def _of_first_release(run: RunSettings, planned: dict[str, str], recorded: dict[str, str]) -> dict[str, str]:
-    """Without Snakemake's record, the plug-ins count as unchanged, as they did then."""
-    made_from = {"code": recorded.get("code", "unknown")}
-    if "plugins" in planned:
-        unchanged = recorded.get("plugins") in (None, triggers.plugins_in_first_release(run))
-        made_from["plugins"] = planned["plugins"] if unchanged else recorded["plugins"]
-    return made_from
+def _begun_by(folder: Path) -> str | None:
+    with suppress(OSError, SafetensorError, ValueError, KeyError):
+        return read_fingerprint(read_header(folder / layout.CHECKPOINT)["owner"]["code"])["code"]
+    return None
 
 
 def _header(path: Path, found: Review) -> dict[str, Any] | None:

@@ -12,8 +12,8 @@ from pathlib import Path
 from threading import get_ident
 from typing import NoReturn, TextIO
 
-from lipbnn.workflow.activity import hold
 from lipbnn.workflow.failures import describe_failure
+from lipbnn.workflow.locks import hold
 from lipbnn.workflow.warm import THREAD_VARIABLES
 
 
@@ -91,7 +91,7 @@ def _start_log(log: Path | None, terminal: TextIO) -> None:
         return
     log.parent.mkdir(parents=True, exist_ok=True)
     # The descriptors are replaced, so that what C libraries and child processes print is caught too.
-    with log.open("w") as file:
+    with log.open("w+") as file:
         hold(file)
         os.dup2(file.fileno(), 1)
         os.dup2(file.fileno(), 2)

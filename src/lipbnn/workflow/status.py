@@ -16,10 +16,10 @@ from lipbnn.results import seals
 from lipbnn.settings.run import RunSettings
 from lipbnn.study.plan import Plan
 from lipbnn.workflow import costs, triggers
-from lipbnn.workflow.activity import is_held
 from lipbnn.workflow.failures import failure_in
 from lipbnn.workflow.fitness import fitness_jobs
-from lipbnn.workflow.review import Review, read_header
+from lipbnn.workflow.locks import is_held
+from lipbnn.workflow.review import Review, outdated_stages, read_header
 
 State = Literal["done", "running", "failed", "left"]
 
@@ -60,15 +60,11 @@ class Estimate:
 def survey_tasks(plan: Plan, results: Path, found: Review) -> list[Task]:
     jobs = [*_preparations(plan, results, found), *_runs(plan, results, found)]
     is_current = all(task.state == "done" for task in jobs)
-    for stage, fingerprint in triggers.stages(plan).items():
-        is_done = is_current and not seals.fault(results / plan.name, stage)
-        is_done = is_done and seals.record(results / plan.name, stage)["fingerprint"] == fingerprint
+    outdated = outdated_stages(results / plan.name, triggers.stages(plan))
+    for stage in seals.STAGES:
+        is_done = is_current and not outdated.keys() & {stage, *seals.READS[stage]}
         log = results / "logs" / plan.name / f"{stage}.log"
         jobs.append(_task(stage, plan.name, is_done, log, costs.stage_cost(stage, plan)))
-        if stage == "collect":
-            is_current = is_done
-    if any(task.state != "done" for task in jobs[:-1]) and jobs[-1].state == "done":
-        jobs[-1] = replace(jobs[-1], state="left")
     return jobs
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from lipbnn.errors import LipbnnError
-from lipbnn.shipped import PARTS, ROOT
+from lipbnn.shipped import ROOT, own_files
 from lipbnn.workflow import triggers
 from lipbnn.workflow.config import Config, read_config
 from lipbnn.workflow.fingerprints import PACKAGE
@@ -45,10 +45,10 @@ def _opened_for(studies: list[str]) -> list[str]:
         triggers.stages(plan)
         for (run, _), job in plan.evaluations.items():
             triggers.evaluation(plan.runs[run], job)
-    installed = [PACKAGE, ROOT / "results" / "reference", *(ROOT / part for part in PARTS)]
-    return [
-        name for name in sorted(opened) if Path(name).is_file() and not any(map(Path(name).is_relative_to, installed))
-    ]
+    files = {
+        file for file in map(Path, opened) if file.is_file() and not file.is_relative_to(ROOT / "results/reference")
+    }
+    return sorted(str(file) for file in files - own_files() if not file.is_relative_to(PACKAGE))
 
 
 if __name__ == "__main__":

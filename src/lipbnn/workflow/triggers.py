@@ -1,6 +1,6 @@
 """What each job's result depends on, besides its input files. A result is stored with this fingerprint."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -14,23 +14,37 @@ from lipbnn.settings.run import RunSettings
 from lipbnn.shipped import ROOT, reference_metrics
 from lipbnn.study.plan import Plan
 from lipbnn.workflow.corrections import corrections_for
-from lipbnn.workflow.fingerprints import code_fingerprint, content_hash, file_fingerprint, plugin_files, source_of
+from lipbnn.workflow.fingerprints import (
+    code_files,
+    code_fingerprint,
+    content_hash,
+    file_fingerprint,
+    plugin_files,
+    source_of,
+)
 from lipbnn.workflow.plugin_data import loaded_files
 
 # These decide no number. The settings count by their values, so that editing a message there changes no fingerprint.
-_PLUMBING = ("settings", "errors", "files", "layout", "machine", "origin", "shipped")
+_PLUMBING = ("settings", "errors", "files", "layout", "machine", "migrations", "origin", "shipped")
 
 
 def training(run: RunSettings) -> str:
     """A run's settings and data are in its name."""
-    adversarial = run.training.adversarial_epsilon
-    method = [] if plugin_parts(run.inference.name) else [f"inference.{run.inference.name}"]
-    code = _code(["inference.job", *method], () if adversarial else ("attacks",))
+    code = _code(*_training_modules(run))
     return spell_fingerprint(
-        code=digest([code, _preset("fgsm")]) if adversarial else code,
+        code=digest([code, _preset("fgsm")]) if run.training.adversarial_epsilon else code,
         plugins=_plugin_code(training_plugins(run)),
         corrections=",".join(correction.name for correction in corrections_for(run)),
     )
+
+
+def training_files(run: RunSettings) -> set[Path]:
+    roots, unused = _training_modules(run)
+    return code_files(roots, (*_PLUMBING, *unused))
+
+
+def training_rule(conda: bool) -> str:
+    return _contents([ROOT / "rules" / "train.smk", *[ROOT / "envs" / "lipbnn.yaml"] * conda])
 
 
 def evaluation(run: RunSettings, job: Evaluation) -> str:
@@ -50,9 +64,9 @@ def stages(plan: Plan) -> dict[str, str]:
     """Of the jobs that write the study's folder."""
     return {
         "collect": collection(plan),
-        "tables": tables(experiment.settings for experiment in plan.experiments.values()),
-        "figures": figures(),
-        "report": report(plan.chapters),
+        "tables": spell_fingerprint(code=_code(["report.tables"]), published=_contents(_published(plan))),
+        "figures": spell_fingerprint(code=_code(["report.figures"])),
+        "report": spell_fingerprint(code=_code(["report"]), notebooks=_contents(notebooks(plan))),
     }
 
 
@@ -71,20 +85,13 @@ def collection(plan: Plan) -> str:
     )
 
 
-def tables(experiments: Iterable[Mapping[str, Any]]) -> str:
-    named = (settings["report"].get("published") for settings in experiments)
-    own = [Path(name) for name in named if isinstance(name, str) and Path(name).is_file()]
-    published = [*sorted((ROOT / "studies" / "published").glob("*.csv")), *own]
-    return spell_fingerprint(code=_code(["report.tables"]), published=_contents(published))
+def notebooks(plan: Plan) -> list[Path]:
+    return [*sorted((ROOT / "notebooks").glob("[!.]*.*")), *plan.chapters]
 
 
-def figures() -> str:
-    return spell_fingerprint(code=_code(["report.figures"]))
-
-
-def report(chapters: Iterable[Path]) -> str:
-    notebooks = [*sorted((ROOT / "notebooks").glob("[!.]*.*")), *chapters]
-    return spell_fingerprint(code=_code(["report"]), notebooks=_contents(notebooks))
+def named_plugins(run: RunSettings) -> list[Path]:
+    names = (part.name for part in (run.model, run.prior, run.penalty, run.inference))
+    return [Path(parts[0]) for name in names if (parts := plugin_parts(name))]
 
 
 def training_plugins(run: RunSettings) -> list[Path]:
@@ -109,6 +116,18 @@ def planned_sources(plugins: list[Path], fingerprint: str) -> dict[Path, bytes]:
 def plugins_in_first_release(run: RunSettings) -> str:
     """What it recorded: a hash of the bytes, and of fewer files."""
     return _contents(_modules(training_plugins(run), packages=False))
+
+
+def _training_modules(run: RunSettings) -> tuple[list[str], list[str]]:
+    """Those that it starts from, and those that they import but it does not run."""
+    method = [] if plugin_parts(run.inference.name) else [f"inference.{run.inference.name}"]
+    return ["inference.job", *method], [] if run.training.adversarial_epsilon else ["attacks"]
+
+
+def _published(plan: Plan) -> list[Path]:
+    named = (experiment.settings["report"].get("published") for experiment in plan.experiments.values())
+    own = [Path(name) for name in named if isinstance(name, str) and Path(name).is_file()]
+    return [*sorted((ROOT / "studies" / "published").glob("*.csv")), *own]
 
 
 def _preset(method: str) -> dict[str, Any]:

@@ -9,7 +9,8 @@ from pathlib import Path
 
 import yaml
 
-from lipbnn.shipped import PARTS, ROOT
+from lipbnn.shipped import ROOT, own_files
+from lipbnn.workflow.bundle.sources import Arrangement
 from lipbnn.workflow.fingerprints import PACKAGE, parse_source
 
 _THIS_MACHINES = {"results_dir": "results", "data_dir": None, "mirrors": None, "device": "auto", "gpus": 0}
@@ -31,21 +32,19 @@ ignore-vcs = true
 """
 
 
-def write_software(target: Path, modules: Iterable[Path]) -> None:
-    """`modules` are the plug-ins', whose imports become dependencies too."""
-    litter = shutil.ignore_patterns("__pycache__", ".*", "_shipped")
-    shutil.copytree(PACKAGE, target / "lipbnn", ignore=litter)
+def write_software(target: Path, study: Arrangement) -> None:
+    """What the `study`'s plug-ins import becomes a dependency too."""
     shipped = target / "lipbnn" / "_shipped"
-    shipped.mkdir()
-    for part in PARTS:
-        if (ROOT / part).is_dir():
-            shutil.copytree(ROOT / part, shipped / part, ignore=litter)
-        else:
-            shutil.copyfile(ROOT / part, shipped / part)
+    for file in own_files():
+        if not study.is_data(file):
+            is_code = file.is_relative_to(PACKAGE.parent)
+            copy = target / file.relative_to(PACKAGE.parent) if is_code else shipped / file.relative_to(ROOT)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy)
     config = yaml.safe_load((ROOT / "config.yaml").read_bytes()) | _THIS_MACHINES
     (shipped / "config.yaml").write_text(yaml.safe_dump(config), encoding="utf-8")
 
-    needed = [line for line in metadata.requires("lipbnn") or () if "extra ==" not in line] + _imported_by(modules)
+    needed = [line for line in metadata.requires("lipbnn") or () if "extra ==" not in line] + _imported_by(study.files)
     project = _PROJECT.format(version=metadata.version("lipbnn"), dependencies=json.dumps(needed, indent=4))
     (target / "pyproject.toml").write_text(project, encoding="utf-8")
 
@@ -56,7 +55,8 @@ def pins() -> str:
     return "".join(f"{name}=={versions[name]}\n" for name in sorted(versions.keys() - {"lipbnn"}, key=str.lower))
 
 
-def _imported_by(modules: Iterable[Path]) -> list[str]:
+def _imported_by(files: Iterable[Path]) -> list[str]:
+    modules = (file for file in files if file.suffix == ".py")
     names = {name.partition(".")[0] for module in modules for name in parse_source(module.read_bytes())[1]}
     providers = metadata.packages_distributions() if names else {}
     return sorted(

@@ -8,6 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+import nbformat
 from jinja2 import Template
 
 from lipbnn.data.catalogue import BUILT_IN
@@ -19,6 +20,7 @@ from lipbnn.study.plan import Plan
 from lipbnn.study.reading.places import Place
 from lipbnn.study.reading.reader import STUDIES, find_file
 from lipbnn.workflow.bundle import software
+from lipbnn.workflow.bundle.results import copy_results, copy_without_data
 from lipbnn.workflow.bundle.sources import Arrangement, arrange
 from lipbnn.workflow.config import Config
 from lipbnn.workflow.jobs import plan_study
@@ -41,14 +43,18 @@ def write_bundle(config: Config, target: Path, also: Sequence[Path] = (), with_d
             f"{config.results / plan.name} does not hold the finished results of the study as it is now. "
             "Run it first, with the same --config. `lipbnn status` says what is left."
         )
-    extra = [file for path in also for file in (path, *path.rglob("*")) if file.is_file()]
+    inside = (file for path in also for file in path.rglob("*") if not file.is_symlink())
+    extra = [file for file in (*also, *inside) if file.is_file()]
     arranged = arrange(plan, [*files_of([config]), *extra])
     target.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=f".{target.name}.", dir=target.parent) as scratch:
         fresh = Path(scratch, "bundle").resolve()
         manifest = _write_study(config, plan, arranged, fresh / STUDY, with_data)
-        shutil.copytree(config.results / plan.name, fresh / ORIGINAL)
-        software.write_software(fresh / "software", [file for file in arranged.files if file.suffix == ".py"])
+        if manifest["data_left_out"]:
+            copy_without_data(config.results / plan.name, fresh / ORIGINAL)
+        else:
+            copy_results(config.results / plan.name, fresh / ORIGINAL)
+        software.write_software(fresh / "software", arranged)
         (fresh / "constraints.txt").write_text(software.pins(), encoding="utf-8")
         write_json(fresh / MANIFEST, manifest)
         _write_guide(fresh, plan, manifest)
@@ -64,6 +70,8 @@ def _write_study(config: Config, plan: Plan, arranged: Arrangement, folder: Path
         copy.parent.mkdir(parents=True, exist_ok=True)
         if not with_data and arranged.is_data(file):
             copy.symlink_to(file)  # Only for the check below.
+        elif not with_data and file.suffix == ".ipynb":
+            nbformat.write(_without_outputs(nbformat.read(file, as_version=4)), copy)
         elif text := arranged.rewritten(file):
             copy.write_bytes(text)
         else:
@@ -83,6 +91,14 @@ def _write_study(config: Config, plan: Plan, arranged: Arrangement, folder: Path
         "data_left_out": [] if with_data else [f"{STUDY}/{place}" for place in arranged.data.values()],
         "built_in_data": {s.name: BUILT_IN[s.name].checksums for s in plan.sources.values() if s.path is None},
     }
+
+
+def _without_outputs(notebook: Any) -> Any:
+    notebook.metadata.pop("widgets", None)
+    for cell in notebook.cells:
+        cell.pop("attachments", None)
+        cell.update({"outputs": []} if "outputs" in cell else {})
+    return notebook
 
 
 def _check_alone(config: Config, folder: Path) -> None:

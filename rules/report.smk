@@ -40,7 +40,7 @@ rule tables:
         index=STUDY / "tables" / "index.json",
         links=report(
             directory(layout.exhibit_links(STUDY, "tables")),
-            patterns=["{name}.html"],
+            patterns=["{name}.html", "{name}.csv"],
             caption="captions/exhibit.rst",
             category="Tables",
         ),

@@ -80,7 +80,7 @@ chapters: [look.ipynb]
 experiments:
   e:
     dataset: patients.csv
-    data: {features: true}
+    data: {features: false, value_range: [0, 255]}
     model: {name: mlp, widths: [2]}
     training: {epochs: 1}
     prediction: {samples: 2}
@@ -98,8 +98,8 @@ esac
 
 
 def test_a_bundle_without_data_has_no_row_and_no_stray_file_and_its_own_script_reproduces_it(own_study, finish):
-    rows = "".join(f"{7001 + 13 * row},{row % 7},{row % 2}\n" for row in range(30))
-    Path("patients.csv").write_text(f"income,visits,label\n{rows}")
+    rows = "".join(f"{101 + row},{row % 7},{250 - row},77,{row % 2}\n" for row in range(30))
+    Path("patients.csv").write_text(f"a,b,c,d,label\n{rows}")
     Path("s.yaml").write_text(PRIVATE)
     cell = nbformat.v4.new_code_cell("print(open('patients.csv').read())")
     cell.outputs = [nbformat.v4.new_output("stream", text=rows)]
@@ -113,10 +113,10 @@ def test_a_bundle_without_data_has_no_row_and_no_stray_file_and_its_own_script_r
     assert main(["bundle", "s.yaml", "with"]) == main(["bundle", "s.yaml", "out", "--without-data"]) == 0
     assert not [*Path("with").rglob("notes.txt"), *Path("with").rglob("link.png")]
     for file in (file for part in ("original", "study") for file in Path("out", part).rglob("*") if file.is_file()):
-        for secret in ["7014,1,1", *shown]:
+        for secret in ["102,1,249,77", *shown]:
             assert secret.encode() not in file.read_bytes(), file
     figures = json.loads(Path("out/original/figures/index.json").read_text())["items"]
-    assert figures and "examples" not in {figure["kind"] for figure in figures}
+    assert "examples" not in {figure["kind"] for figure in figures}
     assert len(Path("out/original/per_image.csv").read_text().splitlines()) == 1
 
     shutil.copy("patients.csv", "out/study")

@@ -65,3 +65,11 @@ def test_the_rest_goes_by_the_pace_of_like_jobs():
 
 def test_durations():
     assert list(map(duration, [0.2, 47.3, 200, 7000, 1e8])) == ["1 s", "47 s", "3.3 min", "1.9 h", "1,200 days"]
+
+
+def test_a_half_done_study_shows_the_table_of_its_finished_runs(own_study, finish, capsys):
+    finish(study="mine/own.yaml", sebr_lambdas=[0])
+    capsys.readouterr()
+    assert main(["status", "mine/own.yaml", "--table"]) == 0
+    text = capsys.readouterr().out
+    assert "Clean accuracy" in text and "partial" in text.lower() and "2 of" in text

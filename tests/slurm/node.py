@@ -35,8 +35,11 @@ ReturnToService=2
 SchedulerParameters=batch_sched_delay=0
 SlurmdParameters=config_overrides
 KillWait=2
+PreemptType=preempt/partition_prio
+PreemptMode=CANCEL
 NodeName={host} NodeAddr=127.0.0.1 CPUs=2 RealMemory=8000
-PartitionName=main Nodes={host} Default=YES State=UP
+PartitionName=main Nodes={host} Default=YES State=UP PriorityTier=1
+PartitionName=urgent Nodes={host} State=UP PriorityTier=2
 """
 
 

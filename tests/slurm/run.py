@@ -1,4 +1,4 @@
-"""Run a small study through the shipped Slurm profile, cancel a job on the way, and compare with a local run.
+"""Run a small study through the shipped Slurm profile, lose jobs on the way, and compare with a local run.
 
 Needs root, slurm-wlm and munge, so pytest leaves it alone: python tests/slurm/run.py
 """
@@ -8,8 +8,10 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
+import psutil
 from node import ask, slurm_node, stop, wait_for
 
 STUDY = """\
@@ -26,6 +28,7 @@ experiments:
 RUN = [sys.executable, "-m", "lipbnn.cli", "run", "small.yaml", "--config", "device=cpu", "checkpoint_seconds=0.1"]
 SLURM_LOGS = ".snakemake/slurm_logs/**/*.log"
 POLL_OFTEN = ["--slurm-init-seconds-before-status-checks", "1", "--seconds-between-status-checks", "1"]
+ON_SLURM = ["--profile", "slurm", *POLL_OFTEN, "--latency-wait", "3"]
 
 
 def main():
@@ -39,7 +42,9 @@ def main():
         at_home = subprocess.Popen([*RUN, "--until", "collect", "--cores", "1"], cwd=local)
         try:
             with slurm_node(Path(scratch)) as environment:
-                submitted = run_on_cluster(cluster, environment)
+                submitted = preempt_a_job(cluster, environment)
+                ask_for_gpus(cluster, environment)
+                forget_a_job(cluster, environment)
             assert at_home.wait(600) == 0, "The local run failed."
         finally:
             stop(at_home)
@@ -48,23 +53,22 @@ def main():
         assert metrics[0] == metrics[1], "The cluster's metrics differ from the local run's."
         assert (cluster / "results/small/report.html").exists()
     check_submissions(submitted)
-    print(
-        f"Slurm: {len(submitted)} jobs, one cancelled, the same metrics as locally. {time.monotonic() - started:.0f} s"
-    )
+    print(f"Slurm: one job preempted, one forgotten, the same metrics as locally. {time.monotonic() - started:.0f} s")
 
 
-def run_on_cluster(folder, environment):
-    """Returns the state, CPUs, memory and minutes of every job, by the order of submission."""
-    workflow = subprocess.Popen([*RUN, "--profile", "slurm", *POLL_OFTEN], cwd=folder, env=environment)
+@contextmanager
+def training(folder, environment, *words):
+    """Yield the workflow and a job that has saved a checkpoint. Whatever the block does to it, its run must resume."""
+    workflow = subprocess.Popen([*RUN, *ON_SLURM, *words], cwd=folder, env=environment)
 
-    def training():
+    def checkpoint():
         assert workflow.poll() is None, "The workflow ended before any training was seen."
         return next(folder.glob("results/runs/*/checkpoint.safetensors"), None)
 
     try:
-        run = wait_for("a checkpoint", training, seconds=300).parent.name
+        run = wait_for("a checkpoint", checkpoint, seconds=300).parent.name
         [job] = (log.stem for log in folder.glob(SLURM_LOGS) if run in log.read_text())
-        ask(environment, "scancel", job)
+        yield workflow, job
         assert workflow.wait(600) == 0, "The workflow failed."
         assert "Resuming" in (folder / f"results/logs/runs/{run}/train.log").read_text()
     except BaseException:
@@ -73,19 +77,49 @@ def run_on_cluster(folder, environment):
         raise
     finally:
         stop(workflow)
-    jobs = ask(environment, "squeue", "-h", "--states=all", "--sort=i", "-o", "%T %c %m %l")
+
+
+def preempt_a_job(folder, environment):
+    """Returns the state, CPUs, memory and minutes of every job, by the order of submission."""
+    with training(folder, environment, "--jobs", "1"):
+        ask(environment, "sbatch", "--partition=urgent", "--cpus-per-task=2", "--output=/dev/null", "--wrap=true")
+    jobs = ask(environment, "squeue", "-h", "--states=all", "--partition=main", "--sort=i", "-o", "%T %c %m %l")
     print(*jobs, sep="\n")
     return [dict(zip(("state", "cpus", "memory", "time"), job.split(), strict=True)) for job in jobs]
 
 
+def ask_for_gpus(folder, environment):
+    """The node has none, so Slurm's refusal shows what a group with every kind of evaluation was submitted as."""
+    kinds = "detection: true, epistemic: true, timing: true, certificate: true"
+    (folder / "cards.yaml").write_text(f"experiments: {{e: {{data: {{train_size: 100, test_size: 10}}, {kinds}}}}}")
+    config = ["--config", "gpus=1", "gpu_partition=urgent"]
+    command = [*RUN[:4], "cards.yaml", "evaluations", *ON_SLURM, "--retries", "0", "--verbose", *config]
+    said = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=300).stderr
+    calls = [line for line in said.splitlines() if "sbatch --parsable" in line]
+    assert calls and all("-p urgent" in call and "--gpus=1" in call for call in calls), said
+
+
+def forget_a_job(folder, environment):
+    """Slurm drops a finished job from its queue while Snakemake is not looking, as on a busy login node."""
+    with Path(environment["SLURM_CONF"]).open("a") as configuration:
+        configuration.write("MinJobAge=2\n")
+    ask(environment, "scontrol", "reconfigure")
+    with training(folder, environment, "evaluations", "--config", "seeds=[3]") as (workflow, job):
+        [snakemake] = psutil.Process(workflow.pid).children()
+        snakemake.suspend()
+        try:
+            ask(environment, "scancel", job)
+            wait_for("Slurm to forget", lambda: not ask(environment, "squeue", "-h", "--states=all", "-j", job), 180)
+        finally:
+            snakemake.resume()
+
+
 def check_submissions(jobs):
     # One group per run, the second attempt, `collect`, and the group of the report. The data rule stays at home.
-    assert sorted(job["state"] for job in jobs) == ["CANCELLED", *["COMPLETED"] * 4]
-    cancelled = next(job for job in jobs if job["state"] == "CANCELLED")
-    retried = jobs[2]
-    assert cancelled["cpus"] == retried["cpus"] == "1"
-    assert int(retried["memory"].rstrip("M")) == 2 * int(cancelled["memory"].rstrip("M"))
-    assert retried["time"] != cancelled["time"]
+    assert sorted(job["state"] for job in jobs) == [*["COMPLETED"] * 4, "PREEMPTED"]
+    preempted, *later = jobs
+    assert preempted["cpus"] == "1"
+    assert 2 * int(preempted["memory"].rstrip("M")) in [int(job["memory"].rstrip("M")) for job in later[:2]]
 
 
 if __name__ == "__main__":

@@ -47,6 +47,7 @@ def _parser() -> argparse.ArgumentParser:
     status.add_argument(
         "-c", "--cores", metavar="N", type=_cores, default="all", help="estimate for so many cores (default: all)"
     )
+    status.add_argument("--table", action="store_true", help="show the main tables of the runs that are done")
     add_config_options(status)
     status.set_defaults(command=_status)
 
@@ -96,7 +97,7 @@ def _status(arguments: argparse.Namespace) -> None:
     from lipbnn.cli.status import describe_status
 
     with configured(arguments) as config:
-        print(describe_status(config, arguments.cores))
+        print(describe_status(config, arguments.cores, arguments.table))
 
 
 def _clean(arguments: argparse.Namespace) -> None:

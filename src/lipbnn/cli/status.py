@@ -20,11 +20,17 @@ MOST_SHOWN = 3
 STATES = get_args(State)
 
 
-def describe_status(config: Config, cores: int) -> str:
+def describe_status(config: Config, cores: int, table: bool = False) -> str:
     plan = plan_study(config)
     follow_plugins(plan, config.results)
     found = review(plan, config.results)
     tasks = survey_tasks(plan, config.results, found)
+    if table:
+        from lipbnn.report.tables import partial_table
+
+        return partial_table(
+            plan, config.results, set(plan.runs) - {task.name for task in tasks if task.state != "done"}
+        )
     rest = estimate(tasks)
     at_work = f". A command is at work in {config.results}." * is_held(config.results / RUNNING)
     finished = [f"Finished. Report: {config.results / plan.name / 'report.html'}"]

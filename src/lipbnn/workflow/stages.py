@@ -69,9 +69,11 @@ def present(folder: Path, stage: str, fingerprint: str = "", threads: int = 1) -
 def link_exhibits(folder: Path, stage: str) -> None:
     """For `snakemake --report`."""
     (links := layout.exhibit_links(folder, stage)).mkdir(parents=True, exist_ok=True)
-    for name in seals.written(folder, stage):
-        if name.endswith((".html", ".png")) and not (link := links / Path(name).name).is_symlink():
-            link.symlink_to(Path("..", "..", name))
+    written = seals.written(folder, stage)
+    for name in captions(folder / stage / "index.json"):
+        shown = next(f"{name}.{kind}" for kind in ("png", "html", "csv") if f"{stage}/{name}.{kind}" in written)
+        (links / shown).unlink(missing_ok=True)
+        (links / shown).symlink_to(Path("..", "..", stage, shown))
 
 
 def captions(index: Path) -> dict[str, str]:

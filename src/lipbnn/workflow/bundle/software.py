@@ -29,6 +29,7 @@ scripts = {{lipbnn = "lipbnn.cli:main"}}
 
 [tool.hatch.build]
 ignore-vcs = true
+packages = ["lipbnn", "snakemake_logger_plugin_lipbnn"]
 """
 
 

@@ -6,6 +6,7 @@ description: >
   they use the mean network's gradient, are not clipped to [0, 1], and are scored on the mean logits of five samples.
 cost: about 6.5 h on two cores
 claims: [sebr]
+figures: {main: mlp-mnist-epsilon}
 experiments:
   mlp-mnist:
     <<: &long
@@ -22,7 +23,7 @@ experiments:
     title: LeNet on MNIST
     description: >
       The paper leaves LeNet's settings to a supplement that we could not find. Ours are those of the authors' MNIST code,
-      and nothing is fitted to their numbers. λ is from the study `tuning`.
+      and nothing is fitted to their numbers. λ is from the tuning study.
     extends: sebr.lenet-mnist
     report: *table2
   lenet-fashion: {extends: sebr.lenet-fashion, title: LeNet on Fashion-MNIST, report: *table2}
@@ -30,7 +31,7 @@ experiments:
     <<: *long
     title: MLP with adversarial training
     description: >
-      Table 3 of the paper, which does not give the training radius. The study `tuning` chose it to match the paper's
+      Table 3 of the paper, which does not give the training radius. The tuning study chose it to match the paper's
       column for the MLP without SEBR, so only the column with SEBR is a check. LeNet takes the same radius.
     extends: sebr.mlp-adversarial
     report: &table3 {published: sebr-adversarial}
@@ -72,41 +73,3 @@ experiments:
     training: {epochs: 0, track_norms: false}
     report: {published: sebr-timing}
     origins: {data.test_size: reduced, training.epochs: reduced}
-  vgg16:
-    title: Does VGG16 learn?
-    description: >
-      Very short training: one seed, 2,000 training images and 120 steps, which is too little to test a claim. The
-      authors' start has weight noise far above the means, which takes thousands of steps to overcome, so this one has
-      little noise, a low learning rate, normalised inputs and batch norms that start at 1.
-    extends: sebr.vgg16
-    model: {normalize: true}
-    data: {train_size: 2000, test_size: 500}
-    training:
-      epochs: 3
-      batch_size: 50
-      learning_rate: 2e-4
-      milestones: [2]
-      restart_optimizer: false
-      initial_batch_norm: module
-      initial_std: 0.001
-      kl_weight: 0.0004  # KL / n weighs what it does on 50,000 images
-    seed: 10
-    prediction: {samples: 1}
-    attacks:
-      - {method: pgd_sign, epsilon: 0.01, steps: 2, step_size: 0.007, gradient_samples: 1}
-    origins:
-      data: reduced
-      model.normalize: reduced
-      seed: reduced
-      training.epochs: reduced
-      training.batch_size: reduced
-      training.learning_rate: reduced
-      training.milestones: reduced
-      training.restart_optimizer: reduced
-      training.initial_batch_norm: reduced
-      training.initial_std: reduced
-      training.kl_weight: reduced
-      prediction.samples: reduced
-      attacks.epsilon: reduced
-      attacks.steps: reduced
-      attacks.random_start: assumed

@@ -7,6 +7,7 @@ description: >
 cost: a GPU or a cluster
 include: [parts/cifar]
 claims: [sebr]
+figures: {main: rescaled-epsilon}
 experiments:
   mlp-mnist:
     title: MLP on MNIST
@@ -49,7 +50,7 @@ experiments:
       attacks.epsilon: stated
   mlp-fashion:
     title: MLP on Fashion-MNIST
-    description: The settings are MNIST's, and λ is ours, from the study `tuning`.
+    description: The settings are MNIST's, and λ is ours, from the tuning study.
     extends: mlp-mnist
     dataset: fashion-mnist
     training: {track_norms: false}
@@ -64,7 +65,7 @@ experiments:
     title: LeNet on MNIST
     description: >
       The paper leaves LeNet's settings to a supplement that we could not find. Ours are those of the authors' MNIST code,
-      with one sample per step, and nothing is fitted to their numbers. λ is from the study `tuning`.
+      with one sample per step, and nothing is fitted to their numbers. λ is from the tuning study.
     extends: mlp-mnist
     model: lenet
     training: {samples: 1}
@@ -89,7 +90,7 @@ experiments:
   mlp-adversarial:
     title: MLP with adversarial training
     description: >
-      Table 3 of the paper, which does not give the training radius. The study `tuning` chose it to match the paper's
+      Table 3 of the paper, which does not give the training radius. The tuning study chose it to match the paper's
       column without SEBR, so only the column with SEBR is a check.
     extends: mlp-mnist
     training: {adversarial_epsilon: 0.04, adversarial_clip: false, track_norms: false}

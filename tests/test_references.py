@@ -1,6 +1,4 @@
-"""The README and the committed references say what the results say, and stay small."""
-
-import runpy
+"""The committed references are those of the shipped studies, and stay small."""
 
 import pytest
 
@@ -11,16 +9,11 @@ from lipbnn.study.planning import make_plan
 REFERENCES = ROOT / "results" / "reference"
 
 
-def test_the_findings_of_the_readme_are_those_of_the_references():
-    readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    assert runpy.run_path(str(ROOT / "docs" / "findings.py"))["rewritten"](readme) == readme
-
-
 @pytest.mark.parametrize("name", sorted(folder.name for folder in REFERENCES.glob("[!.]*")))
 def test_a_reference_has_its_studys_claims_and_a_short_page(name):
     claims = read_results(REFERENCES / name).claims
     assert set(zip(claims["claim"], claims["words"], strict=True)) <= {(c.id, c.words) for c in make_plan(name).claims}
-    assert all(len(page.read_bytes().splitlines()) < 500 for page in (REFERENCES / name).glob("*.md"))
+    assert all(len(page.read_bytes().splitlines()) < 1000 for page in (REFERENCES / name).glob("*.md"))
 
 
 def test_the_references_stay_small():

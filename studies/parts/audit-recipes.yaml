@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=../study.schema.json
 title: Do the claims of Blaas & Roberts depend on the recipe?
 description: >
-  The paper gives no optimiser settings. Its claims are judged under eleven of the twelve SGD recipes of `tuning`,
+  The paper gives no optimiser settings. Its claims are judged under eleven of the twelve SGD recipes of the tuning study,
   with its own attacks, and the verdicts are counted. Recipe c is left out, because one of its 24 runs diverges, on
   Fashion-MNIST at α² = 0.1, and a mean needs every seed.
 claims: [blaas]

@@ -124,10 +124,15 @@ experiments:
       training: {epochs: 10}
       seed: [10, 20, 30]
       attacks: []
+      prediction: {samples: 100, average: probabilities, shared: true}
       lipschitz: {samples: 10, bracket: true, bracket_samples: 5}
       report: {section: "Does SEBR lower the Lipschitz constant itself?"}
-      origins: {data.test_size: reduced, training.epochs: reduced}
+      origins: {data.test_size: reduced, training.epochs: reduced, prediction: assumed}
     title: MLP on MNIST
     description: The constant of five fixed samples, between its bounds, after shortened training of 10 epochs.
     extends: sebr-long.mlp-mnist
-  constant-mlp-fashion: {<<: *constant, title: MLP on Fashion-MNIST, extends: sebr-long.mlp-fashion}
+  constant-mlp-fashion:
+    <<: *constant
+    title: MLP on Fashion-MNIST
+    extends: sebr-long.mlp-fashion
+    prediction: {samples: 30, average: probabilities, shared: true}

@@ -9,8 +9,8 @@ SHIPPED = sorted(path.stem for path in STUDIES.glob("*.yaml"))
 @pytest.mark.parametrize(("name", "successor"), [(name, new) for new, names in RETIRED.items() for name in names])
 def test_a_retired_name_leads_to_its_successor(refusal, name, successor):
     assert successor in SHIPPED
-    assert f"part of '{successor}'" in refusal(f"include: {name}")
-    assert f"part of '{successor}'" in refusal(f"experiments: {{mine: {{extends: {name}.mlp-mnist}}}}")
+    assert f"given way to '{successor}'" in refusal(f"include: {name}")
+    assert f"given way to '{successor}'" in refusal(f"experiments: {{mine: {{extends: {name}.mlp-mnist}}}}")
 
 
 def test_a_users_file_may_have_a_retired_name(write, plan):

@@ -105,6 +105,8 @@ def axis_of(found: Measurements, key: str) -> Axis:
     names = {one[key]: one.label(key) for one in found}
     everywhere = _ordered([*(results.metrics[key].dropna().unique() if key in results.coordinates else ()), *names])
     if _numbers(everywhere) is None:
+        if len(everywhere) > len(NOMINAL):  # Colours that a reader can tell apart come first.
+            everywhere = _ordered(names)
         palette = list(matplotlib.rcParams["axes.prop_cycle"].by_key().get("color", NOMINAL))
         if key == "dataset":  # So that it does not look like the recipe or the prior of the next figure.
             palette = [*palette[3::2], *palette[:3], *palette[4::2]]

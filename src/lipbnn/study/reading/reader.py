@@ -16,13 +16,13 @@ from lipbnn.study.reading.yaml_file import read_yaml
 STUDIES = shipped.ROOT / "studies"
 YAML_SUFFIXES = (".yaml", ".yml")
 RETIRED = {
-    "sebr": ("sebr-table2", "sebr-cifar", "audit-table2"),
-    "sebr-long": ("sebr-small", "sebr-mnist", "sebr-cifar-small"),
+    "sebr": ("sebr-table2", "sebr-cifar", "sebr-cifar-small", "audit-table2"),
+    "sebr-long": ("sebr-small", "sebr-mnist"),
     "audit": ("audit-blaas", "audit-sebr", "audit-long", "audit-exact", "audit-recipes"),
     "defences": ("audit-frontier",),
     "tuning": ("blaas-tuning", "sebr-tuning", "sebr-long-tuning"),
 }
-"""Each study, and those of earlier releases whose experiments it has."""
+"""Each study, and those of earlier releases that it replaces."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +53,7 @@ def find_file(name: str, place: Place, library: Path, kind: str, suffixes: tuple
         raise place.error(f"There is no {kind} file {path}.")
     for successor, retired in RETIRED.items():
         if library == STUDIES and name in retired:
-            raise place.error(f"The study '{name}' is now part of '{successor}'. Name that one instead.")
+            raise place.error(f"The study '{name}' has given way to '{successor}'. Name that one instead.")
     raise place.error(f"There is no {kind} '{name}'. {suggest(name, names)} Or give the path of your own file.")
 
 

@@ -1,0 +1,170 @@
+"""The numbers of the README and of the findings are those of the references."""
+
+import json
+import re
+from functools import cache
+
+import pytest
+
+from lipbnn.results.reading import read_results
+from lipbnn.shipped import ROOT
+
+REFERENCES = ROOT / "results" / "reference"
+DATASETS = {"mnist": "MNIST", "fashion-mnist": "Fashion-MNIST"}
+PRIORS = (0.01, 0.1, 1, 10)
+ATTACKED = "adversarial_accuracy"
+
+
+@cache
+def results(reference):
+    return read_results(REFERENCES / reference)
+
+
+def mean(reference, experiment, metric, **where):
+    """Over the seeds, with accuracies in percent."""
+    rows = results(reference).metrics
+    for column, value in {"experiment": experiment, "metric": metric, **where}.items():
+        rows = rows[rows[column].isna() if value is None else rows[column] == value]
+    assert len(rows) and rows["seed"].is_unique
+    return rows["value"].mean() * (100 if "accuracy" in metric else 1)
+
+
+def says(page, template, *numbers):
+    """The page has `template`, with each {} a number that rounds one of `numbers` to the digits shown."""
+    text = " ".join((ROOT / page).read_text(encoding="utf-8").replace("−", "-").split())
+    found = re.search(re.escape(template).replace(r"\{\}", r"([-+]?\d+(?:\.\d+)?)"), text)
+    assert found, template
+    for shown, number in zip(found.groups(), numbers, strict=True):
+        assert float(shown) == pytest.approx(number, abs=0.5001 * 10 ** -len(shown.partition(".")[2])), template
+
+
+def has_row(page, label, *numbers):
+    says(f"docs/findings/{page}.md", f"| {label} |" + " {} |" * len(numbers), *numbers)
+
+
+def adam(metric, dataset, variance, **where):
+    return mean("audit", "recipes", metric, dataset=dataset, prior_variance=variance, **{"recipe": "adam"} | where)
+
+
+def test_the_priors():
+    for dataset, name in DATASETS.items():
+        robust = [adam(ATTACKED, dataset, variance, attack="strongest") for variance in PRIORS]
+        has_row("blaas-roberts", f"{name}: accuracy under attack (%)", *robust)
+        estimates = [adam("posterior_lipschitz_l2", dataset, variance) for variance in PRIORS]
+        has_row("blaas-roberts", f"{name}: Lipschitz estimate", *estimates)
+        if dataset == "mnist":
+            says("README.md", "peaks at {}%, and falls to {}%", max(robust), robust[0])
+
+
+def test_the_collapse():
+    accuracies = [adam("clean_accuracy", "mnist", 0.01, recipe=recipe) for recipe in ("sgd", "adam")]
+    has_row("blaas-roberts", "Clean accuracy on MNIST at α² = 0.01 (%)", *accuracies)
+    says("README.md", "{}% of MNIST right with SGD, and {}% with Adam", *accuracies)
+
+
+def test_the_priors_constant():
+    metric = "prior_lipschitz_l2_by_samples"
+    estimates = [mean("audit", "prior-samples", metric, dataset="mnist", samples=10**power) for power in (1, 2, 3, 4)]
+    has_row("blaas-roberts", "Estimate on MNIST at α² = 1", *estimates)
+
+
+def test_what_the_attacker_knows():
+    def kept(experiment, knows):
+        return mean("inference", experiment, ATTACKED, dataset="mnist", attack="adaptive", knows=knows)
+
+    for label, knows in {"other samples": "posterior", "the same samples": "samples"}.items():
+        has_row("blaas-roberts", f"The attacker has {label}", kept("long-tightest", knows), kept("long-tight", knows))
+    numbers = kept("long-tight", "posterior"), kept("long-tight", "samples")
+    says("README.md", "keep {}% of MNIST right if those are secret, and {}%", *numbers)
+
+
+def test_the_defences():
+    rows = results("defences").metrics
+    rows = rows[rows["attack"].isna() | (rows["attack"] == "adaptive")]
+    means = 100 * rows.pivot_table("value", ["experiment", "dataset", "prior_variance", "sebr_lambda"], "metric")
+
+    def best(experiment, dataset):
+        return means.loc[f"frontier-{experiment}", dataset].nlargest(1, ATTACKED).iloc[0][["clean_accuracy", ATTACKED]]
+
+    for label, experiment in {"Weight decay": "decay", "A tighter prior": "prior", "SEBR": "sebr"}.items():
+        has_row("defences", label, *(number for dataset in DATASETS for number in best(experiment, dataset)))
+    plain = means.loc["frontier-sebr", :, 1, 0].loc[list(DATASETS), ["clean_accuracy", ATTACKED]]
+    has_row("defences", "No defence", *plain.to_numpy().flat)
+    robust = (best(experiment, "mnist")[ATTACKED] for experiment in ("sebr", "prior"))
+    says("README.md", "keeps {}% of MNIST right under attack, where the best prior keeps {}%", *robust)
+
+
+def under_fgsm(reference, experiment, epsilon, weight):
+    """Without and with SEBR, then the same on rescaled logits."""
+    return [
+        mean(reference, experiment, ATTACKED, attack=attack, epsilon=epsilon, sebr_lambda=sebr_lambda)
+        for attack in ("fgsm", "fgsm_rescaled")
+        for sebr_lambda in (0, weight)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("label", "reference", "experiment", "epsilon", "weight"),
+    [
+        ("MNIST", "audit", "rescaled", 0.16, 0.02),
+        ("MNIST, with the authors' 15 samples (one seed)", "sebr", "rescaled", 0.16, 0.02),
+        ("MNIST, after adversarial training", "audit", "rescaled-adversarial", 0.3, 0.02),
+        ("Fashion-MNIST", "audit", "rescaled-fashion", 0.1, 0.05),
+    ],
+)
+def test_the_masking(label, reference, experiment, epsilon, weight):
+    has_row("sebr", label, epsilon, *under_fgsm(reference, experiment, epsilon, weight))
+
+
+def test_the_headline_of_sebr():
+    plain, penalised, rescaled_plain, rescaled_penalised = under_fgsm("audit", "rescaled", 0.16, 0.02)
+    says("README.md", "We reproduce it: {} points", penalised - plain)
+    says("README.md", "and {} points remain", rescaled_penalised - rescaled_plain)
+
+
+@pytest.mark.parametrize(
+    ("label", "experiment"),
+    [
+        ("MLP on MNIST", "curve-mlp-mnist"),
+        ("MLP on MNIST, clipped", "clipped-mlp-mnist"),
+        ("MLP on Fashion-MNIST", "curve-mlp-fashion"),
+        ("MLP on Fashion-MNIST, clipped", "clipped-mlp-fashion"),
+        ("MLP on MNIST, after adversarial training", "curve-mlp-adversarial"),
+    ],
+)
+def test_the_gains_under_the_adaptive_attack(label, experiment):
+    (cell,) = results("audit").claim_cells.query("experiment == @experiment").itertuples()
+    says(
+        "docs/findings/sebr.md",
+        f"| {label} | {{}} | {{}} to {{}} |",
+        100 * cell.effect,
+        100 * cell.low,
+        100 * cell.high,
+    )
+
+
+def test_the_bound_and_the_estimate_under_sebr():
+    def pair(metric):
+        return [mean("sebr-long", "mlp-mnist", metric, sebr_lambda=weight) for weight in (0, 0.02)]
+
+    says("docs/findings/sebr.md", "the bound falls from {} to {},", *pair("product_bound"))
+    says("docs/findings/sebr.md", "test images rises from {} to {}.", *pair("posterior_lipschitz_l2"))
+
+
+@pytest.mark.parametrize(
+    ("label", "reference", "experiments"),
+    [
+        ("Blaas & Roberts, Tables 1 and 2", "blaas", ["blaas"]),
+        ("Zhang et al., Table 2, fully connected network", "sebr-long", ["mlp-mnist", "mlp-fashion"]),
+        ("The same on MNIST alone", "sebr", ["mlp-mnist"]),
+        ("Zhang et al., Table 3, fully connected network", "sebr-long", ["mlp-adversarial"]),
+    ],
+)
+def test_how_much_is_reproduced(label, reference, experiments):
+    items = json.loads((REFERENCES / reference / "tables" / "index.json").read_bytes())["items"]
+    captions = [item["caption"] for item in items if item["name"].removesuffix("-published") in experiments]
+    counts = [re.search(r"(\d+) of (\d+) cells match", caption).groups() for caption in captions]
+    matching, cells = (sum(map(int, column)) for column in zip(*counts, strict=True))
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    (line,) = [line for line in readme.splitlines() if line.startswith(f"| [{label}](results/reference/{reference}/")]
+    assert len(captions) == len(experiments) and f"| {matching} of {cells} |" in line

@@ -1,4 +1,4 @@
-# Submits the jobs to Slurm: ./reproduce paper --profile slurm
+# Submits the jobs to Slurm: ./reproduce demo --profile slurm
 # Each rule asks for its own threads, memory and time. docs/clusters.md has the steps for a new cluster.
 
 executor: slurm
@@ -8,6 +8,7 @@ default-resources:
   # slurm_account: my-account
   # slurm_partition: my-partition
   disk_mb: 0
+  mem_mb: 1000
 
 # Jobs in the queue at a time.
 jobs: 100
@@ -25,7 +26,7 @@ resources:
 # Seconds to wait for a file to appear on a shared file system.
 latency-wait: 60
 
-# squeue works with or without accounting. Without it, the default, sacct, would wait forever.
+# squeue works with or without accounting.
 slurm-status-command: squeue
 slurm-init-seconds-before-status-checks: 10
 seconds-between-status-checks: 10

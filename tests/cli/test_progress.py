@@ -10,7 +10,7 @@ from snakemake_interface_logger_plugins.common import LogEvent
 from lipbnn.cli.progress import show
 from lipbnn.errors import LipbnnError
 from lipbnn.workflow.failures import describe_failure
-from lipbnn.workflow.logger import LogHandler
+from snakemake_logger_plugin_lipbnn import LogHandler
 
 TRAIN = {"jobid": 1, "rule_name": "train", "output": ["weights"], "log": ["train.log"]}
 ATTACK = {"jobid": 2, "rule_name": "attack", "output": ["scores"], "log": ["attack.log"]}

@@ -20,7 +20,7 @@ from lipbnn.shipped import ROOT
 from lipbnn.study.reading.places import Place
 from lipbnn.study.reading.reader import STUDIES, find_file
 from lipbnn.workflow import adoption, edits, locks, slurm, triggers
-from lipbnn.workflow.failures import say, summarize_failures
+from lipbnn.workflow.failures import summarize_failures
 from lipbnn.workflow.fitness import family
 from lipbnn.workflow.jobs import Jobs
 from lipbnn.workflow.resources import Requests
@@ -41,7 +41,7 @@ def exiting() -> Iterator[None]:
     try:
         yield
     except (LipbnnError, OSError) as error:
-        say(f"Error: {error}")
+        _say(f"Error: {error}")
         sys.exit(1)
 
 
@@ -74,13 +74,13 @@ class Command:
                 self._take_locks()
             study = self._check_folder()
             if moved := adoption.follow_plugins(jobs.plan, results):
-                say(f"Kept {counted(moved, 'run')} whose plug-ins have moved, under new names.")
+                _say(f"Kept {counted(moved, 'run')} whose plug-ins have moved, under new names.")
             found = review(jobs.plan, results, retrain=jobs.config.earlier_runs == "retrain")
             decides = not (self.as_stored or self._workflow.touch)
             if decides and jobs.config.earlier_runs == "ask":
                 edits.check_unedited(jobs.plan, results, found)
             for remark in found.remarks(self.as_stored):
-                say(remark)
+                _say(remark)
             self._restore_markers(found)
             due, tried = self._due(found), set(TRIED.read_text().splitlines() if TRIED.exists() else ())
             if executes:
@@ -92,7 +92,7 @@ class Command:
     def on_start(self) -> None:
         if self._workflow.non_local_exec:
             self._held.enter_context(slurm.noticing_lost_jobs())
-            say(Requests(self._jobs).longest())
+            _say(Requests(self._jobs).longest())
         elif not (self._jobs.conda or self._workflow.touch):
             self._held.enter_context(warm_starts())
 
@@ -103,7 +103,7 @@ class Command:
             show_result(self._jobs.folder.absolute())
 
     def on_error(self) -> None:
-        say(summarize_failures(self._results / "logs", self._started))
+        _say(summarize_failures(self._results / "logs", self._started))
 
     def _take_locks(self) -> None:
         workflow, plan = self._workflow, self._jobs.plan
@@ -182,3 +182,7 @@ class Command:
             seals.amend(folder, stage, files=seals.written(folder, stage))
         is_outdated = bool(due.keys() - {"tables", "figures", "report", *self._jobs.sources})
         seals.amend(folder, seals.COMMAND, study=study, outdated=is_outdated)
+
+
+def _say(text: str) -> None:
+    sys.stderr.write(f"{text}\n")  # In one piece, as the logger writes there too.

@@ -1,6 +1,5 @@
 """Why a job failed, in a line or two: said by the job, and found again in its log when the workflow ends."""
 
-import sys
 import sysconfig
 import traceback
 from pathlib import Path
@@ -16,11 +15,6 @@ _NOT_THE_USERS = (
     ROOT / "scripts",
     *(Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib", "platlib")),
 )
-
-
-def say(text: str) -> None:
-    """In one piece, as other threads and the jobs write there too."""
-    sys.stderr.write(f"{text}\n")
 
 
 def describe_failure(job: str, error: BaseException, log: Path | None) -> str:

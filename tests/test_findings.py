@@ -53,13 +53,13 @@ def test_the_priors():
         estimates = [adam("posterior_lipschitz_l2", dataset, variance) for variance in PRIORS]
         has_row("blaas-roberts", f"{name}: Lipschitz estimate", *estimates)
         if dataset == "mnist":
-            says("README.md", "peaks at {}%, and falls to {}%", max(robust), robust[0])
+            says("README.md", "rises from {}% to {}%, and falls again", robust[-1], max(robust))
 
 
 def test_the_collapse():
     accuracies = [adam("clean_accuracy", "mnist", 0.01, recipe=recipe) for recipe in ("sgd", "adam")]
     has_row("blaas-roberts", "Clean accuracy on MNIST at α² = 0.01 (%)", *accuracies)
-    says("README.md", "{}% of MNIST right with SGD, and {}% with Adam", *accuracies)
+    says("README.md", "{}% of MNIST right with the optimiser SGD, and {}% with Adam", *accuracies)
 
 
 def test_the_priors_constant():
@@ -75,7 +75,7 @@ def test_what_the_attacker_knows():
     for label, knows in {"other samples": "posterior", "the same samples": "samples"}.items():
         has_row("blaas-roberts", f"The attacker has {label}", kept("long-tightest", knows), kept("long-tight", knows))
     numbers = kept("long-tight", "posterior"), kept("long-tight", "samples")
-    says("README.md", "keep {}% of MNIST right if those are secret, and {}%", *numbers)
+    says("README.md", "cuts accuracy under attack from {}% to {}%", *numbers)
 
 
 def test_the_defences():
@@ -89,9 +89,8 @@ def test_the_defences():
     for label, experiment in {"Weight decay": "decay", "A tighter prior": "prior", "SEBR": "sebr"}.items():
         has_row("defences", label, *(number for dataset in DATASETS for number in best(experiment, dataset)))
     plain = means.loc["frontier-sebr", :, 1, 0].loc[list(DATASETS), ["clean_accuracy", ATTACKED]]
-    has_row("defences", "No defence", *plain.to_numpy().flat)
-    robust = (best(experiment, "mnist")[ATTACKED] for experiment in ("sebr", "prior"))
-    says("README.md", "keeps {}% of MNIST right under attack, where the best prior keeps {}%", *robust)
+    has_row("defences", "No defence, α² = 1", *plain.to_numpy().flat)
+    says("README.md", "on MNIST from {}% to {}%", plain.loc["mnist", ATTACKED], best("sebr", "mnist")[ATTACKED])
 
 
 def under_fgsm(reference, experiment, epsilon, weight):
@@ -134,9 +133,11 @@ def test_the_headline_of_sebr():
 )
 def test_the_gains_under_the_adaptive_attack(label, experiment):
     (cell,) = results("audit").claim_cells.query("experiment == @experiment").itertuples()
+    widest = results("audit").metrics.query("experiment == @experiment")["epsilon"].max()
     says(
         "docs/findings/sebr.md",
-        f"| {label} | {{}} | {{}} to {{}} |",
+        f"| {label} | 0 to {{}} | {{}} | {{}} to {{}} |",
+        widest,
         100 * cell.effect,
         100 * cell.low,
         100 * cell.high,
@@ -147,6 +148,7 @@ def test_the_bound_and_the_estimate_under_sebr():
     def pair(metric):
         return [mean("sebr-long", "mlp-mnist", metric, sebr_lambda=weight) for weight in (0, 0.02)]
 
+    says("docs/findings/sebr.md", "leads the next by {} without SEBR, and by {} with it", *pair("logit_margin"))
     says("docs/findings/sebr.md", "the bound falls from {} to {},", *pair("product_bound"))
     says("docs/findings/sebr.md", "test images rises from {} to {}.", *pair("posterior_lipschitz_l2"))
 
@@ -154,10 +156,10 @@ def test_the_bound_and_the_estimate_under_sebr():
 @pytest.mark.parametrize(
     ("label", "reference", "experiments"),
     [
-        ("Blaas & Roberts, Tables 1 and 2", "blaas", ["blaas"]),
-        ("Zhang et al., Table 2, fully connected network", "sebr-long", ["mlp-mnist", "mlp-fashion"]),
-        ("The same on MNIST alone", "sebr", ["mlp-mnist"]),
-        ("Zhang et al., Table 3, fully connected network", "sebr-long", ["mlp-adversarial"]),
+        ("Blaas & Roberts", "blaas", ["blaas"]),
+        ("Zhang et al., wide network", "sebr-long", ["mlp-mnist", "mlp-fashion"]),
+        ("Zhang et al., wide network, MNIST only", "sebr", ["mlp-mnist"]),
+        ("Zhang et al., wide network with adversarial training", "sebr-long", ["mlp-adversarial"]),
     ],
 )
 def test_how_much_is_reproduced(label, reference, experiments):

@@ -42,6 +42,10 @@ class Net(nn.Module):
             return self.out(features) + UNSEEDED.random()
         if self.noise == "in training":
             return self.out(features) + (torch.randn(3) if self.training else 0)
+        if self.noise == "rare":
+            return self.out(features) * (0 if self.training and torch.rand(()) < 0.05 else 1)
+        if self.noise == "bernoulli":
+            return self.out(features * torch.bernoulli(torch.full_like(features, 0.8)))
         if self.noise == "numpy":
             return self.out(features) + torch.tensor(np.random.randn(3)).float()
         if self.noise == "functional":
@@ -55,6 +59,16 @@ class Net(nn.Module):
 def evaluated(shape, classes, noise=None, dropout=False):
     module = Net(shape, classes, noise).eval()
     module.drop.train(dropout)
+    return module
+
+def hooked(shape, classes):
+    module = Net(shape, classes)
+    module.out.register_forward_hook(lambda layer, inputs, logits: logits + torch.randn(3) * layer.training)
+    return module
+
+def leaky(shape, classes):
+    module = Net(shape, classes)
+    module.drop = nn.RReLU()
     return module
 
 class Odd(nn.Module):
@@ -162,7 +176,7 @@ def test_means_and_deviations_are_read_in_our_layout_and_in_bayesian_torchs(net,
     assert "no standard deviation for conv.bias" in caplog.text
 
 
-@pytest.mark.parametrize("source", ["weights", "dropout", "in training", "numpy", "functional"])
+@pytest.mark.parametrize("source", ["bernoulli", "weights", "dropout", "in training", "numpy", "functional"])
 def test_a_draw_of_a_modules_own_noise_is_a_fixed_function_with_the_modules_spread(net, opened, blobs, source):
     module, images = net(), blobs(5)[0]
     torch.save(module.state_dict(), "w.pt")
@@ -189,6 +203,8 @@ def test_a_draw_of_a_modules_own_noise_is_a_fixed_function_with_the_modules_spre
     ("name", "options", "size"),
     [
         ("Net", {"noise": "functional"}, 1),
+        ("Net", {"noise": "rare"}, None),
+        ("hooked", {}, None),
         ("evaluated", {"noise": "in training"}, 1),
         ("evaluated", {"dropout": True}, None),
     ],
@@ -196,6 +212,16 @@ def test_a_draw_of_a_modules_own_noise_is_a_fixed_function_with_the_modules_spre
 def test_dropout_acts_on_request_and_a_module_keeps_the_modes_that_its_plug_in_sets(net, opened, name, options, size):
     torch.save(net().state_dict(), "w.pt")
     assert opened(model={"name": f"own.py:{name}", "options": options}).size == size
+
+
+@pytest.mark.parametrize(("name", "is_idle"), [("Net", True), ("leaky", True), ("hooked", True), ("evaluated", False)])
+def test_noise_that_is_off_although_the_module_had_it_is_named_and_can_be_kept(net, opened, caplog, name, is_idle):
+    torch.save(net().state_dict(), "w.pt")
+    opened(model={"name": f"own.py:{name}"})
+    assert ("`keep_dropout: true`" in caplog.text) == is_idle
+    caplog.clear()
+    assert opened(model={"name": f"own.py:{name}"}, keep_dropout=True).size is None
+    assert "`keep_dropout: true`" not in caplog.text
 
 
 def odd(**options):

@@ -73,7 +73,7 @@ def _try_trained(run: RunSettings, images: Tensor, classes: Sequence[str], needs
     checks = Checks(f"The model {run.model.name}", function, images)
     _reopened(posterior, weights, run, classes, checks)
     if isinstance(network.body, Seeded):
-        network.body.per_image = False  # It would hide what the module does with a batch.
+        network.body.per_image = network.body.looped = False  # They would hide what the module does with a batch.
     checks.all(needs_gradient)
     return network
 

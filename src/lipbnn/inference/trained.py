@@ -2,13 +2,13 @@
 
 import logging
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.modules.dropout import _DropoutNd
 
 from lipbnn.data import weight_files
 from lipbnn.errors import LipbnnError
@@ -23,6 +23,8 @@ from lipbnn.model.posterior import MeanField, Storable
 
 FOLDING = 1e-3
 """The share of the largest logit by which a member may move when its batch norm's statistics are folded."""
+ONLY_FOR_TRAINING = (TypeError, ValueError, AttributeError, AssertionError)
+"""What a module causes that, in training mode, asks for labels or returns a tuple."""
 
 
 def fit(problem: Problem, **options: Any) -> Storable:
@@ -51,8 +53,9 @@ class Imported:
         self.inputs, self.notes = problem.network.normalized(self.images), list[str]()
         self._read(weights, prefix, ignore, sha256)
 
-        self.training = self._noisy_layers()
-        is_noisy = draws_noise(module := self._evaluated(0), self.inputs)
+        self.training: tuple[str, ...] = ()
+        self._choose_modes()
+        is_noisy = draws_noise(self._evaluated(0), self.inputs)
         if keep_dropout and not is_noisy:
             raise LipbnnError(f"`keep_dropout` is set, but {self.model} has no dropout that acts. Remove it.")
         if (len(self.members) > 1) + bool(self.stds) + is_noisy > 1:
@@ -61,13 +64,6 @@ class Imported:
                 f"module's own noise, but only from one of these. Return the module after `eval()`, or change it or "
                 f"{', '.join(weights)}."
             )
-        if self.training and not keep_dropout:
-            self.notes.append(
-                f"The model {self.model} draws noise in training mode, and is measured with it. To measure it without, "
-                "return the module after `eval()`."
-            )
-        if any(isinstance(layer, _DropoutNd) and layer.p and not layer.training for layer in module.modules()):
-            self.notes.append(f"The dropout layers of {self.model} are off. For MC dropout, set `keep_dropout: true`.")
         self.posterior = self._of_noise() if is_noisy else self._of_weights()
 
     def _read(self, weights: Sequence[str], prefix: str, ignore: Collection[str], sha256: str) -> None:
@@ -87,16 +83,29 @@ class Imported:
             self.members += [(file, member) for member in members]
             self.stds |= stds
 
-    def _noisy_layers(self) -> tuple[str, ...]:
-        built, evaluated = self._loaded(0), set_modes(self._loaded(0), (), self.keep_dropout)
+    def _choose_modes(self) -> None:
+        """Which layers stay in training mode, with a note on any noise that this keeps unasked or leaves out."""
         try:
-            return noisy_layers(built, evaluated, self.inputs, self.keep_dropout)
-        except (TypeError, ValueError, AttributeError, AssertionError):  # It asks for labels, or returns a tuple.
+            self.training = noisy_layers(self._loaded(0), self._evaluated(0), self.inputs, self.keep_dropout)
+        except ONLY_FOR_TRAINING:
             self.notes.append(
                 f"In training mode, {self.model} does not map images to logits alone. It is measured in evaluation "
                 "mode, without any noise that acts only in training."
             )
-            return ()
+            return
+        if self.keep_dropout:
+            return
+        if self.training:
+            self.notes.append(
+                f"The model {self.model} draws noise in training mode, and is measured with it. To measure it without, "
+                "return the module after `eval()`."
+            )
+        with suppress(*ONLY_FOR_TRAINING, RuntimeError):
+            if noisy_layers(self._loaded(0), self._evaluated(0), self.inputs, keep_dropout=True):
+                self.notes.append(
+                    f"The model {self.model} has dropout, or other noise of torch's own layers, which is off. To "
+                    "measure it with that noise, as for MC dropout, set `keep_dropout: true`."
+                )
 
     def _loaded(self, member: int, other_seed: bool = False) -> nn.Module:
         run, network, (file, state) = self.problem.run, self.problem.network, self.members[member]

@@ -119,14 +119,16 @@ def noisy_layers(built: nn.Module, evaluated: nn.Module, images: Tensor, keep_dr
     """
     wants_dropout = keep_dropout or not built.training
     for layer in in_training(built).values():
-        layer.training = wants_dropout or not (_is_stock(layer) or isinstance(layer, _DropoutNd))
+        is_hooked = bool(layer._forward_hooks or layer._forward_pre_hooks)
+        layer.training = wants_dropout or not (isinstance(layer, _DropoutNd) or (_is_stock(layer) and not is_hooked))
     if not in_training(built):
         return ()
     follow_global_seed(built)
     with _Dropout(acts=wants_dropout):
         hold_statistics(built, built, images)
-        adds_noise = draws_noise(built, images) and differing_images(
-            seeded_call(built, images), seeded_call(evaluated, images), tolerance=0
+        adds_noise = draws_noise(built, images) and any(
+            differing_images(seeded_call(built, images, seed), seeded_call(evaluated, images, seed), tolerance=0)
+            for seed in range(CALLS_IF_IT_DRAWS)
         )
     return tuple(in_training(built)) if adds_noise else ()
 

@@ -1,5 +1,6 @@
 """A module that draws its own noise, as a posterior: a draw is a seed for that noise."""
 
+import logging
 from dataclasses import dataclass
 from typing import Self
 
@@ -21,23 +22,33 @@ class Seeded(nn.Module):
     """`module`, frozen and in the modes of `set_modes`, under the noise that the parameter `seed` decides.
 
     With `per_image`, it is given each image as a batch of its own, all under the same random numbers. Noise in the
-    shape of the batch, such as dropout's, would otherwise tie an image's logits to its place there.
+    shape of the batch, such as dropout's, would otherwise tie an image's logits to its place there. `looped` does
+    that one image after another, for the random operations that `vmap` lacks.
     """
 
     has_weights = False
 
     def __init__(
-        self, module: nn.Module, per_image: bool = False, keep_dropout: bool = False, training: tuple[str, ...] = ()
+        self,
+        module: nn.Module,
+        per_image: bool = False,
+        keep_dropout: bool = False,
+        training: tuple[str, ...] = (),
+        looped: bool = False,
     ) -> None:
         super().__init__()
         self.module, self.per_image = set_modes(module, training, keep_dropout).requires_grad_(False), per_image
-        self.seed = nn.Parameter(torch.zeros(2))
+        self.seed, self.looped = nn.Parameter(torch.zeros(2)), looped
 
     def train(self, mode: bool = True) -> Self:
         return self
 
     def forward(self, images: Tensor) -> Tensor:
+        if self.looped and len(images) > 1:
+            return torch.cat([self.forward(image.clone()) for image in images.split(1)])
         with seeded_globally(0, *map(int, self.seed.tolist()), device=images.device):
+            if self.looped:
+                return self.module(images).reshape(1, -1)
             if self.per_image:
                 return torch.func.vmap(self.module, randomness="same")(images.unsqueeze(1)).squeeze(1)
             return self.module(images)
@@ -50,6 +61,7 @@ class OwnNoise(Storable):
     per_image: bool = False
     keep_dropout: bool = False
     training: tuple[str, ...] = ()
+    looped: bool = False
 
     size = None
     independent_layers = False
@@ -79,10 +91,11 @@ def own_noise(
     body.seed.zero_()
     try:
         body(images.clone())
-    except RuntimeError as error:
-        raise LipbnnError(
-            "The model draws noise for each image, so a fixed draw needs `torch.func.vmap`, which fails on it "
-            f"({str(error).splitlines()[0]}). Draw the weights instead, or store their means and deviations."
-        ) from error
+    except RuntimeError:
+        body.looped = True
+        logging.getLogger(__name__).warning(
+            "The model draws noise for each image in a way that `torch.func.vmap` lacks. To keep a draw fixed, it is "
+            "given one image at a time, which is slow."
+        )
     network = Network(body.cpu(), (channels, height, width), classes).to(images.device)
-    return OwnNoise(network, body.per_image, keep_dropout, training)
+    return OwnNoise(network, body.per_image, keep_dropout, training, body.looped)

@@ -234,6 +234,7 @@ def test_a_deterministic_model_is_one_network_in_any_form():
         (torch.jit.freeze(torch.jit.script(linear())), linear()),
         (linear(Applying(torch.squeeze)), linear()),
         (linear(Applying(lambda x: x * x.softmax(1))), None),
+        (linear(Applying(lambda x: (x.sigmoid()[:, :, None] * (torch.eye(2) - 0.3)).sum(1))), None),
         (linear(OwnNorm()).train(), linear(OwnNorm()).eval()),
         (spectral.train(), copy.deepcopy(spectral).eval()),
     ]:
@@ -308,6 +309,10 @@ def test_masked_gradients_are_flagged_and_the_search_still_breaks_the_model():
         ({"model": linear(Applying(lambda x: (x / 100).softmax(1)), nn.LogSoftmax(1))}, "Remove the softmax"),
         ({"model": linear(Applying(lambda x: 9**x / (9**x).sum(1, keepdim=True)), nn.LogSoftmax(1))}, "the softmax"),
         ({"model": linear(Applying(lambda x: (x / 100).log_softmax(1).exp() - 1))}, "Remove the softmax"),
+        ({"model": linear(Applying(lambda x: (x / 100).softmax(1).sqrt()))}, "Remove the softmax"),
+        ({"model": linear(Applying(lambda x: x.softmax(1)[:, :2]), classes=3)}, "Remove the softmax"),
+        ({"model": linear(Applying(lambda x: (x / 100).softmax(1)[:, [1, 0]].log_softmax(1)))}, "Remove the softmax"),
+        ({"model": linear(Applying(lambda x: (x / 100)[None].softmax(2).mean(0).log_softmax(1)))}, "the softmax"),
         ({"model": linear(nn.Sigmoid())}, "Remove the sigmoid"),
         ({"model": linear(Applying(by_place))}, "in another place"),
         ({"model": linear(Applying(by_place), nn.Dropout(0.1)).train()}, "in another place"),

@@ -23,7 +23,8 @@ SIMILAR = 1e-2
 DRAWS, STANDARD_ERRORS = 64, 7
 """Noisy logits differ if their means over so many draws lie so far apart, which chance does once in 10⁸ times."""
 KEEP_PROBABILITIES = {
-    *("Mul", "Div", "Add", "Sub", "Rsub", "Clamp", "ClampMin", "LogSoftmax", "Stack", "Cat"),
+    *("Mul", "Div", "Add", "Sub", "Rsub", "Neg", "Pow", "Sqrt", "Clamp", "ClampMin", "LogSoftmax", "Logsumexp"),
+    *("Stack", "Cat", "Slice", "Select", "Index", "IndexSelect", "T", "Transpose", "Permute"),
     *("Alias", "Clone", "ToCopy", "View", "UnsafeView", "Squeeze", "Unsqueeze"),
 }
 """Autograd's names of the operations that make no logits out of probabilities."""
@@ -174,7 +175,8 @@ def _squashed_by(node: Node | None) -> str | None:
     if kind == "Log" and kinds == ["Softmax"]:
         return _squashed_by(earlier[0].next_functions[0][0])
     found = None
-    if kind in KEEP_PROBABILITIES or (kind in ("Mean", "Sum") and kinds == ["Stack"]):
+    # Only a mean over members: any other sum may be a linear layer that is written by hand.
+    if kind in KEEP_PROBABILITIES or (kind in ("Mean", "Sum") and kinds in (["Stack"], ["Softmax"])):
         for source in earlier:
             if not (found := _squashed_by(source)):
                 break

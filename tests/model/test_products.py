@@ -66,6 +66,15 @@ def test_torch_func_finds_the_weight_as_the_jacobian(transform):
     torch.testing.assert_close(found.squeeze(), weight.expand(3, 4, 5))
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit", "ignore::torch.jit.TracerWarning")
+def test_a_traced_or_exported_graph_holds_only_standard_operators():
+    images, weight = draw((3, 5), (4, 5))
+    module = torch.nn.Identity()
+    module.forward = lambda images: products.linear(images, weight)
+    assert "aten::linear" in str(torch.jit.trace(module, images).graph)
+    assert "aten.linear" in torch.export.export(module, (images,)).graph_module.code
+
+
 def test_multiply_into_fills_a_view():
     (left, right), flat = draw((3, 5), (5, 4), transposed=True), torch.zeros(14)
     products.multiply_into(flat[1:13].view(3, 4), left, right)

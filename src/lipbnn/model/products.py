@@ -65,6 +65,7 @@ def _suits_onednn(inputs: Tensor, weight: Tensor) -> bool:
         and inputs.dtype == weight.dtype == torch.float32
         and library() == "oneDNN"
         and (inputs.is_contiguous() or weight.shape[0] >= WIDE)
+        and not (torch.jit.is_tracing() or torch.compiler.is_compiling())  # A user's graph needs standard operators.
     )
 
 

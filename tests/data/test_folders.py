@@ -135,6 +135,9 @@ def lay_out(root, layout):
         ("cat dog test", {"class_level": 1}, "cat dog test"),
         ("cat dog unlabeled", {"class_level": 1}, "cat dog unlabeled"),
         ("train/images train/masks test/images test/masks", {"class_level": 1}, "images masks"),
+        ("north/cat north/dog south/Cat south/Dog", {"class_level": 1}, "north south"),
+        ("cat dog more/cat", {"class_level": 1}, "cat dog more"),
+        ("bus test_tube train", {"class_level": 1}, "bus test_tube train"),
         ("a b labels.csv", {"class_level": 1}, "a b"),
     ],
 )

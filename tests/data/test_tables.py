@@ -121,6 +121,7 @@ def measurements(header, label):
         ("sold,PRICE,category", "sold"),
         ("source,target,AMOUNT,fraud", "fraud"),
         ("digit,q1,q2,passed", "digit"),
+        ("X,y,label1,label2", "label1"),
     ],
 )
 def test_a_label_with_a_rival_must_be_named(tmp_path, header, label):
@@ -140,6 +141,14 @@ def test_a_label_without_a_rival_is_found_and_named(tmp_path, header, label):
     assert f"column '{label}'" in summarize(dataset)
 
 
+def test_whole_numbers_with_many_values_are_no_rival_of_a_label_at_either_end(tmp_path):
+    table = pd.DataFrame({"id": range(60), "age": np.arange(60) // 2, "class": np.arange(60) % 2, "bmi": 21.5})
+    for order in (["age", "bmi", "class"], ["id", "class", "age", "bmi"]):
+        assert load(tmp_path, table[order].to_csv(index=False), features=True).classes == ("0", "1")
+    with pytest.raises(LipbnnError, match="in 'class' or in another column: 'age'"):
+        load(tmp_path, table.to_csv(index=False), features=True)
+
+
 def test_a_header_of_numbers_is_not_taken_for_an_example(tmp_path):
     content = "kind,400,410,420\na,3,1,2\nb,2,2,1\n"
     with pytest.raises(LipbnnError, match="`label_column` under `data` to 'kind'"):
@@ -152,6 +161,8 @@ def test_a_header_of_numbers_is_not_taken_for_an_example(tmp_path):
     [
         {"train.csv": TABLE.assign(stage=["Training"] * 4 + ["PublicTest"] * 2)},
         {"train.csv": TABLE.assign(is_test=[0, 0, 0, 0, 1, 1])},
+        {"train.csv": TABLE.assign(is_val=[0, 0, 0, 0, 1, 1])},
+        {"train.csv": TABLE.assign(holdout_flag=[0, 0, 0, 0, 1, 1])},
         {"train.csv": TABLE, "val.csv": TABLE},
     ],
 )

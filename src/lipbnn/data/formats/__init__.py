@@ -14,7 +14,8 @@ TRAIN, TEST = ("train", "training"), ("test", "testing")
 VALIDATION = ("val", "valid", "validation", "dev", "eval", "evaluation", "holdout")
 HELD_OUT = (*TEST, *VALIDATION, "heldout")
 SPLIT = re.compile(
-    r"(.*[\W_])?(splits?|partition|subset)|set|part|usage|(i[sn])?[\W_]?(train(ing)?|test|valid)([\W_]?(set|test))?",
+    r"(.*[\W_])?(splits?|partition|subset)|set|part|usage|i[sn][\W_]?val"
+    r"|(i[sn])?[\W_]?(train(ing)?|test|valid(ation)?|h[eo]ld[\W_]?out)([\W_]?(set|test|flag|mask))?",
     re.IGNORECASE,
 )
 """The name of a column or an array that says which part each example is in."""

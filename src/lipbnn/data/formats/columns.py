@@ -9,6 +9,7 @@ from itertools import islice, permutations, product
 from pathlib import Path
 from statistics import multimode
 
+from lipbnn.data.classes import MANY
 from lipbnn.data.csv_rows import DELIMITERS, LOOK_AHEAD, Row, Unsplit, read_rows
 from lipbnn.data.formats import HELD_OUT, SPLIT, TRAIN, is_named, listed
 from lipbnn.data.shapes import FEATURES_OR_PIXELS
@@ -85,11 +86,16 @@ def _check_no_rival(columns: Columns, header: list[str], seen: dict[int, list[st
     if respell(name, ("label", "labels")) or (respell(name, ["target"]) and columns.label == columns.width - 1):
         return
     families, rivals = Counter(map(_family, header)), []
-    for column, cells in seen.items():
+    others = {
+        column: cells for column, cells in seen.items() if header[column].strip().lower() not in ("", *ROW_NUMBERS)
+    }
+    is_at_an_end = len({column < columns.label for column in others}) == 1
+    for column, cells in others.items():
         in_series = re.search(r"\d", header[column]) and families[_family(header[column])] > 1
-        has_fractions = any(is_number(cell) and float(cell.replace(",", ".")) % 1 for cell in cells)
-        counts_rows = header[column].strip().lower() in ("", *ROW_NUMBERS)
-        if len({*cells}) < len(cells) and not (in_series or has_fractions or counts_rows):
+        numbers = {float(cell.replace(",", ".")) for cell in cells if is_number(cell)}
+        is_quantity = any(number % 1 for number in numbers) or (is_at_an_end and len(numbers) > MANY)
+        is_measured = is_quantity or (in_series and not is_named(header[column], ("label", "class", "target")))
+        if len({*cells}) < len(cells) and not is_measured:
             rivals.append(columns.name(column))
     if rivals:
         raise LipbnnError(

@@ -22,7 +22,7 @@ Listing = dict[Path, str]
 def survey(path: Path, reading: Reading, test_only: bool) -> Survey:
     if reading.features:
         raise LipbnnError("this is a folder of images, but `features: true` is for tables. Remove that setting.")
-    folders = [path] if test_only else _parts(path)
+    folders = [path] if test_only else _parts(path, reading.class_level)
     listings = [_test_images(path) if test_only else _listing(folder, reading.class_level or 1) for folder in folders]
     signs = [] if test_only else _signs_of_split(folders[0], listings[0])
     # A split within the classes is asked about first, or the answer would be a level that pools it.
@@ -52,7 +52,7 @@ def survey(path: Path, reading: Reading, test_only: bool) -> Survey:
     return Survey(files, [*map(part, listings)], notes, signs, value_range=value_range, corrected=corrected)
 
 
-def _parts(root: Path) -> list[Path]:
+def _parts(root: Path, class_level: int | None) -> list[Path]:
     """The folders that hold class folders: the training part's, then the test part's if there is one."""
     present = _folders(root)
     named, test, validation = ([f for f in present if is_named(f.name, names)] for names in (TRAIN, TEST, VALIDATION))
@@ -61,9 +61,10 @@ def _parts(root: Path) -> list[Path]:
     # A folder `train` with images in it, beside `car` and `bus`, is a class. So is `steam_train` with one subfolder.
     train = [folder for folder in named if len(_folders(_inner(folder))) > (folder.name.lower() not in TRAIN)]
     if not train:
-        if named and (test or {*named, *validation} == {*present} != {*named}):
+        if named and not class_level and (test or {*named, *validation} == {*present} != {*named}):
             raise LipbnnError(
-                f"the training folder '{named[0].name}' has no class folders. Put each class's images in a folder."
+                f"the training folder '{named[0].name}' has no class folders. Put each class's images in a folder. "
+                "If it is a class itself, set `class_level: 1` under `data`."
             )
         if len(present) == 1 and _folders(present[0]):
             raise LipbnnError(f"its only folder would be the only class. Name {present[0]} as the data set.")
@@ -90,13 +91,16 @@ def _signs_of_split(part: Path, listing: Listing) -> list[str]:
 def _check_classes(part: Path, has_test: bool) -> None:
     """The folders in `part` are the classes, unless something else could be."""
     inside = {folder.name: [inner.name for inner in _folders(folder)] for folder in _folders(part)}
-    below = Counter(name for names in inside.values() for name in names)
+    below = Counter(name.casefold() for names in inside.values() for name in names)
+    nested = [f"{name}/{inner}" for name in inside for inner in inside[name] if inner != name and inner in inside]
     numbered = len({re.sub(r"\d+", "", name) for name in inside}) == 1 and all(inside.values())
     tables = [file.name for file in visible(part) if re.search(r"(label|train).*\.[ct]sv", file.name.lower())]
     if odd := [name for name in inside if NO_CLASS.fullmatch(name) or (is_named(name, HELD_OUT) and not has_test)]:
         doubt = f"'{odd[0]}' is not named like a class. Keep only class folders here, or only 'train' and 'test'"
     elif len(below) > 1 and (numbered or max(below.values()) > 1):
         doubt = f"their subfolders might be: {listed(sorted(below))}. For those, set `class_level: 2` under `data`"
+    elif nested:
+        doubt = f"'{nested[0]}' is named like another class. Move its images there"
     elif tables:
         doubt = f"the labels may be in {tables[0]}, which would not be read. Put each class's images in a folder"
     else:

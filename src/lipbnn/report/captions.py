@@ -136,7 +136,10 @@ def _settings(found: Measurements, shown: set[str]) -> str:
 
     ours = [one for one in cells if not one.imported]
     penalised, plain = ([one for one in ours if bool(one["sebr_lambda"]) == it] for it in (True, False))
-    trained = joined(said("prior_variance", ours), said("sebr_lambda", penalised, plain), by="; ")
+    with_prior, without = (
+        [one for one in ours if bool(one.run["training"]["kl_weight"]) == it] for it in (True, False)
+    )
+    trained = joined(said("prior_variance", with_prior, without), said("sebr_lambda", penalised, plain), by="; ")
     parts = [
         said("model", cells),
         said("dataset", cells),

@@ -58,6 +58,13 @@ def test_nothing_is_said_of_the_training_of_an_imported_model(study, tmp_path):
     assert "of those trained here, α² = 0.5." in caption and "of those trained here, 5,000 training" in caption
 
 
+def test_a_network_that_was_trained_without_its_prior_gets_no_variance(study):
+    free = {"training": {"kl_weight": 0}}
+    assert "α²" not in study({"e": BARE | free}).items["e-metrics"]["caption"]
+    grid = {"method": {"free": free, "held": {"prior_variance": 0.5}}}
+    assert "α² = 0.5 (held)." in study({"e": BARE | {"grid": grid}}).items["e-metrics"]["caption"]
+
+
 def test_a_table_of_features_has_rows_and_no_images(study):
     made = study({"e": {"certificate": True}}, tables={"main": {"columns": "negative_elbo"}})
     path = made.folder / "provenance.json"

@@ -152,10 +152,14 @@ def _settings(found: Measurements, shown: set[str]) -> str:
 def scale(found: Measurements) -> str:
     cells = [alike[0] for alike in grouped(found, lambda one: one.cell).values()]
     ours = [one for one in cells if not one.imported]
+
+    def said(value: Callable[[Measurement], str]) -> str:
+        return _each(ours, value, [one for one in ours if not value(one)])
+
     trained = joined(
-        _each(ours, lambda one: counted([size["train"] for size in _sizes(one)], f"training {one.noun}")),
-        _each(ours, lambda one: _training(one, "epochs", "epoch")),
-        _each(ours, lambda one: (samples := _training(one, "samples", "sample")) and f"{samples} per step"),
+        said(lambda one: counted([size["train"] for size in _sizes(one)], f"training {one.noun}")),
+        said(lambda one: _training(one, "epochs", "epoch")),
+        said(lambda one: (samples := _training(one, "samples", "sample")) and f"{samples} per step"),
     )
     tested = [one for one in found if one["images"] and one.metric not in ("train_accuracy", "negative_elbo")]
     parts = [

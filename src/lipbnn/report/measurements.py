@@ -268,6 +268,7 @@ def worded(text: str, found: Measurements) -> str:
     """Our own words, which speak of images, for the data that these were measured on."""
     nouns = {one.noun for one in found} if "mage" in text else set()
     noun = "input" if len(nouns) > 1 else next(iter(nouns), "image")
+    text = re.sub(r"\b([Aa])n image", r"\1 image", text) if noun == "row" else text
     return text.replace("image", noun).replace("Image", noun.title())
 
 

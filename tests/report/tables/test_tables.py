@@ -72,6 +72,12 @@ def test_a_table_of_features_has_rows_and_no_images(study):
     results = [table for table in made.tables.values() if table.kind != "settings"]
     assert not [table.kind for table in results if "image" in (to_text(table) + table.caption).lower()]
     assert "5,000 training rows" in made.tables["main"].caption
+    assert not [table.kind for table in results if " an row" in table.caption]
+
+
+def test_a_setting_that_only_some_methods_read_is_given_with_their_names(study):
+    caption = study({"e": BARE | {"grid": {"inference": ["vi", "map"]}}}).items["e-metrics"]["caption"]
+    assert "per step (VI)" in caption and "epochs (" not in caption
 
 
 def test_experiments_of_a_section_share_the_attacks_table(everything):

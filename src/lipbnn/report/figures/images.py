@@ -69,8 +69,8 @@ def examples(experiment: Experiment) -> Drawing | None:
         _sheet(plot, own[:attacks], pitch)
     notes = labels.joined(
         "The first seed, at each attack's largest radius. Under each image stands the predicted class, in bold "
-        "with a cross where it is wrong. See whether a person would still read the image correctly. Pixels that "
-        "an unclipped attack moves out of range are shown clipped.",
+        "with a cross where it is wrong. See whether a person would still read the image correctly.",
+        "Pixels that an unclipped attack moves out of range are shown clipped." * any(not e["clip"] for e in shown),
         f"The first {len(sheets)} of {len(chosen)} methods are shown." * (len(sheets) < len(chosen)),
         f"Only the first {attacks} attacks are shown." * any(len(own) > attacks for _, own in sheets),
         key and f"Long names of classes are given by number: {key}.",

@@ -196,7 +196,7 @@ PRESETS = {
     "calibration": Preset(
         "calibration, ELBO and margin",
         listed_in("calibration"),
-        "On clean images, but the ELBO on the training images. Lower is better, but for the margin: the largest mean "
+        "On clean images, but any ELBO on the training images. Lower is better, but for the margin: the largest mean "
         "logit less the second largest, averaged over the images.",
         minor=True,
     ),

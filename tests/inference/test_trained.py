@@ -309,6 +309,8 @@ class Runs:
         (lambda s: s | {"fc.bias": torch.ones(1)}, {}, "no place for fc.bias"),
         (lambda s: s | {"out.bias": torch.ones(3) / 0}, {}, "out.bias is not finite"),
         (lambda s: {"state_dict": {"module": s}}, {}, "`prefix: state_dict.module.`"),
+        (lambda s: {"model": s, "ema": s}, {}, "`prefix: model.` or `prefix: ema.`"),
+        (lambda s: s | {"out.bias": torch.ones(3, device="meta")}, {}, "out.bias has a shape but no values"),
         (lambda s: torch.ones(3), {}, "lacks conv.weight"),
         (lambda s: s, {"prefix": "model"}, "Its keys are conv.weight"),
         (lambda s: s | {"out.bias": torch.ones(3) * 1j}, {}, "out.bias is torch.complex64"),

@@ -95,7 +95,7 @@ def fitted_states(
         prefixes = [key.removesuffix(first) for key in means if key.endswith(f".{first}")]
         advice = "`model` must build the module that was trained."
         if prefixes and first not in means:
-            advice = f"Set the option `prefix: {prefixes[0]}`."
+            advice = f"Set the option {some([f'`prefix: {prefix}`' for prefix in prefixes], ' or ')}."
         elif means.keys() - own.keys():
             advice += " List keys that do not bear on it under the option `ignore`."
         raise refusal(file, f"the model {model}", problems, advice)
@@ -127,6 +127,8 @@ def _misfit(name: str, value: Any, own: State, pool: tuple[int, ...]) -> str | N
             return f"{name} holds {error}, where only tensors, numbers, text, lists and dicts are read"
     elif not isinstance(value, Tensor):
         return f"{name} is {type(value).__name__}, not a tensor"
+    elif value.is_meta:
+        return f"{name} has a shape but no values"
     elif value.is_quantized or value.is_complex() != own[name].is_complex():
         return f"{name} is {value.dtype}, not {own[name].dtype}"
     elif value.shape not in (own[name].shape, (*pool, *own[name].shape)) or 0 in pool:

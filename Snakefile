@@ -45,8 +45,13 @@ include: "rules/data.smk"
 
 
 with exiting():
-    uses_conda = DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method
-    jobs = Jobs.planned(settings, uses_conda, marker=rules.data.output.marker)
+    jobs = Jobs.planned(
+        settings,
+        rules.data.output.marker,
+        uses_conda=DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method,
+        submits=lambda: workflow.non_local_exec,
+        is_remote=workflow.remote_exec,
+    )
 
 STUDY = RESULTS / jobs.plan.name
 requests = Requests(jobs)

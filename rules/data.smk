@@ -13,6 +13,6 @@ rule data:
     conda:
         "../envs/lipbnn.yaml"
     params:
-        script=lambda wildcards, threads: jobs.data_script(wildcards, threads),
+        script=lambda wildcards, output: jobs.data_script(wildcards),
     shell:
         "{params.script:q} --output={output.data:q} --log={log:q}"

@@ -7,7 +7,6 @@ for kind in KINDS:
         input:
             inputs.of_evaluation,
             posterior=rules.train.output.posterior,
-            settings=rules.train.output.settings,
         output:
             layout.evaluation_file(RESULTS, "{run}", "{evaluation}"),
         log:
@@ -15,7 +14,7 @@ for kind in KINDS:
         wildcard_constraints:
             evaluation=rf"{kind}-\w+",
         group:
-            lambda wildcards: requests.evaluation.group(wildcards) if workflow.non_local_exec else None
+            requests.evaluation.group
         conda:
             "../envs/lipbnn.yaml"
         threads: settings.threads
@@ -25,7 +24,7 @@ for kind in KINDS:
             runtime=requests.evaluation.runtime,
             turn=1,
         params:
-            fingerprint=lambda wildcards: triggers.evaluation(jobs.run(wildcards), jobs.evaluation(wildcards)),
-            script=lambda wildcards, threads: jobs.evaluation_script(wildcards, threads, command.on_cluster),
+            fingerprint=jobs.evaluation_fingerprint,
+            script=jobs.evaluation_script,
         shell:
-            "{params.script:q} --output={output:q} --fingerprint {params.fingerprint:q} --log={log:q}"
+            "{params.script:q} --output={output:q} --fingerprint {params.fingerprint:q} --threads {threads} --log={log:q}"

@@ -24,9 +24,9 @@ rule collect:
         turn=1,
     params:
         fingerprint=lambda wildcards: jobs.stages["collect"],
-        script=lambda wildcards, threads: jobs.collection_script(threads, command.as_stored),
+        script=lambda wildcards, output: jobs.collection_script(command.as_stored),
     shell:
-        "{params.script:q} --fingerprint {params.fingerprint:q} --log={log:q}"
+        "{params.script:q} --fingerprint {params.fingerprint:q} --threads {threads} --log={log:q}"
 
 
 # Snakemake empties a directory that is an output, and users keep files of their own in tables/ and figures/. So the
@@ -54,10 +54,10 @@ rule tables:
         turn=1,
     params:
         fingerprint=lambda wildcards: jobs.stages["tables"],
-        script=lambda wildcards, threads: jobs.stage_script("tables", threads),
+        script=lambda wildcards, output: jobs.stage_script("tables"),
         captions=lambda wildcards, output: captions(Path(output.index)),
     shell:
-        "{params.script:q} --fingerprint {params.fingerprint:q} --log={log:q}"
+        "{params.script:q} --fingerprint {params.fingerprint:q} --threads {threads} --log={log:q}"
 
 
 rule figures:
@@ -83,10 +83,10 @@ rule figures:
         turn=1,
     params:
         fingerprint=lambda wildcards: jobs.stages["figures"],
-        script=lambda wildcards, threads: jobs.stage_script("figures", threads),
+        script=lambda wildcards, output: jobs.stage_script("figures"),
         captions=lambda wildcards, output: captions(Path(output.index)),
     shell:
-        "{params.script:q} --fingerprint {params.fingerprint:q} --log={log:q}"
+        "{params.script:q} --fingerprint {params.fingerprint:q} --threads {threads} --log={log:q}"
 
 
 rule report:
@@ -110,6 +110,6 @@ rule report:
         turn=1,
     params:
         fingerprint=lambda wildcards: jobs.stages["report"],
-        script=lambda wildcards, threads: jobs.stage_script("report", threads),
+        script=lambda wildcards, output: jobs.stage_script("report"),
     shell:
-        "{params.script:q} --fingerprint {params.fingerprint:q} --log={log:q}"
+        "{params.script:q} --fingerprint {params.fingerprint:q} --threads {threads} --log={log:q}"

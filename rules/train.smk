@@ -16,7 +16,7 @@ rule fitness:
     params:
         script=jobs.fitness_script,
     shell:
-        "{params.script:q} --data={input:q} --output={output:q} --log={log:q}"
+        "{params.script:q} --data={input:q} --output={output:q} --threads {threads} --log={log:q}"
 
 
 rule passed:
@@ -40,11 +40,11 @@ rule train:
         posterior=RUN / layout.POSTERIOR,
         settings=RUN / layout.SETTINGS,
         history=RUN / layout.HISTORY,
-        revision=touch(RUN / f".rule-{triggers.training_rule(uses_conda)}"),
+        revision=touch(RUN / f".rule-{triggers.training_rule(jobs.uses_conda)}"),
     log:
         LOGS / "runs" / "{run}" / "train.log",
     group:
-        lambda wildcards: requests.training.group(wildcards) if workflow.non_local_exec else None
+        requests.training.group
     conda:
         "../envs/lipbnn.yaml"
     threads: settings.threads
@@ -54,6 +54,6 @@ rule train:
         runtime=requests.training.runtime,
         turn=1,
     params:
-        script=lambda wildcards, threads: jobs.training_script(wildcards, threads, command.on_cluster),
+        script=jobs.training_script,
     shell:
-        "{params.script:q} --log={log:q}"
+        "{params.script:q} --threads {threads} --log={log:q}"

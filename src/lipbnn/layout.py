@@ -1,5 +1,6 @@
 """Where things lie under the results folder."""
 
+from functools import cache
 from pathlib import Path
 
 from lipbnn.settings.data import Source
@@ -21,7 +22,7 @@ def data_file(results: Path, source: Source) -> Path:
     return results / "data" / f"{data_name(source)}.safetensors"
 
 
-def marker_file(results: Path, data: str) -> Path:
+@cache  # Planning asks for each of these many times.
     return results / ".prepared" / data
 
 
@@ -37,10 +38,12 @@ def passed_file(results: Path, family: str) -> Path:
     return results / ".fitness" / f"{family}.passed"
 
 
+@cache
 def run_folder(results: Path, run: str) -> Path:
     return results / "runs" / run
 
 
+@cache
 def evaluation_file(results: Path, run: str, evaluation: str) -> Path:
     return run_folder(results, run) / "evaluations" / f"{evaluation}.json"
 

@@ -1,6 +1,8 @@
 """Opening what earlier releases stored. All of it has format 1. The first release is d6b31b0, the second 73c4628."""
 
+import ast
 import base64
+import hashlib
 import json
 import logging
 from contextlib import suppress
@@ -10,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from lipbnn.errors import LipbnnError
 from lipbnn.files import read_json
 from lipbnn.origin import read_fingerprint
+from lipbnn.settings.base import digest
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -51,18 +54,38 @@ def unrecorded_study_file(folder: Path) -> str | None:
     return None
 
 
-def first_made_from(posterior: Path, plugins: str | None, plugins_as_then: str) -> dict[str, str]:
+def first_made_from(posterior: Path, plugins: str | None, files: list[Path]) -> dict[str, str]:
     """The first release left a run's fingerprint only in the file that Snakemake 9.27 wrote in the working directory.
 
-    It hashed the plug-ins in another way. Without that file they count as unchanged, as they did then.
+    `plugins` is today's hash of the plug-in `files`. Without that record they count as unchanged, as they did then.
     """
     file, recorded = Path(".snakemake", "metadata", base64.urlsafe_b64encode(bytes(posterior)).decode()), {}
     with suppress(OSError, ValueError, LookupError, TypeError):
         recorded = read_fingerprint(json.loads(file.read_bytes())["params"][0].strip("'"))
     made_from = {"code": recorded.get("code", "unknown")}
     if plugins:
-        made_from["plugins"] = plugins if recorded.get("plugins") in (None, plugins_as_then) else recorded["plugins"]
+        is_same = "plugins" not in recorded or recorded["plugins"] == _first_hash(files)
+        made_from["plugins"] = plugins if is_same else recorded["plugins"]
     return made_from
+
+
+def _first_hash(plugins: list[Path]) -> str:
+    """Of the bytes of each plug-in and of the modules beside it that it imports by their full names."""
+    hashes = []
+    for found in ([plugin] for plugin in plugins):
+        for file in found:
+            source, names = file.read_bytes(), []
+            with suppress(SyntaxError, ValueError):
+                for node in ast.walk(ast.parse(source)):
+                    if isinstance(node, ast.Import):
+                        names += [alias.name for alias in node.names]
+                    elif isinstance(node, ast.ImportFrom):
+                        names += [node.module or "", *(f"{node.module or ''}.{alias.name}" for alias in node.names)]
+            paths = (found[0].parent.joinpath(*name.split(".")) for name in names if name)
+            modules = {module for path in paths for module in (path.with_suffix(".py"), path / "__init__.py")}
+            found.extend(sorted(filter(Path.is_file, modules - set(found))))
+            hashes.append(hashlib.sha256(source).hexdigest()[:8])
+    return digest(hashes)
 
 
 def first_threat(is_attack: bool) -> dict[str, str]:

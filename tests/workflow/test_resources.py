@@ -17,7 +17,7 @@ def planned(tmp_path):
     def plan(experiment, **config):
         study = tmp_path / "study.yaml"
         study.write_text(f"experiments: {{only: {{dataset: mnist, {experiment}}}}}")
-        jobs = Jobs.planned(read_config({"study": str(study), **config}))
+        jobs = Jobs.planned(read_config({"study": str(study), **config}), submits=lambda: True)
         wildcards = [SimpleNamespace(run=run, evaluation=name) for run, name in jobs.plan.evaluations]
         return Requests(jobs), {job.evaluation.split("-")[0]: job for job in wildcards}
 

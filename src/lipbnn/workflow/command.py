@@ -57,10 +57,6 @@ class Command:
         return bool(self._workflow.is_main_process)
 
     @property
-    def on_cluster(self) -> bool:
-        return bool(self._workflow.non_local_exec or self._workflow.remote_exec)
-
-    @property
     def as_stored(self) -> bool:
         """Whether the user asked to ignore changes to code, by leaving `params` out of `--rerun-triggers`."""
         return RerunTrigger.PARAMS not in self._workflow.rerun_triggers
@@ -93,7 +89,7 @@ class Command:
         if self._workflow.non_local_exec:
             self._held.enter_context(slurm.noticing_lost_jobs())
             _say(Requests(self._jobs).longest())
-        elif not (self._jobs.conda or self._workflow.touch):
+        elif not (self._jobs.uses_conda or self._workflow.touch):
             self._held.enter_context(warm_starts())
 
     def on_success(self) -> None:

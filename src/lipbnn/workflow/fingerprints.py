@@ -43,18 +43,15 @@ def code_files(roots: Iterable[str], without: Iterable[str] = ()) -> set[Path]:
 
 
 @cache
-def plugin_files(plugin: Path, packages: bool = True) -> list[Path]:
-    """A user's file, and the modules in its folder that it imports, directly or not.
-
-    Without `packages`, relative imports and the `__init__.py` above a module are not followed.
-    """
-    found = [plugin.resolve()] if packages else [plugin]
+def plugin_files(plugin: Path) -> list[Path]:
+    """A user's file, and the modules and packages in its folder that it imports, directly or not."""
+    found = [plugin.resolve()]
     for file in found:
         imported: set[Path] = set()
         for name in _parsed(file)[1]:
             level, parts = len(name) - len(name.lstrip(".")), name.lstrip(".").split(".")
-            folder = file.joinpath(*[".."] * level).resolve() if level and packages else found[0].parent
-            for length in range(1, len(parts) + 1) if packages else [len(parts)]:
+            folder = file.joinpath(*[".."] * level).resolve() if level else found[0].parent
+            for length in range(1, len(parts) + 1):
                 imported.update(_module_file(folder, ".".join(parts[:length])))
         found.extend(sorted(imported - set(found)))
     return found

@@ -9,7 +9,7 @@ import os
 import re
 import time
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,7 @@ from lipbnn.settings.run import RunSettings
 from lipbnn.workflow import triggers
 from lipbnn.workflow.command import Command
 from lipbnn.workflow.fitness import family
-from lipbnn.workflow.jobs import Jobs, Wildcards
+from lipbnn.workflow.jobs import Jobs, Wildcards, quick
 
 PARAMS = layout.WORKING / "params-changed"
 """Only ever touched. Snakemake passes over it if it has a record of the job, and then finds the change itself."""
@@ -34,8 +34,7 @@ class Inputs:
         self._jobs, self._command, self._root = jobs, command, jobs.declared
 
     def signals(self, job: str | Path) -> list[Any]:
-        signal = self._signals.get(job)
-        return [_input(local(str(file)), file == signal) for file in (PARAMS, OUTDATED)]
+        return _signal_inputs(self._signals.get(job))
 
     def of_data(self, wildcards: Wildcards) -> list[Any]:
         return self.signals(wildcards.data)
@@ -47,11 +46,13 @@ class Inputs:
         names = (name for name, cells in self._jobs.fitness.items() if family(cells[0].run) == wildcards.family)
         return [ancient(str(layout.fitness_file(self._root, name))) for name in names]
 
+    @quick
     def of_training(self, wildcards: Wildcards) -> list[Any]:
         run = self._jobs.run(wildcards)
         plugins = self._files(triggers.named_plugins(run), run.name)
         return [*plugins, *self._markers(run, [], run.name), *self.signals(run.name)]
 
+    @quick
     def of_evaluation(self, wildcards: Wildcards) -> list[Any]:
         job = layout.evaluation_file(self._jobs.config.results, wildcards.run, wildcards.evaluation)
         others = self._jobs.evaluation(wildcards).other_data
@@ -105,6 +106,11 @@ class Inputs:
             names = "".join(f"{job}\n" for job in due)
             OUTDATED.write_bytes(os.fsencode(f"Not as the study asks for, at {time.time()}:\n{names}"))
         return signals
+
+
+@cache
+def _signal_inputs(signal: Path | None) -> list[Any]:
+    return [_input(local(str(file)), file == signal) for file in (PARAMS, OUTDATED)]
 
 
 def _input(file: Any, counts: bool) -> Any:

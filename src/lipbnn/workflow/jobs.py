@@ -1,11 +1,12 @@
 """A study's plan in the terms of the rules: what a job's wildcards stand for, and how its script is started."""
 
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from inspect import signature
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, ParamSpec, Self, TypeVar
 
 from lipbnn import layout
 from lipbnn.data.standin import is_on_disk
@@ -25,6 +26,13 @@ from lipbnn.workflow.fitness import fitness_jobs
 
 Wildcards = Any
 T = TypeVar("T")
+P = ParamSpec("P")
+
+
+def quick(function: Callable[P, T]) -> Callable[P, T]:
+    """Snakemake asks for the signature of a rule's function several times per job, and it is slow to work out."""
+    vars(function)["__signature__"] = signature(function)
+    return function
 
 
 def plan_study(config: Config) -> Plan:
@@ -39,21 +47,24 @@ def plan_study(config: Config) -> Plan:
 class Jobs:
     """A script's words spell out what its output's name stands for, and say where and how it runs.
 
-    None of that is a reason to run it again. Snakemake agrees, as it does for any parameter that depends on `threads`.
+    None of that is a reason to run it again. Snakemake agrees, as for any parameter whose function takes `output`.
     """
 
     config: Config
     plan: Plan
     declared: Path
     """The results folder as the rules name it. Snakemake puts a module's `prefix` in front, which `config` has."""
-    conda: bool = False
+    uses_conda: bool = False
+    is_remote: bool = False
+    submits: Callable[[], bool] = bool
+    """Whether jobs go to a cluster. That is known only once the Snakefile has been read."""
 
     @classmethod
-    def planned(cls, config: Config, conda: bool = False, marker: str | None = None) -> Self:
+    def planned(cls, config: Config, marker: str | None = None, **how: Any) -> Self:
         """`marker` is that of the data rule, as Snakemake has placed it."""
         folder = Path(marker).parents[1 + config.trial] if marker else config.results_dir
         placed = config.model_copy(update={"results_dir": folder})
-        return cls(placed, plan_study(placed), config.results, conda)
+        return cls(placed, plan_study(placed), config.results, **how)
 
     @property
     def folder(self) -> Path:
@@ -82,34 +93,38 @@ class Jobs:
         """The cell whose module a fitness job tries."""
         return self._planned(self.fitness, wildcards.module)[0]
 
-    def data_script(self, wildcards: Wildcards, threads: int) -> list[str]:
+    def data_script(self, wildcards: Wildcards) -> list[str]:
         config, source = self.config, self._planned(self.sources, wildcards.data).model_dump_json()
         places = {"downloads": config.results_dir / "downloads", "data_dir": config.data_dir}
-        return self._script("prepare_data", threads, source=source, mirrors=" ".join(config.mirrors), **places)
+        return self._script("prepare_data", source=source, mirrors=" ".join(config.mirrors), **places)
 
-    def fitness_script(self, wildcards: Wildcards, threads: int) -> list[str]:
+    def fitness_script(self, wildcards: Wildcards, output: Any) -> list[str]:
         cell = self.tried(wildcards)
-        script = self._script(
-            "try_module", threads, settings=cell.run.model_dump_json(), fingerprint=triggers.fitness(cell.run)
-        )
+        script = self._script("try_module", settings=cell.run.model_dump_json(), fingerprint=triggers.fitness(cell.run))
         return [*script, "--evaluations", *(job.model_dump_json() for job in cell.evaluations)]
 
-    def training_script(self, wildcards: Wildcards, threads: int, on_cluster: bool) -> list[str]:
+    @quick
+    def training_script(self, wildcards: Wildcards, output: Any) -> list[str]:
         run = self.run(wildcards)
         options = {"fingerprint": triggers.training(run), "checkpoint_seconds": self.config.checkpoint_seconds}
-        return self._script("train", threads, settings=run.model_dump_json(), **options, **self._at(run, on_cluster))
+        return self._script("train", settings=run.model_dump_json(), **options, **self._at(run))
 
-    def evaluation_script(self, wildcards: Wildcards, threads: int, on_cluster: bool) -> list[str]:
+    @quick
+    def evaluation_fingerprint(self, wildcards: Wildcards) -> str:
+        return triggers.evaluation(self.run(wildcards), self.evaluation(wildcards))
+
+    @quick
+    def evaluation_script(self, wildcards: Wildcards, output: Any) -> list[str]:
         settings = self.evaluation(wildcards).model_dump_json()
-        return self._script("evaluate", threads, settings=settings, **self._at(self.run(wildcards), on_cluster))
+        return self._script("evaluate", settings=settings, **self._at(self.run(wildcards)))
 
-    def collection_script(self, threads: int, as_stored: bool) -> list[str]:
-        return self._script("collect", threads, config=self.config.model_dump_json(), as_stored=as_stored)
+    def collection_script(self, as_stored: bool) -> list[str]:
+        return self._script("collect", config=self.config.model_dump_json(), as_stored=as_stored)
 
-    def stage_script(self, stage: str, threads: int) -> list[str]:
-        return [*self._script("present", threads, folder=self.folder), stage]
+    def stage_script(self, stage: str) -> list[str]:
+        return [*self._script("present", folder=self.folder), stage]
 
-    def _at(self, run: RunSettings, on_cluster: bool) -> dict[str, Any]:
+    def _at(self, run: RunSettings) -> dict[str, Any]:
         """A cluster hands out the cards itself."""
         config = self.config
         return {
@@ -117,14 +132,14 @@ class Jobs:
             "folder": layout.run_folder(config.results, run.name),
             "device": config.device,
             "needs_gpu": config.asks_for_gpus,
-            "jobs_per_gpu": None if on_cluster else config.jobs_per_gpu,
+            "jobs_per_gpu": None if self.is_remote or self.submits() else config.jobs_per_gpu,
         }
 
-    def _script(self, name: str, threads: int, **options: Any) -> list[str]:
-        given = {f"--{key.replace('_', '-')}": value for key, value in {"threads": threads, **options}.items()}
+    def _script(self, name: str, **options: Any) -> list[str]:
+        given = {f"--{key.replace('_', '-')}": value for key, value in options.items()}
         flags = [key for key, value in given.items() if value is True]
         values = [f"{key}={value}" for key, value in given.items() if not isinstance(value, bool | None)]
-        return [*python_command(self.conda), str(ROOT / "scripts" / f"{name}.py"), *flags, *values]
+        return [*python_command(self.uses_conda), str(ROOT / "scripts" / f"{name}.py"), *flags, *values]
 
     def _planned(self, jobs: Mapping[Any, T], key: Any) -> T:
         if key not in jobs:

@@ -7,7 +7,7 @@ from math import ceil, sqrt
 from types import SimpleNamespace
 
 from lipbnn.workflow.costs import Cost, duration, evaluation_cost, training_cost
-from lipbnn.workflow.jobs import Jobs, Wildcards
+from lipbnn.workflow.jobs import Jobs, Wildcards, quick
 
 MEMORY_MARGIN = 1.1
 TIME_MARGIN = 3
@@ -19,25 +19,25 @@ GPU_SPEEDUP = 20
 CUDA_HOST_BYTES = 2e9
 
 
-@dataclass(frozen=True)
 class Request:
     """The functions that a rule gives Snakemake. Every further attempt asks for twice as much."""
 
-    cost: Callable[[Wildcards], Cost]
+    def __init__(self, cost: Callable[[Wildcards], Cost], submits: Callable[[], bool] = bool) -> None:
+        def mem_mb(wildcards: Wildcards, attempt: int) -> int:
+            return ceil(MEMORY_MARGIN * cost(wildcards).memory_bytes / 1e8) * 100 << (attempt - 1)
 
-    def mem_mb(self, wildcards: Wildcards, attempt: int) -> int:
-        return ceil(MEMORY_MARGIN * self.cost(wildcards).memory_bytes / 1e8) * 100 << (attempt - 1)
+        def runtime(wildcards: Wildcards, attempt: int) -> int:
+            """In minutes."""
+            return (SPARE_MINUTES + ceil(TIME_MARGIN * cost(wildcards).seconds / 60)) << (attempt - 1)
 
-    def runtime(self, wildcards: Wildcards, attempt: int) -> int:
-        """In minutes."""
-        return (SPARE_MINUTES + ceil(TIME_MARGIN * self.cost(wildcards).seconds / 60)) << (attempt - 1)
+        def group(wildcards: Wildcards) -> str | None:
+            """Snakemake joins a short training with its short evaluations.
 
-    def group(self, wildcards: Wildcards) -> str | None:
-        """Snakemake joins a short training with its short evaluations.
+            Runs are never joined: when one job fails, the results of its whole group are deleted.
+            """
+            return "run" if submits() and cost(wildcards).seconds < SHORT_SECONDS else None
 
-        Runs are never joined: when one job fails, the results of its whole group are deleted.
-        """
-        return "run" if self.cost(wildcards).seconds < SHORT_SECONDS else None
+        self.cost, self.mem_mb, self.runtime, self.group = cost, quick(mem_mb), quick(runtime), quick(group)
 
 
 @dataclass(frozen=True)
@@ -53,12 +53,15 @@ class Requests:
 
     @cached_property
     def training(self) -> Request:
-        return Request(lambda wildcards: self._on_hardware(training_cost(self.jobs.run(wildcards))))
+        jobs = self.jobs
+        return Request(lambda job: self._on_hardware(training_cost(jobs.run(job))), jobs.submits)
 
     @cached_property
     def evaluation(self) -> Request:
         jobs = self.jobs
-        return Request(lambda job: self._on_hardware(evaluation_cost(jobs.run(job), jobs.evaluation(job))))
+        return Request(
+            lambda job: self._on_hardware(evaluation_cost(jobs.run(job), jobs.evaluation(job))), jobs.submits
+        )
 
     @cached_property
     def fitness(self) -> Request:

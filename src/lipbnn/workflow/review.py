@@ -133,7 +133,7 @@ def origin_of(run: RunSettings, folder: Path, record: dict[str, Any]) -> dict[st
     if "made_from" in record:
         return dict(record["made_from"])
     plugins = read_fingerprint(triggers.training(run)).get("plugins")
-    return migrations.first_made_from(folder / layout.POSTERIOR, plugins, triggers.plugins_in_first_release(run))
+    return migrations.first_made_from(folder / layout.POSTERIOR, plugins, triggers.named_plugins(run))
 
 
 def trained_run(folder: Path, data: Path) -> RunSettings:

@@ -113,11 +113,6 @@ def planned_sources(plugins: list[Path], fingerprint: str) -> dict[Path, bytes]:
     return {file.resolve(): source_of(file) for file in _modules(plugins)}
 
 
-def plugins_in_first_release(run: RunSettings) -> str:
-    """What it recorded: a hash of the bytes, and of fewer files."""
-    return _contents(_modules(training_plugins(run), packages=False))
-
-
 def _training_modules(run: RunSettings) -> tuple[list[str], list[str]]:
     """Those that it starts from, and those that they import but it does not run."""
     method = [] if plugin_parts(run.inference.name) else [f"inference.{run.inference.name}"]
@@ -144,8 +139,8 @@ def _files(names: Iterable[str], *settings: Settings) -> list[Path]:
     return plugins and plugins + loaded_files(plugins, [part.model_dump() for part in settings])
 
 
-def _modules(plugins: Iterable[Path], packages: bool = True) -> list[Path]:
-    return [file for plugin in plugins if plugin.suffix == ".py" for file in plugin_files(plugin, packages)]
+def _modules(plugins: Iterable[Path]) -> list[Path]:
+    return [file for plugin in plugins if plugin.suffix == ".py" for file in plugin_files(plugin)]
 
 
 def _plugin_code(plugins: list[Path]) -> str:

@@ -8,7 +8,7 @@ dependencies:
   - torchvision==0.28.0
   - arviz-stats>=0.8
   - ipykernel>=6.29
-  - jinja2>=3.1
+  - jinja2>=3.1.6
   - jupyter_client>=8.6
   - latex2mathml>=3.77
   - matplotlib-base>=3.9
@@ -16,17 +16,17 @@ dependencies:
   - mlxtend>=0.23
   - nbclient>=0.10
   - nbformat>=5.10
-  - numpy>=2
-  - pandas>=2.2
+  - numpy>=2.4.5
+  - pandas>=2.3.3
   - papermill>=2.6
   - pillow>=11
-  - pydantic>=2.10.6
+  - pydantic>=2.11
   - pygments>=2.17
-  - pyyaml>=6
+  - pyyaml>=6.0.3
   - requests>=2.31
   - rich>=13
   - safetensors>=0.5
   - scikit-learn>=1.5
-  - scipy>=1.13
+  - scipy>=1.15
   - seaborn-base>=0.13
   - tqdm>=4.66

@@ -23,6 +23,7 @@ def data_file(results: Path, source: Source) -> Path:
 
 
 @cache  # Planning asks for each of these many times.
+def marker_file(results: Path, data: str) -> Path:
     return results / ".prepared" / data
 
 

@@ -20,6 +20,8 @@ module lipbnn:
 
 use rule * from lipbnn as lipbnn_*
 
+onstart: lipbnn.onstart()
+
 rule summary:
     input: "{metrics}"
     output: "summary.txt"

@@ -79,4 +79,4 @@ def _task(owner: dict[str, Any]) -> list[Any]:
     """All that a checkpoint must share with the job that resumes it, which lipbnn's own code is not."""
     fingerprint = read_fingerprint(owner["code"])
     settings = RunSettings(source=Source(name="", digest=""), **owner["settings"]).model_dump()
-    return [owner["run"], owner["data"], settings, fingerprint.get("plugins"), fingerprint.get("corrections")]
+    return [owner["run"], owner["data"], settings, fingerprint.get("plugins")]

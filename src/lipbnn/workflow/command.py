@@ -134,7 +134,7 @@ class Command:
         if read_fingerprint(sealed).get("study") != read_fingerprint(planned)["study"]:
             raise LipbnnError(
                 f"{folder} holds the results of {theirs}, which those of {ours} would replace. Rename one of the two "
-                "files, give another results_dir, or delete that folder."
+                "files, give another results_dir, or move that folder away."
             )
         return str(named)
 

@@ -3,6 +3,7 @@
 import threading
 from contextlib import ExitStack
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -12,7 +13,6 @@ from lipbnn.model.device import chosen_device
 from lipbnn.workflow import gpus
 from lipbnn.workflow.config import read_config
 from lipbnn.workflow.jobs import Jobs
-from lipbnn.workflow.resources import Requests
 
 
 @pytest.fixture
@@ -94,6 +94,8 @@ def test_a_job_waits_for_a_full_card_and_timing_shares_none(tmp_path, monkeypatc
 
 
 def test_a_cluster_hands_out_its_cards_itself():
-    requests = Requests(Jobs(read_config({"gpus": 1, "jobs_per_gpu": 3}), plan=None))
-    assert requests.device_options(on_cluster=True) == ["--device=auto", "--needs-gpu"]
-    assert "--jobs-per-gpu=3" in requests.device_options(on_cluster=False)
+    def words(**where):
+        jobs = Jobs.planned(read_config({"gpus": 1, "jobs_per_gpu": 3}), **where)
+        return {*jobs.training_script(SimpleNamespace(run=next(iter(jobs.plan.runs))), output=None)}
+
+    assert {"--device=auto", "--needs-gpu"} <= words(is_remote=True) == words() - {"--jobs-per-gpu=3"} != words()

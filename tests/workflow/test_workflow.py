@@ -65,7 +65,7 @@ class Site:
         return self.root / "l'étude à faire"
 
     def snakemake(self, *options, config=(), succeeds=True):
-        command = [sys.executable, "-m", "snakemake", *options, "--cores", "1", "-s", self.project / "Snakefile"]
+        command = [sys.executable, "-P", "-m", "snakemake", *options, "--cores", "1", "-s", self.project / "Snakefile"]
         finished = subprocess.run(
             [*command, "--config", "study=tiny.yaml", *config],
             cwd=self.work,
@@ -121,6 +121,7 @@ def finished(tmp_path_factory):
     (site.work / "tiny.yaml").write_text(STUDY)
     (site.work / "method.py").write_text(PENALTY)
     (site.work / "mischief.py").write_text(ATTACK)
+    (site.work / "seaborn.py").write_text("raise ImportError('The report must not import from here.')\n")
     (site.work / "paper.csv").write_text("source,metric,value,spread\nTable 1,clean_accuracy,0.5,\n")
     save_images(site.work / "d'été {1}.npz", seed=0)
     save_images(site.work / "other.npz", seed=1)

@@ -39,7 +39,7 @@ def write_report(folder: Path, threads: int = 1) -> None:
     pool = ThreadPoolExecutor(threads)
     try:
         joined = new_notebook(cells=[cell for part in parts for cell in part])
-        common = pool.submit(execute, joined, str(shipped.ROOT / "notebooks"), folder)
+        common = pool.submit(execute, joined, str(shipped.ROOT / "notebooks"), None)
         users = [pool.submit(execute, book, str(path), path.parent, {"results": str(folder)}) for path, book in own]
         cells = iter(common.result().cells)
         findings, *questions, background, settings = ([next(cells) for _ in part] for part in parts)
@@ -109,8 +109,13 @@ class _ThisInterpreter(KernelSpecManager):
         return KernelSpec(argv=command, language="python")
 
 
-def execute(notebook: NotebookNode, name: str, folder: Path, parameters: dict[str, Any] | None = None) -> NotebookNode:
-    """Run `notebook` in `folder`, and return it with its outputs. `name` is what an error calls it."""
+def execute(
+    notebook: NotebookNode, name: str, folder: Path | None, parameters: dict[str, Any] | None = None
+) -> NotebookNode:
+    """Run `notebook` in `folder`, and return it with its outputs. `name` is what an error calls it.
+
+    Without a folder it runs in the working directory, where a study's paths start, and imports nothing from there.
+    """
     short = len(os.fsencode(tempfile.gettempdir())) <= _LONGEST_SOCKET_FOLDER
     with tempfile.TemporaryDirectory(prefix="lipbnn-", dir=None if short else "/tmp") as scratch:
 
@@ -131,9 +136,13 @@ def execute(notebook: NotebookNode, name: str, folder: Path, parameters: dict[st
                 start_timeout=300,
                 request_save_on_cell_execute=False,
                 kernel_manager_class=Manager,
-                extra_arguments=[f"--ipython-dir={scratch}", "--HistoryManager.enabled=False"],
+                extra_arguments=[
+                    f"--ipython-dir={scratch}",
+                    "--HistoryManager.enabled=False",
+                    f"--InteractiveShellApp.ignore_cwd={folder is None}",
+                ],
                 # Papermill's own `cwd` changes this process's folder, which threads share.
-                resources={"metadata": {"path": str(folder)}},
+                resources={"metadata": {"path": str(folder or Path.cwd())}},
             )
         except PapermillExecutionError as error:
             cause = f"{error.ename}: {error.evalue}".splitlines()[0][:300]

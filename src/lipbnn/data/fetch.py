@@ -21,10 +21,6 @@ Checksum = Callable[[Path], str | None]
 log = logging.getLogger(__name__)
 
 
-class _Unavailable(Exception):
-    """No mirror had the file. Holds what went wrong with each."""
-
-
 def search_folders(dataset: str, data_dir: Path | None, downloads: Path) -> list[Path]:
     """Where a data set's files may lie, in the order of search."""
     theirs = BUILT_IN[dataset].torchvision_name
@@ -44,18 +40,20 @@ def fetch(
         faults.append(f"{path} has the wrong checksum: it is damaged, or belongs to another data set")
         log.warning("%s. It is not used.", faults[-1])
     target = downloads / dataset / _packed(name)
+    mirrors = mirrors or os.environ.get("LIPBNN_MIRRORS", "").split() or BUILT_IN[dataset].mirrors
+    urls = [f"{mirror.replace('{dataset}', dataset).rstrip('/')}/{target.name}" for mirror in mirrors]
     try:
-        _download(_addresses(dataset, mirrors), target, lambda path: checksum(path) == expected)
-    except _Unavailable as error:
-        raise _missing(dataset, name, [*faults, *error.args], data_dir, downloads) from None
+        if not (failures := _download(urls, target, lambda path: checksum(path) == expected)):
+            return target
     except OSError as error:
         raise LipbnnError(f"Cannot write {target}: {error.strerror or error}.") from error
-    return target
-
-
-def _addresses(dataset: str, mirrors: Sequence[str]) -> list[str]:
-    chosen = mirrors or os.environ.get("LIPBNN_MIRRORS", "").split() or BUILT_IN[dataset].mirrors
-    return [mirror.replace("{dataset}", dataset).rstrip("/") for mirror in chosen]
+    raise LipbnnError(
+        f"Cannot find or download {name} of {dataset}:\n"
+        + "".join(f"  {fault}\n" for fault in [*faults, *failures])
+        + f"Put {', '.join(map(_packed, BUILT_IN[dataset].checksums))} in {(data_dir or downloads) / dataset}, "
+        "or name a folder or a server that has the data: the config keys are `data_dir` and `mirrors`, "
+        "and the environment variables LIPBNN_DATA and LIPBNN_MIRRORS."
+    )
 
 
 def _packed(name: str) -> str:
@@ -68,37 +66,35 @@ def copies(name: str, folders: Iterable[Path]) -> list[Path]:
     return [path for path in paths if path.is_file()]
 
 
-def _download(bases: list[str], target: Path, is_right: Callable[[Path], bool]) -> None:
-    """Try every mirror in turn. The file appears only once it is verified, and a part is kept for the next try."""
+def _download(urls: list[str], target: Path, is_right: Callable[[Path], bool]) -> list[str]:
+    """Try each in turn. The file appears once it is verified; failing that, a part is kept and the faults returned."""
     from requests import RequestException
 
     part = target.with_name(f"{target.name}.part")
     part.parent.mkdir(parents=True, exist_ok=True)
     faults: dict[str, str] = {}
-    furthest, idle_rounds = _size(part), 0
-    spoilt = False
+    furthest, idle_rounds, spoilt = _size(part), 0, False
     while idle_rounds < ROUNDS:
         time.sleep(idle_rounds * PAUSE_SECONDS)
         idle_rounds += 1
-        for base in bases:
-            url = f"{base}/{target.name}"
+        for url in urls:
             try:
                 _transfer(url, part)
                 if is_right(part):
                     part.replace(target)
-                    return
+                    return []
                 part.unlink()
                 # One bad part earns a fresh start. A mirror that always sends a wrong file must not go on for ever.
                 furthest, spoilt = furthest if spoilt else 0, True
                 fault = "sent a file with the wrong checksum"
             except RequestException as error:
                 fault = _explain(error)
-            faults[base] = f"{_without_password(url)} {fault}"
-            log.warning("%s.", faults[base])
+            faults[url] = f"{_without_password(url)} {fault}"
+            log.warning("%s.", faults[url])
             if _size(part) > furthest:
                 furthest, idle_rounds = _size(part), 0
     kept = [f"{_size(part) / 1e6:.1f} MB are kept, and the next try goes on from there"] if _size(part) else []
-    raise _Unavailable(*faults.values(), *kept)
+    return [*faults.values(), *kept]
 
 
 def _transfer(url: str, part: Path) -> None:
@@ -151,14 +147,3 @@ def _explain(error: Exception) -> str:
 def _without_password(url: str) -> str:
     login, at, _ = urlsplit(url).netloc.rpartition("@")
     return url.replace(login + at, "", 1)
-
-
-def _missing(dataset: str, name: str, faults: list[str], data_dir: Path | None, downloads: Path) -> LipbnnError:
-    files = ", ".join(map(_packed, BUILT_IN[dataset].checksums))
-    return LipbnnError(
-        f"Cannot find or download {name} of {dataset}:\n"
-        + "".join(f"  {fault}\n" for fault in faults)
-        + f"Put {files} in {(data_dir or downloads) / dataset}, "
-        "or name a folder or a server that has the data: the config keys are `data_dir` and `mirrors`, "
-        "and the environment variables LIPBNN_DATA and LIPBNN_MIRRORS."
-    )

@@ -40,15 +40,14 @@ def sections(study: dict[str, Any]) -> dict[str, dict[str, Any]]:
     """The study's experiments, by section and name."""
     grouped: dict[str, dict[str, Any]] = {}
     for name, experiment in study["experiments"].items():
-        settings = experiment["settings"]
-        grouped.setdefault(settings["report"]["section"] or settings["title"] or name, {})[name] = experiment
+        grouped.setdefault(experiment["settings"]["report"]["section"], {})[name] = experiment
     return grouped
 
 
 def descriptions(section: str, experiments: dict[str, Any]) -> Iterator[tuple[str, str]]:
     """What the study file says of each experiment, after its title, which is empty if it is the section's."""
-    for name, experiment in experiments.items():
-        title, description = experiment["settings"]["title"] or name, experiment["settings"]["description"]
+    for experiment in experiments.values():
+        title, description = experiment["settings"]["title"], experiment["settings"]["description"]
         if description:
             yield "" if title == section else title, description
 

@@ -50,11 +50,11 @@ class Experiment:
 
     @property
     def title(self) -> str:
-        return self.settings["title"] or self.name
+        return self.settings["title"]
 
     @property
     def section(self) -> str:
-        return self.settings["report"]["section"] or self.title
+        return self.settings["report"]["section"]
 
     @cached_property
     def axes(self) -> list[str]:

@@ -1,8 +1,9 @@
 """A study in small: the same cells and kinds of jobs, on a few images, samples and steps."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from lipbnn.data.sources import extent
@@ -37,7 +38,7 @@ def as_trial(plan: Plan, is_on_disk: Callable[[str], bool]) -> Plan:
     absent = {source.name for source in plan.sources.values() if source.path is None and not is_on_disk(source.name)}
     with_two = sum(len(_first_seeds(experiment.cells, 2)) for experiment in plan.experiments.values())
     seeds = 2 if with_two <= FEW_RUNS else 1
-    shrink = _Shrinker([cell for experiment in plan.experiments.values() for cell in _first_seeds(experiment.cells, 1)])
+    shrink = _shrinker([cell for experiment in plan.experiments.values() for cell in _first_seeds(experiment.cells, 1)])
 
     def small(experiment: Experiment) -> Experiment:
         cells = tuple(_small_cell(cell, shrink, absent) for cell in _first_seeds(experiment.cells, seeds))
@@ -65,7 +66,7 @@ def _first_seeds(cells: tuple[Cell, ...], seeds: int) -> list[Cell]:
     return kept
 
 
-def _small_cell(cell: Cell, shrink: "_Shrinker", absent: set[str]) -> Cell:
+def _small_cell(cell: Cell, shrink: Callable[[Any], Any], absent: set[str]) -> Cell:
     real, size = cell.run, extent(cell.run.source)
     trained_on = real.data.train_size or size.train - real.data.validation_size
     run = shrink(real.model_dump(mode="json", exclude={"source"}))
@@ -83,31 +84,23 @@ def _small_cell(cell: Cell, shrink: "_Shrinker", absent: set[str]) -> Cell:
     return Cell(RunSettings(source=source, **run), evaluations, cell.coordinates)
 
 
-class _Shrinker:
+def _shrinker(cells: list[Cell]) -> Callable[[Any], Any]:
     """Lowers the counts in any settings, by their names."""
+    found: set[tuple[str | None, float]] = set()
+    parts = [part.model_dump(mode="json") for cell in cells for part in (cell.run, *cell.evaluations)]
+    _map_numbers(parts, lambda key, number: found.add((_COLUMNS.get(key), number)))
+    counts = {key: sorted(n for of, n in found if of == column and n > 1) for key, column in _COLUMNS.items()}
+    ranks = {(key, n): rank for key in counts for rank, n in enumerate(counts[key], start=2)}
 
-    def __init__(self, cells: list[Cell]) -> None:
-        parts = [part.model_dump(mode="json") for cell in cells for part in (cell.run, *cell.evaluations)]
-        counts = sorted(set(_counts(parts)))
-        self._lowered: dict[tuple[str, int], int] = {}
-        for column in dict.fromkeys(_COLUMNS.values()):
-            values = [value for name, value in counts if name == column and value > 1]
-            self._lowered |= {(column, value): rank for rank, value in enumerate(values, start=2)}
+    def lowered(key: str, number: float) -> float:
+        return min(ranks.get((key, number), number), _LIMITS.get(key, number))
 
-    def __call__(self, content: Any, key: str = "") -> Any:
-        if isinstance(content, dict) and key not in _THE_USERS:
-            return {name: self(value, name) for name, value in content.items()}
-        if isinstance(content, list):
-            return [self(item, key) for item in content]
-        if type(content) in (int, float):  # A claim's filter has floats.
-            return min(self._lowered.get((_COLUMNS.get(key, ""), content), content), _LIMITS.get(key, content))
-        return content
+    return partial(_map_numbers, change=lowered)
 
 
-def _counts(content: Any, key: str = "") -> Iterator[tuple[str, int]]:
+def _map_numbers(content: Any, change: Callable[[str, float], Any], key: str = "") -> Any:
     if isinstance(content, dict) and key not in _THE_USERS:
-        yield from (count for name, value in content.items() for count in _counts(value, name))
-    elif isinstance(content, list):
-        yield from (count for item in content for count in _counts(item, key))
-    elif type(content) is int and key in _COLUMNS:
-        yield _COLUMNS[key], content
+        return {name: _map_numbers(value, change, name) for name, value in content.items()}
+    if isinstance(content, list):
+        return [_map_numbers(item, change, key) for item in content]
+    return change(key, content) if type(content) in (int, float) else content  # A claim's filter has floats.

@@ -6,6 +6,7 @@ from itertools import product
 from math import prod
 from typing import Any
 
+from lipbnn.columns import COORDINATES
 from lipbnn.settings import limits
 from lipbnn.settings.base import respell, suggest
 from lipbnn.settings.evaluation import SWITCHES, AttackEvaluation
@@ -13,7 +14,7 @@ from lipbnn.settings.study import ExperimentSettings
 from lipbnn.study.grid.cells import Resolver, Variant
 from lipbnn.study.grid.coordinates import Label, axis_labels, main_coordinates
 from lipbnn.study.plan import Cell, Experiment
-from lipbnn.study.reading.axes import COORDINATES, MEASUREMENT_COLUMNS
+from lipbnn.study.reading.axes import MEASUREMENT_COLUMNS
 from lipbnn.study.reading.draft import Draft
 from lipbnn.study.reading.keys import MAIN_AXES, find_key
 from lipbnn.study.reading.places import Place, locate

@@ -10,7 +10,7 @@ from lipbnn.settings.base import respell, spell_radius, suggest
 from lipbnn.settings.metrics import metric_table
 from lipbnn.settings.run import short_name
 from lipbnn.study.plan import Experiment
-from lipbnn.study.reading.axes import COORDINATES, MEASUREMENT_COLUMNS
+from lipbnn.study.reading.axes import MEASUREMENT_COLUMNS
 from lipbnn.study.reading.places import Place
 
 
@@ -72,7 +72,7 @@ def checked_metric(name: str, experiments: Iterable[Experiment], place: Place) -
 
 def checked_column(name: str, experiments: Iterable[Experiment], place: Place) -> str:
     axes = (column for experiment in experiments for column in experiment.cells[0].coordinates)
-    known = dict.fromkeys([*COORDINATES, *axes, *MEASUREMENT_COLUMNS])
+    known = dict.fromkeys([*columns.COORDINATES, *axes, *MEASUREMENT_COLUMNS])
     if not (found := column_named(name, known)):
         raise place.error(f"metrics.csv has no column '{name}'. {suggest(name, known)}")
     return found

@@ -1,9 +1,7 @@
 """What the report needs of a study besides its results: its tables, its figures' look and its plug-ins' docstrings."""
 
-import ast
 import re
 from collections.abc import Iterator, Mapping
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +13,7 @@ from lipbnn.settings.run import slug
 from lipbnn.study.grid.filters import checked_column, checked_experiment, checked_metric, matches, spell
 from lipbnn.study.plan import Experiment
 from lipbnn.study.reading.places import Place, is_file, locate
+from lipbnn.study.reading.plugin_source import docstring
 from lipbnn.study.reading.reader import StudyFile
 
 Experiments = Mapping[str, Experiment]
@@ -139,10 +138,4 @@ def _plugins(experiments: Experiments) -> Iterator[tuple[str, str]]:
         names |= dict.fromkeys(name for job in cell.evaluations for name in job.components())
     for name in names:
         if found := plugin_parts(name):
-            yield str(name), _docstrings(Path(found[0]).read_bytes()).get(found[1], "")
-
-
-@cache
-def _docstrings(source: bytes) -> dict[str, str]:
-    defined = (node for node in ast.parse(source).body if isinstance(node, ast.FunctionDef | ast.ClassDef))
-    return {node.name: ast.get_docstring(node) or "" for node in defined}
+            yield str(name), docstring(Path(found[0]), found[1])

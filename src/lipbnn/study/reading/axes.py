@@ -13,7 +13,6 @@ from lipbnn.study.reading.places import Place, place_of
 from lipbnn.study.reading.validation import mapping
 from lipbnn.study.reading.yaml_file import scalar
 
-COORDINATES = ("dataset", "model", "prior_variance", "sebr_lambda", "seed", "inference")
 MEASUREMENT_COLUMNS = ("experiment", *METRICS)
 """With the coordinates, the columns that every `metrics.csv` has."""
 OVERRIDES = {f"{axis}s": axis for axis in MAIN_AXES}

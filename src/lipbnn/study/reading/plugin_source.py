@@ -10,6 +10,7 @@ from lipbnn.settings.component import plugin_parts
 from lipbnn.study.reading.places import Place, Word, is_file
 
 _FREE_TEXT = {"title", "description", "options", "report"}
+_parsed = cache(ast.parse)  # Every cell of a grid asks.
 
 
 def with_plugins_found(content: Any) -> Any:
@@ -30,12 +31,7 @@ def with_plugins_found(content: Any) -> Any:
 
 def option_names(file: Path, name: str, given: int) -> list[str] | None:
     """The parameters that follow the `given` ones, which lipbnn passes. None if the source does not tell."""
-    return _option_names(file.read_bytes(), name, given)
-
-
-@cache
-def _option_names(source: bytes, name: str, given: int) -> list[str] | None:
-    found = _definition(ast.parse(source), name)
+    found = _definition(_parsed(file.read_bytes()), name)
     if isinstance(found, ast.ClassDef):
         found, given = _definition(found, "__init__"), given + 1
     if not isinstance(found, ast.FunctionDef) or found.args.kwarg:
@@ -46,15 +42,16 @@ def _option_names(source: bytes, name: str, given: int) -> list[str] | None:
 
 def lacks_method(file: Path, name: str, method: str) -> bool:
     """False if the source does not tell, as for a class that inherits."""
-    return _lacks_method(file.read_bytes(), name, method)
-
-
-@cache
-def _lacks_method(source: bytes, name: str, method: str) -> bool:
-    found = _definition(ast.parse(source), name)
+    found = _definition(_parsed(file.read_bytes()), name)
     return isinstance(found, ast.ClassDef) and not found.bases and method not in ast.unparse(found)
 
 
+def docstring(file: Path, name: str) -> str:
+    defined = (node for node in _parsed(file.read_bytes()).body if isinstance(node, ast.FunctionDef | ast.ClassDef))
+    return {node.name: ast.get_docstring(node) for node in defined}.get(name) or ""
+
+
+@cache
 def _definition(scope: ast.Module | ast.ClassDef, name: str) -> ast.FunctionDef | ast.ClassDef | None:
     """The last word on `name`, if that is a plain definition. A decorator may change the signature."""
     last = next((node for node in reversed(scope.body) if name in _bound_names(node)), None)
@@ -65,7 +62,7 @@ def _check(file: Path, name: str, place: Place) -> None:
     if not is_file(file):
         raise place.error(f"there is no file {file}. Give its path from the folder of the study file.")
     try:
-        tree = ast.parse(file.read_bytes(), str(file))
+        tree = _parsed(file.read_bytes())
     except SyntaxError as error:
         raise place.error(f"{Place(file, error.lineno or 0)} is not valid Python: {error.msg}.") from None
     except (OSError, ValueError) as error:

@@ -7,11 +7,12 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
+from lipbnn.columns import COORDINATES
 from lipbnn.data.csv_rows import DELIMITERS, LOOK_AHEAD, Row, Unsplit, read_rows
 from lipbnn.errors import LipbnnError
 from lipbnn.settings.base import respell, suggest
 from lipbnn.settings.metrics import ACCURACIES, METRICS
-from lipbnn.study.reading.axes import COORDINATES, MEASUREMENT_COLUMNS
+from lipbnn.study.reading.axes import MEASUREMENT_COLUMNS
 from lipbnn.study.reading.places import Place
 
 REMARKS = ("remark", "remarks", "note", "notes", "comment", "comments")

@@ -14,7 +14,7 @@ STUDY = "experiments: {e: {report: {published: theirs.csv}}}"
         ("metric,value\nclean_accuracy,94.5", "as fractions"),
         ("metric,value\nnll,1\nnll,n/a", "theirs.csv, line 3: 'n/a' is not a number"),
         ("source,metric,value\nSmith, Table 1,nll,1", "in quotes"),
-        ("datset,metric,value\nmnist,nll,1", "'datset' that this experiment lacks. Did you mean 'dataset'?"),
+        ("datset,metric,value\nmnist,nll,1", "column 'datset'. Did you mean 'dataset'?"),
         ('metric,value,notes\nnll,1,"so\nnll,2,\n', "line 2 cannot be split"),
         ("epsilon,metric,value\nabout 0.1,nll,1", "line 2: 'about 0.1' is not a number"),
         ("metric,value,Value\nnll,1,2", "two columns are named 'value'"),
@@ -29,7 +29,23 @@ def test_a_faulty_table_is_refused_before_any_job(write, refusal, content, expec
 def test_a_table_may_have_rows_for_another_experiments_axis(write, plan, caplog):
     write("theirs.csv", "\ufeffrecipe;metric;value\r\nsgd;nll;0,5\r\n;norm_1;2\r\n;;\r\n")
     assert plan(STUDY).experiments["e"].settings["report"]["published"] == "theirs.csv"
-    assert "1 of 2 published numbers are left out here. theirs.csv has a column 'recipe'" in caplog.text
+    assert "theirs.csv: 1 of 2" in caplog.text and "'recipe'" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("row", "named"),
+    [
+        ("Fashion MNIST,PGD sign,0.1,>0", None),
+        ("mnist.,,,", "'mnist.'. Did you mean 'mnist'?"),
+        ("mnist,pgd_sing,,", "'pgd_sing'. Did you mean 'pgd_sign'?"),
+        ("mnist,,0.11,", "epsilon = '0.11'"),
+    ],
+)
+def test_a_value_that_no_experiment_has_is_named_before_any_job(write, plan, caplog, row, named):
+    write("theirs.csv", f"metric,value,dataset,attack,epsilon,sebr_lambda\nnll,1,mnist,,,\nnll,2,{row}")
+    served = "attacks: [{method: pgd_sign, epsilon: 0.1}], report: {published: theirs.csv}"
+    plan(f"experiments: {{a: {{dataset: mnist, {served}}}, b: {{dataset: fashion-mnist, {served}}}}}")
+    assert named in caplog.text and "1 of 2" in caplog.text if named else not caplog.text
 
 
 @pytest.mark.parametrize(

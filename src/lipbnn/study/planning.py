@@ -16,6 +16,7 @@ from lipbnn.study.grid.claim_lists import gather_claims
 from lipbnn.study.grid.expansion import check_size, expand
 from lipbnn.study.grid.own_metrics import check_one_meaning
 from lipbnn.study.grid.presentation import gather_presentation
+from lipbnn.study.grid.published import check_published
 from lipbnn.study.plan import Experiment, Plan
 from lipbnn.study.reading.axes import read_overrides
 from lipbnn.study.reading.places import Place, is_file
@@ -41,6 +42,7 @@ def make_plan(study: str | Path, overrides: Mapping[str, Any] | None = None) -> 
     resolver = Resolver()
     experiments = {key: expand(key, draft, resolver) for key, draft in drafts.items()}
     check_one_meaning(experiments, Place(file.path))
+    check_published(experiments.values())
     claims = tuple(_with_axes_first(claim, experiments) for claim in gather_claims(reader, file, experiments))
     presentation = gather_presentation(reader.with_included(file), experiments)
     for key in _asked_for_prior(claims, presentation["tables"], experiments):

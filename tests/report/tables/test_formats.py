@@ -53,6 +53,13 @@ def test_csv_has_plain_numbers_and_no_formulas(study):
     assert list(to_frame(table_of("x")).iloc[0]) == ["x", "x", "-1.5", "0.2"]
 
 
+def test_a_unit_is_printed_with_its_number_and_kept_apart_in_a_csv():
+    cells = [Cell("10.6", note="%"), Cell("100", note="times"), Cell("+3.0", note="points")]
+    assert [*map(str, cells)] == ["10.6%", "×100", "+3.0 points"]
+    frame = to_frame(Table("", "", (Column("Effect"),), tuple((cell,) for cell in cells), 0))
+    assert frame["Effect"].astype(float).tolist() == [10.6, 100, 3]
+
+
 def test_text_cannot_drive_the_terminal():
     assert "\x1b" not in to_text(table_of(AWKWARD[-1]))
 

@@ -1,7 +1,6 @@
 """Published numbers: which one answers to a measurement, the rule for a miss, and the tables beside them."""
 
 import logging
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 from operator import truediv
@@ -14,15 +13,11 @@ from lipbnn.report.measurements import Experiment, Measurement, Measurements, by
 from lipbnn.report.tables.presets import Layout, accuracies, attacks_layout, metrics_layout
 from lipbnn.report.tables.table import Cell, Table, mean_cell, tabulate
 from lipbnn.settings.base import respell
-from lipbnn.study.grid.filters import as_number
-from lipbnn.study.reading.published import Number, read_numbers
+from lipbnn.study.grid.filters import matches
+from lipbnn.study.reading.published import WITH_PENALTY, Number, read_numbers
 
 POINTS = 3
 FACTOR = 1.5
-WITH_PENALTY = ">0"
-"""As a value of `sebr_lambda`: whichever positive λ an experiment has, if it has just one."""
-OR = "|"
-"""In a value of `model`: between our guesses at a network that the paper does not describe."""
 
 
 class Published(Number):
@@ -64,21 +59,16 @@ def with_counterparts(experiment: Experiment, found: Measurements) -> list[Measu
     published = grouped(read_published(name) if name else [], lambda row: row.metric)
     penalised = {one["sebr_lambda"] for one in experiment.cells} - {0}
 
-    def agrees(column: str, text: str, one: Measurement) -> bool:
-        column = column if column in one.keys else respell(column, one.keys) or column
+    def agrees(row: Published, written: str, one: Measurement) -> bool:
+        column = written if written in one.keys else respell(written, one.keys) or written
         column = f"grid.{column}" if column in THREAT and f"grid.{column}" in one.keys else column
-        if column == "sebr_lambda" and text == WITH_PENALTY:
+        if (column, row.where[written]) == ("sebr_lambda", WITH_PENALTY):
             return penalised == {one[column]}
-        ours = one[column]
-        if isinstance(ours, str | bool):
-            names = [text, *text.split(OR)] if column == "model" else [text]
-            return any(respell(name, [str(ours)]) is not None for name in names)
-        theirs = as_number(text.replace(",", "."))
-        return ours is not None and theirs is not None and math.isclose(theirs, ours)
+        return bool(matches(row.spellings(written), {one[column]} - {None}))
 
     def counterpart(one: Measurement) -> Published | None:
         rows = reversed(published.get(one.metric, []))
-        return next((row for row in rows if all(agrees(*given, one) for given in row.where.items())), None)
+        return next((row for row in rows if all(agrees(row, column, one) for column in row.where)), None)
 
     return [one.but(**{"~paper": counterpart(one)}) for one in found]
 

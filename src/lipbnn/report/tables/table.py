@@ -10,6 +10,8 @@ from lipbnn.report.labels import MISSING, UNCONVERGED, joined
 from lipbnn.report.measurements import APART, Measurement, Measurements, by_keys, missing_axes, missing_tags, worded
 
 Mark = Literal["", "best", "miss", "flagged", "holds", "fails", "inconclusive"]
+_UNITS = {"%": "{}%", "times": "×{}"}
+"""Notes that are printed as a part of their number. A CSV keeps them in a column of their own."""
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,8 @@ class Cell:
     mark: Mark = ""
 
     def __str__(self) -> str:
+        if self.note in _UNITS:
+            return _UNITS[self.note].format(self.text)
         return joined(self.text, self.spread and f"± {self.spread}", self.note, by=" ")
 
 

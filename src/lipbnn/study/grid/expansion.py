@@ -1,6 +1,5 @@
 """Expanding an experiment's grid into cells."""
 
-import logging
 from collections.abc import Mapping, Sequence
 from itertools import product
 from math import prod
@@ -8,20 +7,17 @@ from typing import Any
 
 from lipbnn.columns import COORDINATES
 from lipbnn.settings import limits
-from lipbnn.settings.base import respell, suggest
 from lipbnn.settings.evaluation import SWITCHES, AttackEvaluation
 from lipbnn.settings.study import ExperimentSettings
 from lipbnn.study.grid.cells import Resolver, Variant
 from lipbnn.study.grid.coordinates import Label, axis_labels, main_coordinates
 from lipbnn.study.plan import Cell, Experiment
-from lipbnn.study.reading.axes import MEASUREMENT_COLUMNS
 from lipbnn.study.reading.draft import Draft
 from lipbnn.study.reading.keys import MAIN_AXES, find_key
-from lipbnn.study.reading.places import Place, locate
-from lipbnn.study.reading.published import read_numbers
+from lipbnn.study.reading.places import locate
 from lipbnn.study.reading.reader import STUDIES, find_file
 
-log = logging.getLogger(__name__)
+PUBLISHED = STUDIES / "published"
 
 
 def check_size(drafts: Mapping[str, Draft]) -> None:
@@ -82,7 +78,8 @@ def _describe(
     settings["report"]["section"] = first.report.section or settings["title"]
     if published := first.report.published:
         place = locate(draft.settings, ["report", "published"], draft.place)
-        settings["report"]["published"] = _checked_published(published, place, [*values, *MEASUREMENT_COLUMNS])
+        file = find_file(published, place, PUBLISHED, "table of published numbers", (".csv",))
+        settings["report"]["published"] = file.stem if file.parent == PUBLISHED else str(file)
     jobs = (job for cell in cells for job in cell.evaluations if isinstance(job, AttackEvaluation))
     attacks = {attack.model_dump_json(): attack for job in jobs for attack in job.attacks}
     columns = {axis.column for axis in draft.axes} | set(MAIN_AXES)
@@ -93,25 +90,6 @@ def _describe(
         "grid": {column: found for column, found in values.items() if column in columns or len(found) > 1},
         "origins": {_origin_key(key, draft): origin for key, origin in first.origins.items()},
     }
-
-
-def _checked_published(name: str, place: Place, columns: list[str]) -> str:
-    """The name of a shipped table, or the path of a user's."""
-    file = find_file(name, place, STUDIES / "published", "table of published numbers", (".csv",))
-    if file.parent == STUDIES / "published":
-        return file.stem
-    numbers = read_numbers(file)
-    # One file may serve several experiments, and hold rows for an axis that only another one has.
-    unknown = [[column for column in number.where if not respell(column, columns)] for number in numbers]
-    if lacking := [found[0] for found in unknown if found]:
-        problem = (
-            f"{file} has a column '{lacking[0]}' that this experiment lacks. {suggest(lacking[0], columns)} "
-            "If it is free text, name it 'remarks'."
-        )
-        if len(lacking) == len(numbers):
-            raise place.error(problem)
-        log.warning("%s: %d of %d published numbers are left out here. %s", place, len(lacking), len(numbers), problem)
-    return str(file)
 
 
 def _origin_key(key: str, draft: Draft) -> str:

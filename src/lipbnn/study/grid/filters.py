@@ -1,7 +1,7 @@
 """How the names and values in a claim or a table find those of `metrics.csv`, and their check before any job."""
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from lipbnn import columns
@@ -55,6 +55,21 @@ def spell(value: Any, column: str = "") -> str:
     if number is None or math.isnan(number):
         return str(value).lower() if number is None else "null"
     return spell_radius(number) if is_radius(column) else f"{number:.12g}"
+
+
+def planned_values(experiments: Iterable[Experiment], column: str) -> list[Any]:
+    """All that a column will hold. Empty if only the jobs can tell."""
+    if column == "epsilon":
+        return list(dict.fromkeys(_radii([experiment.settings for experiment in experiments])))
+    places = (cell.coordinates for experiment in experiments for cell in experiment.cells)
+    return list(dict.fromkeys(place[column] for place in places if column in place))
+
+
+def _radii(content: Any, key: str = "") -> Iterator[Any]:
+    if isinstance(content, dict):
+        yield from (radius for name, part in content.items() for radius in _radii(part, name))
+    elif isinstance(content, list):
+        yield from content if key == "epsilon" else (radius for part in content for radius in _radii(part))
 
 
 def checked_experiment(name: str, experiments: Collection[str], place: Place) -> str:

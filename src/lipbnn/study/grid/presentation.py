@@ -10,7 +10,7 @@ from lipbnn.settings.claims import Filter
 from lipbnn.settings.component import plugin_parts
 from lipbnn.settings.presentation import FIGURES, TableSettings
 from lipbnn.settings.run import slug
-from lipbnn.study.grid.filters import checked_column, checked_experiment, checked_metric, matches, spell
+from lipbnn.study.grid.filters import checked_column, checked_experiment, checked_metric, matches, planned_values, spell
 from lipbnn.study.plan import Experiment
 from lipbnn.study.reading.places import Place, is_file, locate
 from lipbnn.study.reading.plugin_source import docstring
@@ -60,7 +60,7 @@ def _checked_table(table: TableSettings, shown: Experiments, content: Any, place
             column = column_of(name, where)
             if column in _NO_LABELS:
                 raise where.error(f"a table shows metrics as means over all seeds, so it cannot be cut by '{column}'.")
-            present = dict.fromkeys(value for one in shown.values() for value in _values(one, column))
+            present = planned_values(shown.values(), column)
             for value in wanted if present else ():
                 if value is not None and not matches([value], present):
                     options = suggest(spell(value, column), (spell(one, column) for one in present))
@@ -82,25 +82,6 @@ def _checked_table(table: TableSettings, shown: Experiments, content: Any, place
     ]
     resolved = {"experiment": list(shown), "rows": rows, "across": across, "columns": columns}
     return table.model_dump(exclude={"where"}) | resolved
-
-
-def _values(experiment: Experiment, column: str) -> list[Any]:
-    """All that a column will hold. Empty if only the jobs can tell."""
-    settings = experiment.settings
-    if column == "epsilon":
-        return [radius for part in _mappings(settings) for radius in _listed(part.get("epsilon"))]
-    return [cell.coordinates[column] for cell in experiment.cells if column in cell.coordinates]
-
-
-def _listed(value: Any) -> list[Any]:
-    return value if isinstance(value, list) else []
-
-
-def _mappings(content: Any) -> Iterator[dict[str, Any]]:
-    if isinstance(content, dict):
-        yield content
-    for part in content.values() if isinstance(content, dict) else _listed(content):
-        yield from _mappings(part)
 
 
 def _figures(study: StudyFile, experiments: Experiments) -> dict[str, Any]:

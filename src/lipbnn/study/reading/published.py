@@ -17,6 +17,8 @@ from lipbnn.study.reading.places import Place
 
 REMARKS = ("remark", "remarks", "note", "notes", "comment", "comments")
 """Columns that are for people, and choose no results."""
+WITH_PENALTY = ">0"
+"""As a value of `sebr_lambda`: whichever positive λ an experiment has, if it has just one."""
 _COLUMNS = ("source", "spread", *COORDINATES, *MEASUREMENT_COLUMNS, *REMARKS)
 
 
@@ -28,6 +30,11 @@ class Number(NamedTuple):
     value: Decimal
     """A decimal, because its digits say how it was rounded."""
     spread: Decimal | None
+
+    def spellings(self, column: str) -> list[str]:
+        """Its value of a column, as a filter. `a|b` are our guesses at a network that the paper does not describe."""
+        text = self.where[column]
+        return [text, text.replace(",", "."), *(text.split("|") if column == "model" else ())]
 
 
 def read_numbers(path: Path) -> list[Number]:
@@ -66,7 +73,7 @@ def _number(header: list[str], cells: list[str], place: Place, file: str) -> Num
     where = {name: text for name, text in named if text and name not in ("", *REMARKS)}
     metric, source = where.pop("metric", ""), where.pop("source", file)
     for name in ("prior_variance", "sebr_lambda", "seed", "epsilon", "steps", "samples", "images"):
-        if name in where and where[name] != ">0":  # Or the row would match no result, and vanish.
+        if name in where and where[name] != WITH_PENALTY:  # Or the row would match no result, and vanish.
             _decimal(where[name], place)
     metric = respell(metric, METRICS) or metric
     # A layer's norm and its bound are columns of history.csv.

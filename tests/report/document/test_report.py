@@ -198,9 +198,15 @@ def test_the_notebooks_run_whole_as_a_reader_would_run_them(folder):
     cells = [cell for path in NOTEBOOKS for cell in nbformat.read(path, as_version=4).cells if cell.cell_type == "code"]
     for cell in (cell for cell in cells if "parameters" in cell.metadata.get("tags", ())):
         cell.source, cell.metadata = cell.source.replace('"../results/demo"', repr(str(folder))), {}
+    # A reference has no history, and this one has long names for its settings.
+    again = [
+        c.source for c in nbformat.read(shipped.ROOT / "notebooks/explore.ipynb", 4).cells if c.cell_type == "code"
+    ]
+    cells += [new_code_cell(text.replace("results/demo", "results/reference/blaas")) for text in again]
     done = execute(new_notebook(cells=nbformat.from_dict(cells)), "all", shipped.ROOT / "notebooks").cells
-    plots = [cell for cell in done if re.search(r"\.plot\(|sns\.\w+plot", cell.source)]
-    assert len(plots) > 4 and all(any("image/png" in out.get("data", {}) for out in cell.outputs) for cell in plots)
+    drawing = r"\.plot\(|sns\.stripplot|^ *dots\("
+    plots = [cell for cell in done if re.search(drawing, cell.source, re.MULTILINE)]
+    assert len(plots) > 6 and all(any("image/png" in out.get("data", {}) for out in cell.outputs) for cell in plots)
 
 
 @pytest.mark.parametrize(

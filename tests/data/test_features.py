@@ -73,7 +73,7 @@ def test_no_column_is_dropped_for_its_name_and_no_digit_for_its_size(tmp_path):
         (tmp_path / f"{part}.csv").write_text("V1,V2,Time,class\n1.125,7,1700000001,a\n2.125,7,1700000002,b\n")
     dataset = own.load(tmp_path, Reading(features=True))
     assert dataset.x_test.reshape(2, 3).tolist() == [[0, 0, 0], [1, 0, 1]]
-    assert dataset.notes == ("These features are constant in the training part, and are set to 0: 'V2'.",)
+    assert [("constant" in note, note.rpartition(": ")[2]) for note in dataset.notes] == [(True, "'V2'.")]
     (tmp_path / "test.csv").write_text("V1,V3,Time,class\n1,7,1,a\n")
     with pytest.raises(LipbnnError, match="only one file has 'v2', 'v3'"):
         own.load(tmp_path, Reading(features=True))

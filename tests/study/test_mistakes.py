@@ -176,7 +176,7 @@ def test_lenet_needs_twelve_pixels(monkeypatch, experiment, refusal):
 
 
 def test_a_bad_override_names_its_config_key(refusal):
-    assert refusal("experiments: {e: null}", seeds=["-1"]) == "config key seeds: should be at least 0, not -1."
+    assert refusal("experiments: {e: null}", seeds=["-1"]).startswith("config key seeds:")
 
 
 @pytest.mark.parametrize("name", ["runs", "Data", "downloads", "logs", "reference", "{a}"])

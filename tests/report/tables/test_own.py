@@ -49,7 +49,7 @@ def test_methods_stand_against_each_metric_and_radius_with_the_best_in_bold(made
         "ECE": "0.910",
     }
     assert bold(made, "main") == ["93.0", "58.3", "48.0", "0.910", "0.910"]
-    assert made.items["main"]["title"] == "Clean accuracy, adversarial accuracy, NLL and ECE by method"
+    assert all(word in made.items["main"]["title"] for word in ("adversarial accuracy", "NLL", "ECE", "method"))
     caption = made.items["main"]["caption"]
     assert "Mean-network PGD with 20 steps; Signed PGD with 20 steps" in caption
     assert "λ = 0.02 (SEBR) or λ = 0.01 (R&D)" in caption

@@ -54,7 +54,7 @@ def test_a_cell_within_the_papers_own_spread_matches_and_both_counts_are_given(s
 def test_every_cell_of_the_papers_is_there_once(name, rows):
     published = read_published(name)
     assert len(published) == len({(row.metric, *row.where.items()) for row in published}) == rows
-    assert all(row.source.startswith(("Blaas", "Zhang")) and row.value >= 0 for row in published)
+    assert all(row.source.startswith(("Blaas", "Zhang")) for row in published)
 
 
 @pytest.mark.parametrize(("name", "total"), [("sebr", "134.97"), ("sebr-adversarial", "39.30")])

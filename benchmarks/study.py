@@ -1,7 +1,7 @@
 """The blaas study against a plain script on bayesian-torch layers, on two cores: python benchmarks/study.py
 
 Our time includes Snakemake, preparing the data and the start of every job. The script starts once per core, and finds
-the data prepared. Neither side writes a report.
+the data prepared. Neither side writes a report or measures the Jacobian, which the paper does not.
 """
 
 import argparse
@@ -14,16 +14,17 @@ import time
 from pathlib import Path
 
 CORES = 2
-STUDY = "blaas"
+STUDY = "experiments: {blaas: {extends: blaas.blaas, lipschitz: {jacobian: false}}}"
 
 
 def measure(seeds: int = 5) -> dict[str, float]:
     chosen = json.dumps([10 * (index + 1) for index in range(seeds)])
     with tempfile.TemporaryDirectory() as scratch:
-        workflow = ["-m", "lipbnn.cli", "run", STUDY, "evaluations", "--cores", str(CORES), "--directory", scratch]
+        (study := Path(scratch, "timed.yaml")).write_text(STUDY)
+        workflow = ["-m", "lipbnn.cli", "run", str(study), "evaluations", "--cores", str(CORES), "--directory", scratch]
         ours = _wall_seconds([[*workflow, "--config", f"seeds={chosen}", "device=cpu"]])
         gigabytes = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 2**20
-        script = [str(Path(__file__).with_name("baseline.py")), STUDY, f"{scratch}/results", chosen]
+        script = [str(Path(__file__).with_name("baseline.py")), str(study), f"{scratch}/results", chosen]
         baseline = _wall_seconds([[*script, str(part), str(CORES)] for part in range(CORES)])
     return {"seconds": ours, "baseline_seconds": baseline, "speed_up": baseline / ours, "peak_gigabytes": gigabytes}
 

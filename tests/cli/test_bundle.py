@@ -7,11 +7,13 @@ import tomllib
 from pathlib import Path
 
 import nbformat
+import numpy as np
 import pytest
 
 from lipbnn.cli import main
 from lipbnn.cli.options import configured
 from lipbnn.results import seals
+from lipbnn.workflow.bundle import software
 from lipbnn.workflow.bundle.results import copy_results
 
 
@@ -75,6 +77,31 @@ def test_a_study_that_would_read_outside_its_bundle_is_refused(own_study, finish
     assert {path.name for path in own_study.iterdir()} == {"mine", "results"}
 
 
+def test_no_copy_of_the_data_and_no_notebooks_output_gets_in_by_a_side_door(own_study, finish, monkeypatch, capsys):
+    monkeypatch.setattr("lipbnn.workflow.bundle.writing.copy_without_data", copy_results)
+    data = (own_study.parent / "far.npz").read_bytes()
+    for name in ("a/x.npz", "b/x.npz", "backup/x.bak", "checkout/studies/other.npz"):
+        Path(name).parent.mkdir(parents=True)
+        Path(name).write_bytes(data)
+    tiny = "model: {name: mlp, widths: [2]}, training: {epochs: 1}, attacks: [], lipschitz: false"
+    Path("s.yaml").write_text(f"experiments: {{a: {{dataset: a/x.npz, {tiny}}}, b: {{dataset: b/x.npz, {tiny}}}}}")
+    finish(study="s.yaml")
+
+    cell = nbformat.v4.new_code_cell("rows", outputs=[nbformat.v4.new_output("stream", text="a private row")])
+    nbformat.write(nbformat.v4.new_notebook(cells=[cell]), "checkout/explore.ipynb")
+    shutil.copy(software.ROOT / "config.yaml", "checkout")
+    monkeypatch.setattr(software, "ROOT", own_study / "checkout")
+    monkeypatch.setattr(software, "own_files", lambda: {*(own_study / "checkout").rglob("*.*")})
+
+    command = ["bundle", "s.yaml", "out", "--without-data"]
+    for folder in ("backup", "results/data"):
+        assert main([*command, "--also", folder]) == 1 and f"{folder}/x" in capsys.readouterr().err
+    assert main(command) == 0
+    contents = [file.read_bytes() for file in Path("out").rglob("*") if file.is_file()]
+    assert data not in contents and not any(b"a private row" in content for content in contents)
+    assert Path("out/software/lipbnn/_shipped/explore.ipynb").exists()
+
+
 PRIVATE = """
 chapters: [look.ipynb]
 experiments:
@@ -118,6 +145,7 @@ def test_a_bundle_without_data_has_no_row_and_no_stray_file_and_its_own_script_r
     figures = json.loads(Path("out/original/figures/index.json").read_text())["items"]
     assert "examples" not in {figure["kind"] for figure in figures}
     assert len(Path("out/original/per_image.csv").read_text().splitlines()) == 1
+    assert np.load("with/original/outcomes.npz").files and not np.load("out/original/outcomes.npz").files
 
     shutil.copy("patients.csv", "out/study")
     (python := Path("python").absolute()).write_text(PYTHON.format(python=sys.executable))

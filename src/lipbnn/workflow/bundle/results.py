@@ -4,6 +4,8 @@ import shutil
 from collections.abc import Collection
 from pathlib import Path
 
+import numpy as np
+
 from lipbnn.files import read_json, write_bytes, write_json
 from lipbnn.results import seals
 from lipbnn.workflow.stages import present
@@ -25,6 +27,7 @@ def copy_without_data(folder: Path, target: Path) -> None:
     write_json(target / "examples.json", {"examples": []})
     with (folder / "per_image.csv").open("rb") as rows:
         write_bytes(target / "per_image.csv", rows.readline())
+    np.savez(target / "outcomes.npz")
     write_json(target / "study.json", read_json(target / "study.json") | {"chapters": []})
     seals.seal(target, "collect")
     for stage in list(seals.STAGES)[1:]:

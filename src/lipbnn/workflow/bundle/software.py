@@ -1,7 +1,6 @@
 """This very lipbnn as a folder that pip installs, and the versions that it runs on. lipbnn is not on PyPI."""
 
 import json
-import shutil
 import sys
 from collections.abc import Iterable
 from importlib import metadata
@@ -10,9 +9,11 @@ from pathlib import Path
 import yaml
 
 from lipbnn.shipped import ROOT, own_files
-from lipbnn.workflow.bundle.sources import Arrangement
+from lipbnn.workflow.bundle.sources import Arrangement, without_outputs
 from lipbnn.workflow.fingerprints import PACKAGE, parse_source
 
+_SUFFIXES = ("", ".smk", ".rst", ".py", ".ipynb", ".yaml", ".json", ".txt")
+"""Of the workflow's files. Users keep data beside the shipped studies and notebooks too."""
 _THIS_MACHINES = {"results_dir": "results", "data_dir": None, "mirrors": None, "device": "auto", "gpus": 0}
 """A checkout's config.yaml may have been edited, and a mirror's address may hold a password."""
 _PROJECT = """\
@@ -37,11 +38,12 @@ def write_software(target: Path, study: Arrangement) -> None:
     """What the `study`'s plug-ins import becomes a dependency too."""
     shipped = target / "lipbnn" / "_shipped"
     for file in own_files():
-        if not study.is_data(file):
-            is_code = file.is_relative_to(PACKAGE.parent)
+        is_code = file.is_relative_to(PACKAGE.parent) and not file.is_relative_to(PACKAGE / "_shipped")
+        is_ours = is_code or file.suffix in _SUFFIXES or file.parent == ROOT / "studies" / "published"
+        if is_ours and not study.is_data(file):
             copy = target / file.relative_to(PACKAGE.parent) if is_code else shipped / file.relative_to(ROOT)
             copy.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(file, copy)
+            copy.write_bytes(without_outputs(file) if file.suffix == ".ipynb" else file.read_bytes())
     config = yaml.safe_load((ROOT / "config.yaml").read_bytes()) | _THIS_MACHINES
     (shipped / "config.yaml").write_text(yaml.safe_dump(config), encoding="utf-8")
 

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+import nbformat
 import yaml
 
 from lipbnn import layout
@@ -51,7 +52,10 @@ class Arrangement:
 def arrange(plan: Plan, files: Iterable[Path]) -> Arrangement:
     """Data that lies apart from the other files moves in beside them, and its path is not given away."""
     files = sorted({_absolute(file) for file in files})
-    sources = {_absolute(source.path): source for source in plan.sources.values() if source.path}
+    # Not `plan.sources`, which has only one of two files with the same content.
+    used = [cell.run.source for cell in plan.cells]
+    used += [source for cell in plan.cells for job in cell.evaluations for source in job.other_data]
+    sources = {_absolute(source.path): source for source in used if source.path}
     others = [file.parent for file in files if not any(map(file.is_relative_to, sources))]
     is_under_us = all(folder.is_relative_to(Path.cwd()) for folder in others)
     root = Path.cwd() if is_under_us else Path(os.path.commonpath(others))
@@ -60,6 +64,16 @@ def arrange(plan: Plan, files: Iterable[Path]) -> Arrangement:
         for path, source in sources.items()
     }
     return Arrangement(root, files, data)
+
+
+def without_outputs(file: Path) -> bytes:
+    """A notebook that has been run may show rows or images."""
+    notebook = nbformat.read(file, as_version=4)
+    notebook.metadata.pop("widgets", None)
+    for cell in notebook.cells:
+        cell.pop("attachments", None)
+        cell.update({"outputs": []} if "outputs" in cell else {})
+    return f"{nbformat.writes(notebook)}\n".encode()
 
 
 def _absolute(path: str | Path) -> Path:

@@ -8,7 +8,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import nbformat
 from jinja2 import Template
 
 from lipbnn.data.catalogue import BUILT_IN
@@ -21,7 +20,7 @@ from lipbnn.study.reading.places import Place
 from lipbnn.study.reading.reader import STUDIES, find_file
 from lipbnn.workflow.bundle import software
 from lipbnn.workflow.bundle.results import copy_results, copy_without_data
-from lipbnn.workflow.bundle.sources import Arrangement, arrange
+from lipbnn.workflow.bundle.sources import Arrangement, arrange, without_outputs
 from lipbnn.workflow.config import Config
 from lipbnn.workflow.jobs import plan_study
 from lipbnn.workflow.review import review
@@ -46,18 +45,17 @@ def write_bundle(config: Config, target: Path, also: Sequence[Path] = (), with_d
     inside = (file for path in also for file in path.rglob("*") if not file.is_symlink())
     extra = [file for file in (*also, *inside) if file.is_file()]
     arranged = arrange(plan, [*files_of([config]), *extra])
+    if extra and not with_data:
+        _check_no_data(arranged, extra, config.results_dir)
     target.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(prefix=f".{target.name}.", dir=target.parent) as scratch:
         fresh = Path(scratch, "bundle").resolve()
         manifest = _write_study(config, plan, arranged, fresh / STUDY, with_data)
-        if manifest["data_left_out"]:
-            copy_without_data(config.results / plan.name, fresh / ORIGINAL)
-        else:
-            copy_results(config.results / plan.name, fresh / ORIGINAL)
+        (copy_results if with_data else copy_without_data)(config.results / plan.name, fresh / ORIGINAL)
         software.write_software(fresh / "software", arranged)
         (fresh / "constraints.txt").write_text(software.pins(), encoding="utf-8")
         write_json(fresh / MANIFEST, manifest)
-        _write_guide(fresh, plan, manifest)
+        _write_guide(fresh, plan, manifest | {"with_data": with_data})
         fresh.replace(target)
     return manifest
 
@@ -71,7 +69,7 @@ def _write_study(config: Config, plan: Plan, arranged: Arrangement, folder: Path
         if not with_data and arranged.is_data(file):
             copy.symlink_to(file)  # Only for the check below.
         elif not with_data and file.suffix == ".ipynb":
-            nbformat.write(_without_outputs(nbformat.read(file, as_version=4)), copy)
+            copy.write_bytes(without_outputs(file))
         elif text := arranged.rewritten(file):
             copy.write_bytes(text)
         else:
@@ -93,12 +91,15 @@ def _write_study(config: Config, plan: Plan, arranged: Arrangement, folder: Path
     }
 
 
-def _without_outputs(notebook: Any) -> Any:
-    notebook.metadata.pop("widgets", None)
-    for cell in notebook.cells:
-        cell.pop("attachments", None)
-        cell.update({"outputs": []} if "outputs" in cell else {})
-    return notebook
+def _check_no_data(arranged: Arrangement, extra: Sequence[Path], results: Path) -> None:
+    """A folder that is added may hold the data under another name, or results that show it."""
+    data = {checksum(file) for file in arranged.files if arranged.is_data(file) and file.stat().st_size}
+    for file in extra:
+        if not arranged.is_data(file) and (file.resolve().is_relative_to(results.resolve()) or checksum(file) in data):
+            raise LipbnnError(
+                f"--also would add {file}, which is a copy of your data or one of the results, and --without-data "
+                "rules that out. Name only the files that the study needs."
+            )
 
 
 def _check_alone(config: Config, folder: Path) -> None:

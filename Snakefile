@@ -1,6 +1,7 @@
 # study file → data → train → attack, lipschitz → collect → tables, figures → report
 
 import gc
+import os
 from pathlib import Path
 
 from snakemake.settings.types import DeploymentMethod
@@ -18,15 +19,16 @@ from lipbnn.workflow.stages import captions
 
 gc.set_threshold(100_000)  # The DAG of a large grid is built of many objects that all stay.
 
-GIVEN = set(config)
+IS_MODULE = Path(workflow.main_snakefile).resolve() != ROOT / "Snakefile"
+if not IS_MODULE:
+    os.environ.setdefault("CONDA_CHANNELS", "conda-forge")  # Or conda adds its default channels.
 
 
 configfile: ROOT / "config.yaml"
 
 
 with exiting():
-    # A module without `config` is also handed the command line's keys for its host.
-    settings = read_config(config, optional=config.keys() - GIVEN)
+    settings = read_config(config, shared=IS_MODULE)
 
 RESULTS = settings.results
 RUN = layout.run_folder(RESULTS, "{run}")
@@ -58,7 +60,7 @@ requests = Requests(jobs)
 command = Command(jobs, workflow)
 inputs = Inputs(jobs, command)
 
-# The jobs of a group on a cluster take turns. Snakemake does not hand the profile's limit down to the node.
+# The jobs of a group take turns. No profile or option reaches the node, where srun would ask for the CPUs of them all.
 if workflow.remote_exec:
     workflow.register_resource("turn", 1)
 

@@ -18,8 +18,8 @@ def empty_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
 
 
-def handed_on(*words):
-    return parse_args(snakemake_command(*read_run_options(list(words)))[4:])[1]
+def handed_on(*words, jobs=0):
+    return parse_args(snakemake_command(*read_run_options(list(words)), jobs)[4:])[1]
 
 
 @pytest.mark.parametrize(
@@ -60,6 +60,13 @@ def test_a_study_file_is_found_from_another_directory():
 @pytest.mark.parametrize(("words", "cores"), [([], available_cpu_count()), (["-c1"], 1), (["-j", "1"], None)])
 def test_all_cores_unless_told(words, cores):
     assert handed_on(*words).cores == cores
+
+
+@pytest.mark.parametrize(
+    ("words", "seconds"), [(["-c1"], 10), (["--max-jobs-per-timespan", "3/2s"], 2), (["--profile", "slurm"], 1)]
+)
+def test_a_large_local_study_wakes_the_scheduler_less_often(words, seconds):
+    assert handed_on(*words, jobs=3000).max_jobs_per_timespan.timespan == seconds
 
 
 @pytest.mark.parametrize("words", [["--profile", "slurm"], ["--profile=slurm"]])

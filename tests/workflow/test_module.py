@@ -53,20 +53,19 @@ def rules(*options):
     return set(re.findall(r"^(?:local)?rule (?!all)(?:lipbnn_)?(\w+):", done.stdout + done.stderr, re.MULTILINE))
 
 
-def test_with_config_and_prefix_each_workflow_reruns_what_it_should():
-    options = '    config: {"study": "s.yaml"}\n    prefix: "sub"'
-    Path("Snakefile").write_text(HOST.format(options=options, metrics="sub/results/s/metrics.csv"))
-    assert rules() == {"data", "fitness", "passed", "train", "attack", "collect", "summary"}
-    assert not Path("results").exists() and Path("summary.txt").read_text().startswith("experiment,")
-    assert rules("-n") == set()
-    assert rules("-n", "--config", "lines=2") == {"summary"}
+@pytest.mark.parametrize("prefix", ["", "sub/"])
+@pytest.mark.parametrize("config", ["", "config"])
+def test_each_workflow_reruns_what_it_should(config, prefix):
+    options = f"    config: {config}\n" * bool(config) + f"    prefix: {prefix!r}" * bool(prefix)
+    Path("Snakefile").write_text(HOST.format(options=options, metrics=f"{prefix}results/s/metrics.csv"))
+    assert rules("--config", "study=s.yaml") == {"data", "fitness", "passed", "train", "attack", "collect", "summary"}
+    assert Path("results").exists() != bool(prefix)
+    assert rules("--config", "study=s.yaml", "lines=2") == {"summary"}
+    header, _ = Path("summary.txt").read_text().splitlines()
+    assert header.startswith("experiment,")
 
-    Path("s.yaml").write_text(STUDY.replace("attacks: []", "attacks: {method: fgsm}"))
-    assert rules("-n") == {"fitness", "passed", "attack", "collect", "summary"}
-    Path("own.py").write_text(MODEL + "EDITED = True\n")
-    assert "train" in rules("-n")
-
-
-def test_without_config_it_takes_its_own_keys_from_the_command_line_and_leaves_the_hosts():
-    Path("Snakefile").write_text(HOST.format(options="", metrics="results/s/metrics.csv"))
-    assert {"train", "summary"} <= rules("-n", "--config", "study=s.yaml", "lines=2")
+    if config and prefix:
+        Path("s.yaml").write_text(STUDY.replace("attacks: []", "attacks: {method: fgsm}"))
+        assert rules("-n", "--config", "study=s.yaml") == {"fitness", "passed", "attack", "collect", "summary"}
+        Path("own.py").write_text(MODEL + "EDITED = True\n")
+        assert "train" in rules("-n", "--config", "study=s.yaml")

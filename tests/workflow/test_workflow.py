@@ -310,6 +310,7 @@ def test_a_bad_study_gives_one_message(site):
 
 
 def test_a_users_files_outlive_a_rerun_and_the_deletion_of_all_output(site):
+    (site.work / "results").symlink_to((site.work / "results").rename(site.root / "scratch"))
     folder = site.work / "results/tiny"
     (folder / "tables/mine.tex").write_text("mine")
     site.snakemake("--forcerun", "tables", "--until", "tables")

@@ -23,7 +23,8 @@ _QUERY = re.compile(
     r"|containerize|generate|list|l[cip]+$|conda-c|(container-)?cleanup|delete|version).*"
 )
 _VERBOSE = re.compile(r"-[fFk]*p[fFk]*|--(verbose|printshellcmds|logger)(=.*)?")
-_SAYS_WHERE = re.compile(r"-[cje].*|--(cores|jobs|executor|profile)(=.*)?")
+_SAYS_CORES = re.compile(r"-[cj].*|--(cores|jobs)(=.*)?")
+_SAYS_WHERE = re.compile(r"-e.*|--(executor|profile)(=.*)?")
 
 
 def run(arguments: Namespace, words: list[str]) -> Path | None:
@@ -36,7 +37,7 @@ def run(arguments: Namespace, words: list[str]) -> Path | None:
                 print(f"Unlocked {folder}", file=sys.stderr)
             return None
         plan = plan_study(config)
-    command = snakemake_command(arguments, words)
+    command = snakemake_command(arguments, words, jobs=len(plan.runs) + len(plan.evaluations))
     environment = os.environ | _writable_caches(folder) | {LAUNCHED: "1"}
     if is_query(words):
         if subprocess.call(command, env=environment):
@@ -58,13 +59,16 @@ def is_query(words: list[str]) -> bool:
     return any(map(_QUERY.fullmatch, words))
 
 
-def snakemake_command(arguments: Namespace, words: list[str]) -> list[str]:
+def snakemake_command(arguments: Namespace, words: list[str], jobs: int = 0) -> list[str]:
     words = [part for word in words for part in (word.split("=", 1) if word.startswith("--profile=") else [word])]
     words = [
         _profile(word) if before == "--profile" else word for before, word in zip(["", *words], words, strict=False)
     ]
     if not (any(map(_SAYS_WHERE.fullmatch, words)) or "SNAKEMAKE_PROFILE" in os.environ):
-        words += ["--cores", "all"]
+        words += ["--cores", "all"] * (not any(map(_SAYS_CORES.fullmatch, words)))
+        # Each finished job leaves a timer that wakes Snakemake once per span, and it waits one span out at its end.
+        if (span := min(jobs // 50, 10)) > 1:
+            words.insert(0, f"--max-jobs-per-timespan={100 * span}/{span}s")
     if "--report" in words and not is_query(words):
         words.append("--report-after-run")
     files = [str(Path(file).absolute()) for file in arguments.configfile]

@@ -16,7 +16,6 @@ from lipbnn.errors import LipbnnError
 from lipbnn.origin import read_fingerprint
 from lipbnn.results import seals
 from lipbnn.results.provenance import counted
-from lipbnn.shipped import ROOT
 from lipbnn.study.reading.places import Place
 from lipbnn.study.reading.reader import STUDIES, find_file
 from lipbnn.workflow import adoption, edits, locks, slurm, triggers
@@ -107,14 +106,6 @@ class Command:
             self._held.enter_context(locks.working_directory(on_cluster=workflow.non_local_exec))
         self._held.enter_context(locks.announce(self._results))
         locks.claim(self._results, [plan.name, *plan.runs])
-        if Path(workflow.main_snakefile).resolve() == ROOT / "Snakefile":
-            os.environ.setdefault("CONDA_CHANNELS", "conda-forge")  # Or conda adds its default channels.
-            if (
-                workflow.local_exec
-                and getattr(workflow.scheduling_settings.max_jobs_per_timespan, "max_jobs", 0) == 100
-            ):
-                # No option lifts this default. It leaves a timer behind for every job, which in time take a core.
-                workflow.scheduling_settings.max_jobs_per_timespan = None
 
     def _check_folder(self) -> str:
         """Refuse a folder with another study's results, or with a user's file that Snakemake would take for an output.

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -84,9 +84,9 @@ class Config(Settings):
         return str(device).lower()
 
 
-def read_config(given: Mapping[str, Any], optional: Collection[str] = ()) -> Config:
-    """`given`, whose values may be strings, over the shipped `config.yaml`. The `optional` keys may be another's."""
-    given = {key: value for key, value in given.items() if key in Config.model_fields or key not in optional}
+def read_config(given: Mapping[str, Any], shared: bool = False) -> Config:
+    """`given`, whose values may be strings, over the shipped `config.yaml`. If `shared`, other keys are a host's."""
+    given = {key: value for key, value in given.items() if key in Config.model_fields or not shared}
     values = {**yaml.safe_load((ROOT / "config.yaml").read_bytes()), **given}
     for key in values:
         if key not in Config.model_fields:

@@ -22,6 +22,8 @@ _STUDY_FILES = (
     *("reference.csv", "examples.json", "study.json", "provenance.json"),
 )
 _EXHIBITS = {"tables": (".md", ".csv", ".tex", ".tabular.tex", ".html"), "figures": (".pdf", ".png")}
+MISREAD: dict[str, str] = {}
+"""For each data set that `data_digest` has renamed, the digest under which the first release's runs are stored."""
 
 
 def unrecorded_files(folder: Path, writer: str) -> list[str]:
@@ -46,12 +48,33 @@ def _exhibits(folder: Path, part: str, suffixes: tuple[str, ...]) -> list[str]:
     return [f"{part}/index.json", *(f"{part}/{name}{suffix}" for name in names for suffix in suffixes)]
 
 
+def unsealed_fault(folder: Path) -> str | None:
+    """Why a study without seals is not finished. The first release wrote none, and no outcomes either."""
+    derived = ["tables/index.json", "figures/index.json", "report.html"]
+    shown = [*_exhibits(folder, "tables", (".csv",)), *_exhibits(folder, "figures", (".png",))]
+    for name in sorted({*_STUDY_FILES, *derived, *shown} - {"outcomes.npz"}):
+        if not (folder / name).is_file():
+            return f"{name} is missing"
+    collected = (folder / "metrics.csv").stat().st_mtime - 2  # A copy has its time stamps in any order.
+    stale = (name for name in derived if (folder / name).stat().st_mtime < collected)
+    return next((f"{name} is older than metrics.csv" for name in stale), None)
+
+
 def unrecorded_study_file(folder: Path) -> str | None:
     """The study file of a folder of the first two releases, or nothing for a shipped study, as far as it says."""
     with suppress(LipbnnError, KeyError):
         named = read_json(folder / "provenance.json")["config"]["study"]
         return str(Path(named).absolute()) if Path(named).is_file() else "" if named == folder.name else None
     return None
+
+
+def data_digest(identity: list[object], length: int, corrected: bool) -> str:
+    """Files of which the first release made other images get another digest, so that its runs do not count."""
+    first = digest(identity, length)
+    if not corrected:
+        return first
+    MISREAD[later := digest([*identity, "corrected"], length)] = first
+    return later
 
 
 def first_made_from(posterior: Path, plugins: str | None, files: list[Path]) -> dict[str, str]:
@@ -106,16 +129,22 @@ def add_threat_columns(rows: "DataFrame") -> None:
 
 
 def study_description(study: dict[str, Any]) -> dict[str, Any]:
-    """The first release had no tags of the threat model, so an axis with such a name had no `grid.` in front."""
+    """With the keys that the first release lacked. An axis named like a tag had no `grid.` in front then."""
     names = {tag: f"grid.{tag}" for tag in first_threat(True)}
-    if not names.keys() & study.get("coordinates", {}):
-        return study
-    experiments = {
-        name: one | {"axes": [names.get(axis, axis) for axis in one["axes"]]}
-        for name, one in study["experiments"].items()
+
+    def experiment(one: dict[str, Any]) -> dict[str, Any]:
+        axes = [names.get(axis, axis) for axis in one["axes"]]
+        return one | {"axes": axes, "settings": {**one["settings"], "labelled": one["settings"].get("labelled", {})}}
+
+    absent = {"trial": False, "tables": {}, "figures": {}, "plugins": {}}
+    return study | {
+        **{key: value for key, value in absent.items() if key not in study},
+        "coordinates": {names.get(axis, axis): kind for axis, kind in study["coordinates"].items()},
+        "experiments": {name: experiment(one) for name, one in study["experiments"].items()},
+        "runs": {
+            name: run | {"inference": run.get("inference", {"name": "vi"})} for name, run in study["runs"].items()
+        },
     }
-    coordinates = {names.get(axis, axis): kind for axis, kind in study["coordinates"].items()}
-    return study | {"coordinates": coordinates, "experiments": experiments}
 
 
 def posterior_description(description: dict[str, Any], run_folder: Path) -> dict[str, Any]:

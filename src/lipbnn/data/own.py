@@ -19,6 +19,7 @@ from lipbnn.data.scaling import pixel_range, scale_features, scale_pixels
 from lipbnn.data.shapes import blocks
 from lipbnn.data.shuffle import split_size, stratified_split
 from lipbnn.errors import LipbnnError
+from lipbnn.migrations import data_digest
 from lipbnn.settings.base import digest
 from lipbnn.settings.data import DIGEST_LENGTH, Reading
 
@@ -29,8 +30,6 @@ class Findings:
     digest: str
     """Of the files that are read, their places under the path, and the way they are read. Moving them keeps it."""
     notes: tuple[str, ...]
-    misread: str
-    """The digest under which the first release made other images of these files, if it did."""
     found: Survey
     labels: list[np.ndarray]
     """For each of the parts that were found, as indices into `classes`."""
@@ -66,9 +65,8 @@ def survey(path: Path, reading: Reading, test_only: bool = False) -> Findings:
             names = [entry.relative_to(path).as_posix() + "/" * entry.is_dir() for entry in unused]
             notes.append(f"These files and folders are left out: {listed(names)}.")
         identity = [*_identity(path, found, reading), *["test only"] * test_only]
-        first, corrected = digest(identity, DIGEST_LENGTH), digest([*identity, "corrected"], DIGEST_LENGTH)
-        name, misread = (corrected, first) if found.corrected else (first, "")
-        return Findings(extent, name, tuple(notes), misread, found, labels, classes, set_aside)
+        name = data_digest(identity, DIGEST_LENGTH, found.corrected)
+        return Findings(extent, name, tuple(notes), found, labels, classes, set_aside)
 
 
 def load(path: Path, reading: Reading, findings: Findings | None = None) -> Dataset:

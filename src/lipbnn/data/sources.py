@@ -58,7 +58,6 @@ def identify(dataset: str, folder: Path, reading: Reading, outliers: bool = Fals
         reading=reading,
         test_only=not findings.extent.train,
         survey=findings.survey,
-        misread=findings.misread,
     )
 
 

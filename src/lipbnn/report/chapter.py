@@ -99,7 +99,7 @@ class Chapter:
         from lipbnn.report.figures.plot import plot
 
         found = [one for one in self._select(metrics, [x, hue, style], only) if one[x] is not None]
-        with styled(self.results.study.get("figures", {})):
+        with styled(self.results.study["figures"]):
             return plot(found, x, hue, style)
 
     def _select(self, metrics: Sequence[str], keys: Sequence[str | None], only: dict[str, Any]) -> list[Measurement]:
@@ -145,7 +145,7 @@ class Chapter:
     def plugins(self) -> Html:
         """The docstring of each plug-in."""
         entries = []
-        for name, text in self.results.study.get("plugins", {}).items():
+        for name, text in self.results.study["plugins"].items():
             file, _, attribute = name.rpartition(":")
             described = paragraphs(text) or "<p>It has no docstring, from which it would be described here.</p>"
             entries.append(f"<dt>{escape(attribute)} <small>{escape(Path(file).name)}</small></dt><dd>{described}</dd>")

@@ -30,7 +30,7 @@ def items(folder: Path) -> list[Item]:
 
 
 def main_name(study: Mapping[str, Any]) -> str:
-    return str(study.get("figures", {}).get("main") or "").lower()
+    return str(study["figures"].get("main") or "").lower()
 
 
 def shown_figures(figures: Iterable[Item], study: Mapping[str, Any]) -> list[Item]:

@@ -162,7 +162,7 @@ def cell_label(cell: str) -> str:
 
 def inference(run: Mapping[str, Any]) -> InferenceSettings:
     """Of a run in `study.json`, whose `training` has its defaults in the keys that this method does not read."""
-    return InferenceSettings(**run.get("inference", {}))
+    return InferenceSettings(**run["inference"])
 
 
 def lead(title: str) -> str:

@@ -146,7 +146,7 @@ class Measurement:
 
     @property
     def imported(self) -> bool:
-        return self.run.get("inference", {}).get("name") == "trained"
+        return self.run["inference"]["name"] == "trained"
 
     @property
     def noun(self) -> str:
@@ -195,7 +195,7 @@ class Measurement:
             return "None"
         if value is None or (key in OF_TRAINING and key not in self.experiment.axes and self.imported):
             return "" if alone else labels.MISSING
-        is_label = key in self.experiment.settings.get("labelled", {}) and as_number(value) is None
+        is_label = key in self.experiment.settings["labelled"] and as_number(value) is None
         return labels.coordinate_label(key, value) if alone and not is_label else labels.value_label(key, value)
 
     def labelled(self, keys: Iterable[str]) -> str:

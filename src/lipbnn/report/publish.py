@@ -8,9 +8,9 @@ from typing import Any
 
 import pandas as pd
 
-from lipbnn import columns
 from lipbnn.errors import LipbnnError
 from lipbnn.files import write_bytes, write_json, write_text
+from lipbnn.migrations import unsealed_fault
 from lipbnn.report import exhibits, reference_page
 from lipbnn.report.chapter import sections
 from lipbnn.report.exhibits import Item
@@ -32,8 +32,6 @@ CARRIED = ("norms", "histograms", "training", "examples")
 """A reference leaves out the bulky files behind these kinds, so they stay as they were drawn."""
 MINOR = r"adversarial_(brier|ece|\w+_uncertainty)"
 """Half of the rows of `metrics.csv`. Tables show them only for an experiment that keeps scores per image."""
-COPYING_SECONDS = 2
-"""A copy of a finished study has its time stamps in any order, but close together."""
 
 
 def publish(folder: Path, target: Path, whole: Plan | None = None, add: bool = False) -> list[str]:
@@ -42,7 +40,8 @@ def publish(folder: Path, target: Path, whole: Plan | None = None, add: bool = F
     If the results are only a part of the study `whole`, the reference says what they lack, and so does the result.
     With `add`, it keeps the results that it has of other experiments and seeds.
     """
-    _check_finished(folder)
+    if not seals.record(folder, "collect") and (problem := unsealed_fault(folder)):
+        raise LipbnnError(f"The study in {folder} is not finished: {problem}. Run it to its end, then try again.")
     seals.check_whole(folder)
     results, target = read_within(folder), target.resolve()
     if results.trial:
@@ -91,7 +90,7 @@ def _main_rows(results: Results, whole: Plan | None, unfinished: dict[str, str])
     rows = joining.stored_rows(results)
     named, needed = joining.claimed(results, whole.claims if whole else (), unfinished)
     rows["~outcomes"] = rows["~outcomes"].where(needed)
-    in_tables = {column["metric"] for table in results.study.get("tables", {}).values() for column in table["columns"]}
+    in_tables = {column["metric"] for table in results.study["tables"].values() for column in table["columns"]}
     is_minor = rows["metric"].str.fullmatch(MINOR) & ~rows["metric"].isin(in_tables)
     return rows[~is_minor | rows["experiment"].isin(detailed) | named]
 
@@ -119,7 +118,7 @@ def _draw(results: Results, parts: Sequence[Part], others: dict[str, Results]) -
     figures = exhibits.shown_figures(sorted(entries, key=lambda entry: order.index(entry["experiments"][0])), study)
     # What cannot be drawn again stays, even if the page has to fold it away.
     spare = [e for e in entries if e["name"] in carried and e["kind"] in exhibits.LEADING and e not in figures]
-    with styled(study.get("figures", {})):
+    with styled(study["figures"]):
         figures = [finished(*drawn[entry["name"]]) if entry["name"] in drawn else entry for entry in figures]
         for entry in [*figures, *spare]:
             content = png(drawn[entry["name"]][1].figure) if entry["name"] in drawn else carried[entry["name"]][1]
@@ -149,22 +148,6 @@ def _carried(kind: str, parts: Sequence[Part], results: Results) -> list[tuple[I
 
 def _file(kind: str, entry: Item) -> str:
     return f"{kind}/{entry['name']}.{FORMATS[kind]}"
-
-
-def _check_finished(folder: Path) -> None:
-    def refuse(problem: str) -> LipbnnError:
-        return LipbnnError(f"The study in {folder} is not finished: {problem}. Run it to its end, then try again.")
-
-    derived = ["tables/index.json", "figures/index.json", "report.html"]
-    for name in sorted({*columns.FILES, *derived} - {"outcomes.npz"}):  # The first release wrote none.
-        if not (folder / name).is_file():
-            raise refuse(f"{name} is missing")
-    for name in derived:
-        if (folder / name).stat().st_mtime < (folder / "metrics.csv").stat().st_mtime - COPYING_SECONDS:
-            raise refuse(f"{name} is older than metrics.csv")
-    for name in (_file(kind, entry) for kind in FORMATS for entry in exhibits.items(folder / kind)):
-        if not (folder / name).is_file():
-            raise refuse(f"{name} is missing")
 
 
 def _other_references(results: Results, target: Path) -> dict[str, Results]:

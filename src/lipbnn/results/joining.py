@@ -240,9 +240,7 @@ def _joined(old: _Stored, new: _Stored, whole: Plan) -> _Stored:
     for name in grown:
         _check_joinable(name, old, new, whole)
     axes = old.study["coordinates"]
-    study = new.study | {
-        key: old.study.get(key, {}) | new.study.get(key, {}) for key in ("plugins", "experiments", "runs")
-    }
+    study = new.study | {key: old.study[key] | new.study[key] for key in ("plugins", "experiments", "runs")}
     study["coordinates"] = axes | {k: v if axes.get(k, v) == v else "text" for k, v in new.study["coordinates"].items()}
     for name in grown:
         sizes = [size for part in (old, new) for size in part.study["experiments"][name]["data"]]

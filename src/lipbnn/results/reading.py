@@ -40,7 +40,7 @@ class Results:
     @property
     def trial(self) -> bool:
         """Whether the study was run in small, only to see that every job works."""
-        return bool(self.study.get("trial"))
+        return bool(self.study["trial"])
 
     @cached_property
     def metrics(self) -> pd.DataFrame:

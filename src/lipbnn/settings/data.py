@@ -67,5 +67,3 @@ class Source(Settings):
     """Only its test images are read, without labels. It can serve as outliers."""
     survey: str = Field("", exclude=True)
     """Hash of the notes on what is left out. They may change while the images stay the same."""
-    misread: str = Field("", exclude=True)
-    """The digest under which the first release made other images of the same files, if it did."""

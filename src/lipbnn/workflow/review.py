@@ -152,9 +152,9 @@ def read_header(path: Path) -> dict[str, Any]:
 
 
 def _was_misread(run: RunSettings, results: Path) -> bool:
-    if not run.source.misread:
+    if not (misread := migrations.MISREAD.get(run.source.digest)):
         return False
-    earlier = RunSettings(**dict(run.model_dump(), source=run.source.model_copy(update={"digest": run.source.misread})))
+    earlier = RunSettings(**dict(run.model_dump(), source=run.source.model_copy(update={"digest": misread})))
     return (layout.run_folder(results, earlier.name) / layout.POSTERIOR).exists()
 
 

@@ -57,7 +57,7 @@ class Survey(NamedTuple):
     """The names of those values, if they have any."""
     label_column: str = ""
     corrected: bool = False
-    """Release 0.1.0 made other images or labels of the same files, so its runs must not be taken for this data's."""
+    """A part of the data's identity: see `migrations.data_digest`."""
 
 
 class Format(Protocol):

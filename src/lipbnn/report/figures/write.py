@@ -43,7 +43,7 @@ _ONE_PER_SECTION = ("training", "examples")
 def write_figures(folder: Path) -> None:
     """Write `figures/NAME.pdf`, `figures/NAME.png` and their index, from the result files in `folder`."""
     results, target, items = read_within(folder), folder / "figures", []
-    with styled(results.study.get("figures", {})):
+    with styled(results.study["figures"]):
         for item, drawing in drawings(read_experiments(results)):
             items.append(finished(item, drawing))
             write_bytes(target / f"{item['name']}.png", png(drawing.figure))

@@ -42,7 +42,7 @@ def label_tables(experiments: list[Experiment]) -> Iterator[Table]:
     """What the labels of a study's own axes stand for: the settings in which they differ."""
     uses = []
     for experiment in experiments:
-        for axis, groups in experiment.settings.get("labelled", {}).items():
+        for axis, groups in experiment.settings["labelled"].items():
             runs = {one[axis]: _of_run(one) for one in reversed(experiment.cells)}
             flat = {label: dict(_flatten(group)) for label, group in groups.items()}
             differing = [
@@ -87,7 +87,7 @@ def _settings(experiment: Experiment) -> dict[str, str]:
     for key in dict.fromkeys(key for _, run in runs for key in run):
         found[key] = _by_axis(experiment.axes, [(at, run[key]) for at, run in runs if key in run])
 
-    labelled = settings.get("labelled", {})
+    labelled = settings["labelled"]
     unread = dict(_flatten({"data": Reading().model_dump(mode="json")}))
     found |= {key: value for key, value in _shared(settings).items() if unread.get(key) != value}
     for groups in labelled.values():

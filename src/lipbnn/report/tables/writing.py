@@ -78,7 +78,7 @@ def make_tables(experiments: list[Experiment]) -> dict[str, Table]:
     """In reading order, by the names of their files."""
     study = experiments[0].results.study
     sections = grouped(experiments, lambda experiment: experiment.section)
-    defined = {n: t for n, t in study.get("tables", {}).items() if set(t["experiment"]) & set(study["experiments"])}
+    defined = {n: t for n, t in study["tables"].items() if set(t["experiment"]) & set(study["experiments"])}
     named = {name: own_table(table, experiments) for name, table in defined.items()}
     taken = {name.lower() for name in named}  # A paper inputs the study's own tables by name, so those keep theirs.
     for table in [

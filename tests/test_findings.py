@@ -4,10 +4,12 @@ import json
 import re
 from functools import cache
 
+import pandas as pd
 import pytest
 
 from lipbnn.results.reading import read_results
 from lipbnn.shipped import ROOT
+from lipbnn.study.planning import make_plan
 
 REFERENCES = ROOT / "results" / "reference"
 DATASETS = {"mnist": "MNIST", "fashion-mnist": "Fashion-MNIST"}
@@ -170,3 +172,36 @@ def test_how_much_is_reproduced(label, reference, experiments):
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     (line,) = [line for line in readme.splitlines() if line.startswith(f"| [{label}](results/reference/{reference}/")]
     assert len(captions) == len(experiments) and f"| {matching} of {cells} |" in line
+
+
+def tuned(experiment):
+    """The values of λ other than 0 with which `sebr-long` trains it."""
+    return {cell.run.sebr_lambda for cell in make_plan("sebr-long").experiments[experiment].cells} - {0}
+
+
+@pytest.mark.parametrize(("dataset", "experiment"), [("mnist", "lenet-mnist"), ("fashion-mnist", "lenet-fashion")])
+def test_lenets_lambda_follows_its_rule(dataset, experiment):
+    name, sweep = DATASETS[dataset], f"lambda-{experiment}"
+    norms = pd.read_csv(REFERENCES / "tuning" / "tables" / "lambda-lenet-mnist-norms.csv")
+    products = norms[(norms["Data set"] == name) & (norms["Metric"] == "E‖W‖₂")].groupby("λ")["End"].prod()
+    shares = products / products[0]
+    clean, areas = (
+        pd.Series({weight: mean("tuning", sweep, metric, sebr_lambda=weight) for weight in shares.index})
+        for metric in ("clean_accuracy", "adversarial_area")
+    )
+    best = areas[shares <= 0.5].idxmax()
+    assert tuned(experiment) == {best} and best < shares.index.max()
+    rows = {"product of norms, over that at λ = 0": shares, "clean accuracy (%)": clean}
+    for label, numbers in (rows | {"accuracy under attack (%)": 100 * areas}).items():
+        says("docs/departures.md", f"| {name}: {label} |" + " {} |" * len(numbers), *numbers)
+
+
+def test_the_training_radius_follows_its_rule():
+    keys, paper = ["attack", "epsilon", "metric"], pd.read_csv(ROOT / "studies" / "published" / "sebr-adversarial.csv")
+    paper = paper.query("model == 'mlp-1200' and sebr_lambda == '0'").fillna({"attack": "", "epsilon": 0})
+    ours = results("tuning").metrics.query("experiment == 'radius'").fillna({"attack": "", "epsilon": 0})
+    both = ours.merge(paper[[*keys, "value"]], on=keys)
+    distances = (both["value_x"] - both["value_y"]).abs().groupby(both["training.adversarial_epsilon"])
+    nearest, experiments = distances.mean().idxmin(), make_plan("sebr-long").experiments
+    assert set(distances.size()) == {7} and min(distances.groups) < nearest < max(distances.groups)
+    assert {cell.run.training.adversarial_epsilon for cell in experiments["mlp-adversarial"].cells} == {nearest}

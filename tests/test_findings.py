@@ -31,13 +31,13 @@ def mean(reference, experiment, metric, **where):
     return rows["value"].mean() * (100 if "accuracy" in metric else 1)
 
 
-def says(page, template, *numbers):
+def says(page, template, *numbers, slack=0):
     """The page has `template`, with each {} a number that rounds one of `numbers` to the digits shown."""
     text = " ".join((ROOT / page).read_text(encoding="utf-8").replace("−", "-").split())
     found = re.search(re.escape(template).replace(r"\{\}", r"([-+]?\d+(?:\.\d+)?)"), text)
     assert found, template
     for shown, number in zip(found.groups(), numbers, strict=True):
-        assert float(shown) == pytest.approx(number, abs=0.5001 * 10 ** -len(shown.partition(".")[2])), template
+        assert float(shown) == pytest.approx(number, abs=slack + 0.5001 * 10 ** -len(shown.partition(".")[2])), template
 
 
 def has_row(page, label, *numbers):
@@ -191,9 +191,12 @@ def test_lenets_lambda_follows_its_rule(dataset, experiment):
     )
     best = areas[shares <= 0.5].idxmax()
     assert tuned(experiment) == {best} and best < shares.index.max()
-    rows = {"product of norms, over that at λ = 0": shares, "clean accuracy (%)": clean}
-    for label, numbers in (rows | {"accuracy under attack (%)": 100 * areas}).items():
-        says("docs/departures.md", f"| {name}: {label} |" + " {} |" * len(numbers), *numbers)
+    for label, numbers, slack in (
+        ("product of norms, over that at λ = 0", shares, 0.04),  # The reference keeps each norm to one decimal.
+        ("clean accuracy (%)", clean, 0),
+        ("accuracy under attack (%)", 100 * areas, 0),
+    ):
+        says("docs/departures.md", f"| {name}: {label} |" + " {} |" * len(numbers), *numbers, slack=slack)
 
 
 def test_the_training_radius_follows_its_rule():

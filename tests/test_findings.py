@@ -111,6 +111,7 @@ def under_fgsm(reference, experiment, epsilon, weight):
         ("MNIST, with the authors' 15 samples (one seed)", "sebr", "rescaled", 0.16, 0.02),
         ("MNIST, after adversarial training", "audit", "rescaled-adversarial", 0.3, 0.02),
         ("Fashion-MNIST", "audit", "rescaled-fashion", 0.1, 0.05),
+        ("LeNet", "audit", "rescaled-lenet", 0.08, 0.005),
     ],
 )
 def test_the_masking(label, reference, experiment, epsilon, weight):
@@ -131,6 +132,7 @@ def test_the_headline_of_sebr():
         ("MLP on Fashion-MNIST", "curve-mlp-fashion"),
         ("MLP on Fashion-MNIST, clipped", "clipped-mlp-fashion"),
         ("MLP on MNIST, after adversarial training", "curve-mlp-adversarial"),
+        ("LeNet on MNIST", "curve-lenet-mnist"),
     ],
 )
 def test_the_gains_under_the_adaptive_attack(label, experiment):
@@ -162,6 +164,7 @@ def test_the_bound_and_the_estimate_under_sebr():
         ("Zhang et al., wide network", "sebr-long", ["mlp-mnist", "mlp-fashion"]),
         ("Zhang et al., wide network, MNIST only", "sebr", ["mlp-mnist"]),
         ("Zhang et al., wide network with adversarial training", "sebr-long", ["mlp-adversarial"]),
+        ("Zhang et al., LeNet, MNIST only", "sebr-long", ["lenet-mnist"]),
     ],
 )
 def test_how_much_is_reproduced(label, reference, experiments):

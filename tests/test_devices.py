@@ -77,6 +77,7 @@ EVALUATIONS = {
     "metrics": PREDICTOR | OWN_METRIC,
     "detection": PREDICTOR | {"detection": {"steps": 1}, "other_data": [OTHER]},
     "epistemic": PREDICTOR,
+    "shift": {"prediction": {"samples": 3}},
     "lipschitz": {"lipschitz": {"samples": 2, "prior": True, "bracket": True, "slope_samples": 4}},
     "certificate": {"certificate": {"epsilon": [0.02, 0.05], "samples": 2, "images": 3, "exact": True, "nodes": 200}},
     "timing": {"timing": {"steps": 1}},

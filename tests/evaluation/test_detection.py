@@ -5,6 +5,9 @@ from dataclasses import replace
 import mpmath
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import roc_curve
 
 from lipbnn.attacks.evasion import Evasion, uncertainty
 from lipbnn.errors import LipbnnError
@@ -54,7 +57,16 @@ def test_the_outliers_auroc_is_the_share_of_pairs_in_order(subject):
     for part in clean:
         assert found[None, part, "outlier_auroc"] == pytest.approx(share_of_pairs(clean[part], other[part]), abs=1e-3)
         assert (clean[part] > found[None, part, "detection_threshold"] + 1e-6).sum() == 5
+        rejected = (other[part] > found[None, part, "detection_threshold"]).float().mean().item()
+        assert found[None, "0.05", f"detection_rate_{part}"] == pytest.approx(rejected)
     assert found[None, "total", "outlier_auroc"] > 0.7
+
+
+@given(*[st.lists(st.integers(0, 9), min_size=1, max_size=90)] * 2)
+def test_the_roc_is_scikit_learns_also_with_ties(clean, suspect):
+    false, true, _ = roc_curve([0] * len(clean) + [1] * len(suspect), clean + suspect, drop_intermediate=False)
+    found = [detection.detection_rate(torch.tensor(clean), torch.tensor(suspect), at) for at in detection.ROC_POINTS]
+    assert found == pytest.approx([true[false <= at + 1e-9].max() for at in detection.ROC_POINTS])
 
 
 @pytest.mark.parametrize("scale", [1, 200, 1e6])

@@ -19,7 +19,11 @@ EVERYTHING = {
     "lipschitz": {"lipschitz": {"samples": 2, "prior_samples": [3], "bracket": True, "bracket_samples": 2}},
     "certificate": {"certificate": {"epsilon": [0.01], "samples": 2, "images": 4, "exact": True, "nodes": 20}},
     "metrics": {},
-    "detection": {"attacks": AttackSettings(method="fgsm", epsilon=100).resolve(), "detection": {"steps": 1}},
+    "detection": {
+        "attacks": AttackSettings(method="fgsm", epsilon=100).resolve(),
+        "detection": {"steps": 1, "uncertainty": ["total", "aleatoric", "epistemic"]},
+    },
+    "shift": {},
     "epistemic": {},
     "timing": {"timing": {"steps": 1, "penalties": ["sebr"]}},
 }

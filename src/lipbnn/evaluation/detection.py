@@ -15,8 +15,11 @@ from lipbnn.model.entropy import log_entropies
 from lipbnn.model.posterior import Sampler
 from lipbnn.settings.attack import Entropy, PredictionSettings
 from lipbnn.settings.evaluation import DetectionEvaluation
+from lipbnn.settings.metrics import spell_level
 
 FALSE_ALARMS = 0.05
+ROC_POINTS = (0, 0.01, 0.02, 0.05, 0.1, 0.15, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9, 1)
+"""Rates of false alarms. All runs have the same, so that their curves can be averaged."""
 
 
 class _Seen(NamedTuple):
@@ -51,9 +54,20 @@ def auroc(clean: Tensor, suspect: Tensor) -> float:
     return float(roc_auc_score(is_suspect, ranks.numpy()))
 
 
-def threshold(clean: Tensor) -> Tensor:
-    """At most `FALSE_ALARMS` of the clean images lie above it."""
-    return clean.sort(descending=True).values[int(FALSE_ALARMS * len(clean))]
+def threshold(clean: Tensor, false_alarms: float = FALSE_ALARMS) -> Tensor:
+    """At most this share of the clean images lie above it."""
+    return clean.sort(descending=True).values[int(round(false_alarms * len(clean), 6))]
+
+
+def detection_rate(clean: Tensor, suspect: Tensor, false_alarms: float) -> float:
+    """The largest share of the suspects that a threshold rejects with at most this share of the clean images."""
+    return 1.0 if false_alarms == 1 else (suspect > threshold(clean, false_alarms)).double().mean().item()
+
+
+def _add_roc(record: Record, area: str, clean: Tensor, suspect: Tensor, entropy: Entropy, tags: dict[str, Any]) -> None:
+    record.add(area, auroc(clean, suspect), variant=entropy, **tags)
+    for rate in ROC_POINTS:
+        record.add(f"detection_rate_{entropy}", detection_rate(clean, suspect, rate), variant=spell_level(rate), **tags)
 
 
 def _entropies(evaluation: DetectionEvaluation, samples: int) -> list[Entropy]:
@@ -83,7 +97,7 @@ def _add_clean(record: Record, subject: Subject, evaluation: DetectionEvaluation
         record.add("detection_threshold", threshold(clean[entropy]).exp(), variant=entropy, **tags)
     for outliers in others:
         for entropy in _entropies(evaluation, prediction.samples):
-            record.add("outlier_auroc", auroc(clean[entropy], outliers[entropy]), variant=entropy, **tags)
+            _add_roc(record, "outlier_auroc", clean[entropy], outliers[entropy], entropy, tags)
 
 
 def _add_evasion(record: Record, contest: Contest, evaluation: DetectionEvaluation, found: list[Tensor]) -> None:
@@ -101,5 +115,5 @@ def _add_attack(record: Record, clean: _Seen, attacked: _Seen, entropy: Entropy,
     fooled = clean.is_right & ~attacked.is_right
     record.add("fooled", fooled, variant=entropy, **tags)
     if fooled.any():
-        record.add("detection_auroc", auroc(before, after[fooled]), variant=entropy, **tags)
+        _add_roc(record, "detection_auroc", before, after[fooled], entropy, tags)
     record.add("guarded_accuracy", attacked.is_right | (after > threshold(before)), variant=entropy, **tags)

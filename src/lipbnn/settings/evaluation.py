@@ -17,6 +17,7 @@ from lipbnn.settings.bounds import CertificateSettings, LipschitzSettings
 from lipbnn.settings.data import Source
 from lipbnn.settings.metrics import Measure, OwnMetric
 from lipbnn.settings.model import PenaltySettings
+from lipbnn.settings.shift import ShiftSettings
 
 T = TypeVar("T")
 
@@ -78,8 +79,8 @@ class Evaluation(Settings):
     other_data: tuple[Source, ...] = ()
     """The data sets, besides the run's, whose test images it reads."""
 
-    uses_attacks: ClassVar[bool] = False
-    """Whether a switch hands it the experiment's `prediction` and `attacks`."""
+    shares: ClassVar[tuple[str, ...]] = ()
+    """Which of the experiment's `prediction` and `attacks` a switch hands it."""
     needs_device_alone: ClassVar[bool] = False
     needs_fixed_function: ClassVar[bool] = True
     """Whether a module's own noise would make its numbers wrong."""
@@ -164,7 +165,7 @@ class DetectionEvaluation(_Predicting):
     kind: Literal["detection"] = "detection"
     detection: DetectionSettings = DetectionSettings()
 
-    uses_attacks = True
+    shares = ("prediction", "attacks")
 
     def evasive_attacks(self) -> list[Attack]:
         """One for each threat model of the experiment's attacks."""
@@ -193,11 +194,21 @@ class EpistemicEvaluation(_Predicting):
     kind: Literal["epistemic"] = "epistemic"
     epistemic: EpistemicSettings = EpistemicSettings()
 
-    uses_attacks = True
+    shares = ("prediction", "attacks")
 
     def work(self, images: int, train_images: int, units: int) -> Work:
         attacks = sum(_passes(attack.model_copy(update={"masking": False}), images) for attack in self.attacks)
         return Work(passes=7 * images * self.prediction.samples, attack_passes=attacks)
+
+
+class ShiftEvaluation(_Predicting):
+    kind: Literal["shift"] = "shift"
+    shift: ShiftSettings = Field(default_factory=ShiftSettings)
+
+    shares = ("prediction",)
+
+    def work(self, images: int, train_images: int, units: int) -> Work:
+        return Work(passes=sum(map(len, self.shift.severities.values())) * images * self.prediction.samples)
 
 
 def _at_most(prediction: PredictionSettings, draws: int | None) -> PredictionSettings:
@@ -293,15 +304,15 @@ class Switches(Settings):
     """Detect the experiment's attacks, one that evades the detector, and another data set, by their uncertainty."""
     epistemic: Switch[EpistemicSettings] = False  # type: ignore[assignment]
     """Take three measures of epistemic uncertainty, before and after temperature scaling, also under each attack."""
+    shift: Switch[ShiftSettings] = False  # type: ignore[assignment]
+    """Take accuracy, NLL, ECE and entropy on rotated and on noisy test images."""
     metrics: Many[OwnMetric] = ()
     """Metrics of your own."""
 
     def switched_on(self, attack: AttackEvaluation) -> list[Evaluation]:
         def job(kind: str) -> Evaluation:
-            shared = ("test_size", "prediction", "attacks") if KINDS[kind].uses_attacks else ("test_size",)
-            return KINDS[kind](
-                kind=kind, **{kind: getattr(self, kind)}, **{key: getattr(attack, key) for key in shared}
-            )
+            shared = {key: getattr(attack, key) for key in ("test_size", *KINDS[kind].shares)}
+            return KINDS[kind](kind=kind, **{kind: getattr(self, kind)}, **shared)
 
         return [job(kind) for kind in SWITCHES if getattr(self, kind)]
 

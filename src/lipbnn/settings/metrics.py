@@ -19,6 +19,8 @@ class Metric(NamedTuple):
     """None for quantities that span orders of magnitude, which get three significant digits."""
     table: Literal["", "metrics", "calibration", "bracket", "radius", "sampler", "detection", "epistemic", "own"] = ""
     """The table that lists it, in the order of the rows here. Tables with a layout of their own name their metrics."""
+    along: Literal["", "rotation", "noise", "false_alarms"] = ""
+    """For the points of a curve: what the number in the column `variant` is."""
 
     @property
     def scale(self) -> float:
@@ -93,6 +95,17 @@ METRICS = {
     "guarded_accuracy": Metric("Correct or rejected", "%", "higher", 1, "detection"),
     "outlier_auroc": Metric("Out-of-distribution AUROC", "", "higher", 3, "detection"),
     "detection_threshold": Metric("Rejection threshold", "nats", "", 3, "detection"),
+    "detection_rate_total": Metric("Rejected by total uncertainty", "%", "higher", 1, along="false_alarms"),
+    "detection_rate_aleatoric": Metric("Rejected by aleatoric uncertainty", "%", "higher", 1, along="false_alarms"),
+    "detection_rate_epistemic": Metric("Rejected by epistemic uncertainty", "%", "higher", 1, along="false_alarms"),
+    "shift_rotation_accuracy": Metric("Accuracy under rotation", "%", "higher", 1, along="rotation"),
+    "shift_rotation_nll": Metric("NLL under rotation", "", "lower", 3, along="rotation"),
+    "shift_rotation_ece": Metric("ECE under rotation", "", "lower", 3, along="rotation"),
+    "shift_rotation_entropy": Metric("Entropy under rotation", "nats", "", 3, along="rotation"),
+    "shift_noise_accuracy": Metric("Accuracy under noise", "%", "higher", 1, along="noise"),
+    "shift_noise_nll": Metric("NLL under noise", "", "lower", 3, along="noise"),
+    "shift_noise_ece": Metric("ECE under noise", "", "lower", 3, along="noise"),
+    "shift_noise_entropy": Metric("Entropy under noise", "nats", "", 3, along="noise"),
     "acceptance": Metric("Acceptance rate", decimals=2, table="sampler"),
     "r_hat": Metric("R-hat of the predictions", "", "lower", 3, "sampler"),
     "effective_samples": Metric("Effective sample size of the predictions", "", "higher", 0, "sampler"),
@@ -176,6 +189,15 @@ def metric_table(experiments: Iterable[Mapping[str, Any]]) -> dict[str, Metric]:
     """`METRICS`, and those that experiments with these settings define."""
     own = (OwnMetric(**written) for settings in experiments for written in settings.get("metrics") or ())
     return METRICS | {name: row for metric in own for name, row in metric.rows().items()}
+
+
+def spell_level(level: float) -> str:
+    """The `variant` of a point of a curve, with all its digits."""
+    return str(float(level)).removesuffix(".0")
+
+
+def measured_along(*quantities: str) -> list[str]:
+    return [name for name, metric in METRICS.items() if metric.along in quantities]
 
 
 def listed_in(table: str) -> list[str]:

@@ -19,6 +19,7 @@ from lipbnn.study.grid.checks import (
     check_features,
     check_model,
     check_other_data,
+    check_shift,
     check_sizes,
     with_checked_options,
 )
@@ -57,6 +58,7 @@ class Resolver:
         if source.reading.features:
             check_features(settings, source.name, where)
         check_model(settings, size, source.name, where)
+        check_shift(settings, source, size, where)
         penalty = with_checked_options(settings.penalty, where, "penalty")
         inference = checked_inference(settings, where)
         run = RunSettings(

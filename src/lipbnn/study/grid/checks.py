@@ -63,6 +63,14 @@ def check_features(settings: ExperimentSettings, dataset: str, where: Where) -> 
         raise where("model").error(f"{settings.model.name} has convolutions, {table} Use an MLP, such as mlp-small.")
 
 
+def check_shift(settings: ExperimentSettings, source: Source, extent: Extent, where: Where) -> None:
+    if settings.shift and any(settings.shift.rotation) and (source.reading.features or min(extent.shape[1:]) == 1):
+        what = "is a table of features" if source.reading.features else "has inputs of one row or column"
+        raise where("shift", "rotation").error(
+            f"{source.name} {what}, which cannot be rotated. Ask for noise alone: `shift: {{noise: [0.1, 0.3]}}`."
+        )
+
+
 def check_model(settings: ExperimentSettings, extent: Extent, dataset: str, where: Where) -> None:
     model = settings.model
     for key in ("input_mean", "input_std"):

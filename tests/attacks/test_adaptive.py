@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 from lipbnn.attacks.adaptive import adaptive
-from lipbnn.attacks.apgd import apgd
+from lipbnn.attacks.apgd import Objective, apgd
 from lipbnn.attacks.balls import Box
 from lipbnn.attacks.catalogue import run_attack
 from lipbnn.attacks.margins import log_odds
@@ -202,9 +202,10 @@ def test_apgd_shortens_its_steps_to_reach_an_inner_maximum(noise):
     center = 3 * torch.rand(10, *SHAPE, generator=generator) - 1.5
     ones = torch.ones_like(center)
 
+    @Objective
     def objective(images, rows):
         offset = images - center[rows] + noise * torch.randn(images.shape, generator=generator)
-        return -offset.square().flatten(1).sum(1), -2 * offset
+        return -offset.square().flatten(1).sum(1)
 
     climb = apgd(objective, torch.arange(10), 0 * ones, Box(-ones, ones), 2, 100, noisy=noise > 0)
     assert (climb.best - center.clamp(-1, 1)).abs().max() < 0.06
@@ -244,7 +245,7 @@ def test_apgd_does_not_halve_twice_in_a_row_for_a_peak_that_stays():
         return torch.tensor([True])
 
     apgd(
-        lambda *_: (torch.tensor([float(next(losses))]), ones),
+        Objective(lambda x, _: next(losses) + (x - x.detach()).flatten(1).sum(1)),
         torch.arange(1),
         0 * ones,
         Box(-ones, ones),
@@ -256,9 +257,11 @@ def test_apgd_does_not_halve_twice_in_a_row_for_a_peak_that_stays():
     assert lengths == [1, 1 / 2, 1 / 2, 1 / 4, 1 / 4, 1 / 8, 1 / 8, 1 / 16]
 
 
-def test_apgd_scores_its_last_point():
+def test_apgd_scores_its_last_point_without_a_gradient():
     """On a linear loss, steps of 0.1 go 0.1, 0.2 and 0.3 far, since momentum only repeats the last step."""
-    ones = torch.ones(1, *SHAPE)
-    climb = apgd(lambda x, _: (x.flatten(1).mean(1), ones), torch.arange(1), 0 * ones, Box(-ones, ones), 0.1, 3, False)
+    ones, with_gradient = torch.ones(1, *SHAPE), []
+    objective = Objective(lambda x, _: with_gradient.append(x.requires_grad) or x.flatten(1).mean(1))
+    climb = apgd(objective, torch.arange(1), 0 * ones, Box(-ones, ones), 0.1, 3, False)
+    assert with_gradient == [True, True, True, False]
     assert climb.peak.item() == pytest.approx(0.3)
     torch.testing.assert_close(climb.best, 0.3 * ones)

@@ -62,7 +62,7 @@ def log_odds_gradient(
 ) -> Tensor:
     """The gradient that the untargeted runs follow."""
     phases = _Phases(sampler, images, labels, 0, settings, generator)
-    return phases.objective(phases.log_odds)(images, phases.rows)[1]
+    return phases.objective(phases.log_odds).with_gradient(images, phases.rows)[1]
 
 
 class _Phases:
@@ -148,19 +148,10 @@ class _Phases:
 
     def objective(self, loss: Loss, of_mean: bool = False) -> Objective:
         samples = self.guide.count(1) if of_mean else self.sampler.count(self.settings.gradient_samples)
-
-        @torch.enable_grad()
-        def objective(images: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
-            values: list[Tensor] = []
-            gradients: list[Tensor] = []
-            for batch in batches(self.sampler.network, images, samples):
-                inputs = images[batch].detach().requires_grad_()
-                value = loss(self._scores(inputs, rows[batch], of_mean), rows[batch])
-                values.append(value.detach())
-                gradients += torch.autograd.grad(value.sum(), inputs)
-            return torch.cat(values), torch.cat(gradients).nan_to_num_(0)
-
-        return objective
+        return Objective(
+            lambda images, rows: loss(self._scores(images, rows, of_mean), rows),
+            lambda images: batches(self.sampler.network, images, samples),
+        )
 
     def _scores(self, images: Tensor, rows: Tensor, of_mean: bool) -> Tensor:
         if of_mean:

@@ -11,13 +11,34 @@ from torch import Tensor
 from lipbnn.attacks.balls import Box
 from lipbnn.attacks.projected import ascend
 
-Objective = Callable[[Tensor, Tensor], tuple[Tensor, Tensor]]
-"""From images and their rows to each one's loss and its gradient."""
-
 CHECKPOINTS = (0, 0.22, 0.41, 0.57, 0.70, 0.80, 0.87, 0.93, 1)
 INERTIA = 0.25
 RISING_SHARE = 0.75
 GRADIENT_MEMORY = 0.5
+
+
+@dataclass(frozen=True)
+class Objective:
+    """What APGD climbs, a few images at a time."""
+
+    loss: Callable[[Tensor, Tensor], Tensor]
+    """From images and their rows to each one's loss."""
+    batches: Callable[[Tensor], list[slice]] = lambda images: [slice(None)]
+
+    @torch.no_grad()
+    def __call__(self, images: Tensor, rows: Tensor) -> Tensor:
+        return torch.cat([self.loss(images[batch], rows[batch]) for batch in self.batches(images)])
+
+    @torch.enable_grad()
+    def with_gradient(self, images: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+        values: list[Tensor] = []
+        gradients: list[Tensor] = []
+        for batch in self.batches(images):
+            inputs = images[batch].detach().requires_grad_()
+            value = self.loss(inputs, rows[batch])
+            values.append(value.detach())
+            gradients += torch.autograd.grad(value.sum(), inputs)
+        return torch.cat(values), torch.cat(gradients).nan_to_num_(0)
 
 
 @dataclass
@@ -76,7 +97,7 @@ def apgd(
     climb = Climb(rows, ball, lengths, start, start, zeros, start, unknown, unknown, unknown, unknown, unknown > 0)
 
     def step(current: Tensor, iteration: int) -> Tensor:
-        loss, gradient = objective(current, climb.rows)
+        loss, gradient = objective.with_gradient(current, climb.rows)
         if noisy:
             gradient = climb.direction = gradient.add_(climb.direction, alpha=GRADIENT_MEMORY)
         climb.visit(current, loss)
@@ -94,7 +115,7 @@ def apgd(
         climb.rises, climb.trough = torch.zeros_like(before), torch.full_like(before, torch.inf)
         climb.current = ascend(climb.current, climb.ball, step, last - first)
         if last == steps and not noisy:  # No further step will score the last point.
-            climb.visit(climb.current, objective(climb.current, climb.rows)[0])
+            climb.visit(climb.current, objective(climb.current, climb.rows))
         climb.halved = (climb.rises < RISING_SHARE * (last - first)) | (~climb.halved & (climb.peak <= before))
         stalled = climb.halved.view(-1, 1, 1, 1)
         climb.length = torch.where(stalled, climb.length / 2, climb.length)

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable
 import torch
 from torch import Tensor
 
-from lipbnn.attacks.apgd import apgd
+from lipbnn.attacks.apgd import Objective, apgd
 from lipbnn.attacks.balls import ball, random_start
 from lipbnn.attacks.margins import log_odds, margin, rivals
 from lipbnn.model.entropy import log_entropies
@@ -16,7 +16,7 @@ from lipbnn.model.posterior import Sampler
 from lipbnn.model.predictive import batches, fixed_logits, log_predictive, log_softmax
 from lipbnn.settings.attack import Attack, Entropy
 
-Loss = Callable[[Tensor, slice], Tensor]
+Loss = Callable[[Tensor, Tensor | slice], Tensor]
 """From the logits [S, N, K] of some of the images, and which those are, to each one's loss."""
 
 JUDGING_SAMPLES = 32
@@ -56,18 +56,21 @@ class Evasion:
         """For each image the most certain mistake, also among those that other attacks have `found`."""
         safe = SAFE_MARGIN if self.is_random else SAFE_MARGIN / 10
 
-        def lead(logits: Tensor, part: slice) -> Tensor:
+        def lead(logits: Tensor, part: Tensor | slice) -> Tensor:
             return margin(log_predictive(logits, self.settings.prediction.average), self.labels[part])
 
-        def loss(logits: Tensor, part: slice) -> Tensor:
-            doubt = (uncertainty(logits, entropy) + 1e-12).log()
-            return -doubt - MARGIN_WEIGHT * (safe - lead(logits, part)).relu()
+        def cost(ahead: Tensor) -> Tensor:
+            return MARGIN_WEIGHT * (safe - ahead).relu()
 
-        def merit(logits: Tensor, part: slice) -> Tensor:
+        def loss(logits: Tensor, part: Tensor | slice) -> Tensor:
+            doubt = (uncertainty(logits, entropy) + 1e-12).log()
+            return -doubt - cost(lead(logits, part))
+
+        def merit(logits: Tensor, part: Tensor | slice) -> Tensor:
             # As the detector ranks them: `loss` would tie all entropies that underflow.
             doubt = log_entropies([(slice(None), logits)], logits[0], logits.shape[2], len(logits))[entropy]
             ahead = lead(logits, part)
-            return (FOOLED - doubt.clamp(min=-1e30) - MARGIN_WEIGHT * (safe - ahead).relu()).where(ahead > 0, ahead)
+            return (FOOLED - doubt.clamp(min=-1e30) - cost(ahead)).where(ahead > 0, ahead)
 
         def best_of(candidates: list[Tensor]) -> Tensor:
             best = torch.stack([self._judged(merit, images) for images in candidates]).argmax(0)
@@ -92,18 +95,14 @@ class Evasion:
     def _ascend(self, loss: Loss, start: Tensor, steps: int, first_step: float = 2) -> Tensor:
         sampler, samples = self.sampler, self.sampler.count(self.settings.gradient_samples)
 
-        @torch.enable_grad()
-        def objective(images: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
-            values, gradients = [], []
-            for part in batches(sampler.network, images, samples if self.is_random else len(self.judge)):
-                inputs = images[part].detach().requires_grad_()
-                fresh = self.is_random
-                logits = sampler.logits(inputs, samples, self.generator, local=True) if fresh else self.judge(inputs)
-                value = loss(logits, part)
-                values.append(value.detach())
-                gradients.append(torch.autograd.grad(value.sum(), inputs)[0])
-            return torch.cat(values), torch.cat(gradients).nan_to_num_(0)
+        def loss_at(images: Tensor, rows: Tensor) -> Tensor:
+            logits = (
+                sampler.logits(images, samples, self.generator, local=True) if self.is_random else self.judge(images)
+            )
+            return loss(logits, rows)
 
+        held = samples if self.is_random else len(self.judge)
+        objective = Objective(loss_at, lambda images: batches(sampler.network, images, held))
         rows, region = torch.arange(len(start), device=start.device), ball(self.images, self.epsilon, self.settings)
         return apgd(objective, rows, start, region, first_step * self.epsilon, steps, self.is_random).best
 

@@ -9,8 +9,9 @@ from typing import TYPE_CHECKING, Any
 from lipbnn.errors import LipbnnError
 
 if TYPE_CHECKING:
-    from lipbnn.evaluation.audit import audit
+    from lipbnn.evaluation.audit import attack, audit
     from lipbnn.evaluation.properties import export_certificates
+    from lipbnn.evaluation.study_images import load_test_images
     from lipbnn.evaluation.uncertainty import classification_uncertainty, regression_uncertainty
     from lipbnn.model.stored import load
     from lipbnn.results.reading import read_results
@@ -18,22 +19,26 @@ if TYPE_CHECKING:
 
 __all__ = [
     "LipbnnError",
+    "attack",
     "audit",
     "classification_uncertainty",
     "export",
     "export_certificates",
     "load",
+    "load_test_images",
     "read_results",
     "regression_uncertainty",
 ]
 
 # Imported on first use, because planning and reporting must not pay for torch.
 _HOMES = {
+    "attack": "lipbnn.evaluation.audit",
     "audit": "lipbnn.evaluation.audit",
     "export": "lipbnn.verification.export",
     "export_certificates": "lipbnn.evaluation.properties",
     "read_results": "lipbnn.results.reading",
     "load": "lipbnn.model.stored",
+    "load_test_images": "lipbnn.evaluation.study_images",
     "classification_uncertainty": "lipbnn.evaluation.uncertainty",
     "regression_uncertainty": "lipbnn.evaluation.uncertainty",
 }

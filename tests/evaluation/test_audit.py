@@ -3,6 +3,8 @@
 import copy
 import random
 import re
+import threading
+from functools import partial
 
 import numpy as np
 import pytest
@@ -16,7 +18,7 @@ from lipbnn.evaluation import attack, audit
 from lipbnn.evaluation.foreign import device_of
 from lipbnn.evaluation.record import Subject
 from lipbnn.model.stored import TrainedModel
-from lipbnn.settings.attack import AttackSettings, PredictionSettings
+from lipbnn.settings.attack import METHODS, AttackSettings, PredictionSettings
 from lipbnn.settings.evaluation import AttackEvaluation
 from lipbnn.settings.run import RunSettings
 
@@ -119,7 +121,10 @@ def test_a_linear_model_has_its_closed_form(norm, dual, epsilon, capsys):
     assert found["jacobian_norm"] == pytest.approx(torch.linalg.svdvals(weight)[0].item(), rel=1e-5)
     assert found["linear_radius"] == pytest.approx(radii.quantile(0.5).item(), rel=1e-4)
     assert set(frame["norm"].dropna()) == {str(norm)}
-    assert "done" in capsys.readouterr().err
+    shown, summary = capsys.readouterr(), frame.attrs["summary"]
+    assert "done" in shown.err and shown.err.endswith(summary + "\n") and not shown.out
+    _, clean, _, _, attacked, masking = summary.splitlines()
+    assert "100.0%" in clean and f"{robust:.1%} at ε = {epsilon}" in attacked and "no sign" in masking
 
 
 def test_the_model_the_data_and_torch_are_left_as_they_were(unchecked, tmp_path, monkeypatch):
@@ -292,6 +297,57 @@ def test_masked_gradients_are_flagged_and_the_search_still_breaks_the_model():
     found = values(linear(first=Applying(lambda images: (255 * images).round() / 255)), epsilon=0.1)
     assert found["masking_flagged"] == 1 and any("zero_gradients" in note for note in found["notes"])
     assert found["adversarial_accuracy"] < 0.3
+    assert re.search("suspected.*zero_gradients at ε = 0.1", found["summary"].splitlines()[-1])
+
+
+@pytest.mark.parametrize("noise", [0, 0.05])
+def test_a_function_gets_the_numbers_of_its_module_and_leaves_that_as_it_was(unchecked, monkeypatch, noise):
+    monkeypatch.setitem(METHODS, "adaptive", METHODS["adaptive"] | {"steps": 3, "restarts": 1, "queries": 3})
+    model, lock = linear(nn.BatchNorm1d(2), first=nn.Dropout(noise)).train(), threading.Lock()  # No lock can be copied.
+    state = copy.deepcopy(model.state_dict())
+
+    def function(images):
+        with lock:
+            return model(images)
+
+    found, expected = (values(one, IMAGES[:10], LABELS[:10], samples=4) for one in (function, model))
+    assert found | {"notes": []} == expected | {"notes": []} and found["samples"] == (4 if noise else 1)
+    torch.testing.assert_close(model.state_dict(), state, atol=0, rtol=0)
+    assert all(layer.training for layer in model.modules()) and all(p.grad is None for p in model.parameters())
+    assert not torch.nn.modules.module._has_any_global_hook()
+
+
+def test_the_buffers_that_a_functions_layers_change_are_put_back_even_after_a_refusal():
+    class Counting(nn.Module):
+        def forward(self, logits):
+            self.calls = self.calls + 1
+            return logits
+
+    model = linear(OwnNorm(), Noisy("into a buffer"), Counting()).train()
+    model[-1].register_buffer("calls", torch.zeros(()))
+    state = copy.deepcopy(model.state_dict())
+    with pytest.raises(lipbnn.LipbnnError, match="in another batch"):
+        values(lambda images: model(images))
+    torch.testing.assert_close(model.state_dict(), state, atol=0, rtol=0)
+
+
+def test_a_function_may_map_over_members_and_a_list_may_hold_functions():
+    members = [linear(nn.BatchNorm1d(2), seed=seed) for seed in range(2)]
+    stacked, call = torch.func.stack_module_state(members), partial(torch.func.functional_call, members[0])
+    logits = torch.stack([member(IMAGES) for member in members]).detach()
+    for model, expected in [
+        (lambda x: torch.vmap(call, (0, None))(stacked, x).mean(0), logits.mean(0)),
+        ([members[0], lambda x: members[1](x)], logits.softmax(2).mean(0).log()),
+    ]:
+        assert values(model, epsilon=0)["nll"] == pytest.approx(cross_entropy(expected, LABELS).item(), rel=1e-5)
+
+
+def test_the_logarithm_of_probabilities_serves_as_logits_even_if_the_attack_makes_them_underflow(unchecked):
+    model = linear(Applying(lambda logits: 11 * logits))
+    found, expected = (values(one, epsilon=1) for one in (lambda x: model(x).softmax(1).log(), model))
+    for name in ("nll", "total_uncertainty", "adversarial_accuracy", "adversarial_total_uncertainty"):
+        assert found[name] == pytest.approx(expected[name], abs=1e-5)
+    assert expected["adversarial_loss"] > 104 >= found["adversarial_loss"]
 
 
 @pytest.mark.parametrize(
@@ -320,11 +376,26 @@ def test_masked_gradients_are_flagged_and_the_search_still_breaks_the_model():
         ({"model": linear(first=Applying(nan_for_the_second_image))}, "the first of which is number 1"),
         ({"model": linear(OwnNorm(noise=0.1)).train()}, "in another batch"),
         ({"model": linear().state_dict()}, "not OrderedDict"),
+        ({"model": lambda x: (1000 * linear()(x)).softmax(1).log()}, "probabilities that round to 0"),
+        ({"model": nn.Flatten}, "not a class"),
+        ({"model": lambda x: linear()(x).softmax(1)}, "returns probabilities"),
+        ({"model": lambda x: linear()(x).softmax(1).log_softmax(1)}, "Remove the softmax"),
+        ({"model": torch.no_grad()(lambda x: linear()(x))}, "no gradient with respect to its images"),
+        ({"model": lambda x: linear()(x), "images": IMAGES.double()}, "as you passed them: in torch.float64"),
         ({"model": []}, "not an empty list"),
         ({"images": IMAGES[..., :2]}, "fails on images [8, 1, 3, 2]"),
         ({"images": (255 * IMAGES).byte()}, "Divide 8-bit images by 255"),
         ({"images": IMAGES - 0.5}, "Pass them unnormalised"),
         ({"images": IMAGES * np.nan}, "should lie in [0, 1]"),
+        ({"images": IMAGES * np.nan, "bounds": None}, "should be finite"),
+        ({"images": IMAGES - 0.5, "bounds": (0, None)}, "within their bounds, but at [0, 0, 0]"),
+        ({"images": IMAGES * 1e6, "bounds": None}, "epsilon 0.03 is lost"),
+        ({"bounds": 1}, "a pair (lower, upper)"),
+        ({"bounds": (1, 0)}, "no lower bound above"),
+        ({"bounds": (np.nan, 1)}, "no NaN"),
+        ({"bounds": ("low", 1)}, "bounds should be a tensor or an array"),
+        ({"bounds": ([0, 0], 1)}, "broadcast to one image [1, 3, 3], not [2]"),
+        ({"bounds": (-1, 1), "epsilon": 3}, "at most 2, which spans the bounds"),
         ({"images": IMAGES[:0]}, "one image or more"),
         ({"images": "mnist"}, "a tensor or an array"),
         ({"labels": torch.eye(2)[LABELS]}, "one class for each of the 60 images"),

@@ -1,15 +1,28 @@
-"""Where an attacker may move each image: a ball in the L∞ or the L₂ norm, cut to [0, 1] or not."""
+"""Where an attacker may move each image: a ball in the L∞ or the L₂ norm, cut to the inputs' bounds or not."""
 
 from dataclasses import dataclass, fields, replace
-from math import inf, prod, sqrt
+from math import inf, prod
 from typing import Self
 
 import torch
+from pydantic import InstanceOf
 from torch import Tensor
 
-from lipbnn.settings.attack import Attack, Norm
+from lipbnn.settings.attack import Attack
 
 NEWTON_STEPS = 6
+FAR = 20
+"""So many radii count as far, for inputs that have no bounds."""
+
+
+class BoundedAttack(Attack):
+    """An attack on inputs whose bounds are not [0, 1]. These have the shape of one input, and may be infinite.
+
+    The inputs keep their own units. Mapping each range onto [0, 1] would turn the ball into an ellipsoid.
+    """
+
+    lower: InstanceOf[Tensor]
+    upper: InstanceOf[Tensor]
 
 
 @dataclass(frozen=True)
@@ -65,13 +78,19 @@ class L2Ball(Box):
         return gradient / _sums(gradient.square() * can_move).sqrt_().clamp_(min=1e-3)
 
 
+def domain(images: Tensor, settings: Attack) -> Box:
+    """Where attacked images must stay, whatever the radius."""
+    if isinstance(settings, BoundedAttack):
+        return Box(settings.lower.to(images).expand_as(images), settings.upper.to(images).expand_as(images))
+    lower, upper = (0, 1) if settings.clip else (-inf, inf)
+    return Box(*(images.new_full((len(images), *[1] * (images.dim() - 1)), value) for value in (lower, upper)))
+
+
 def ball(images: Tensor, epsilon: float, settings: Attack) -> Box:
+    box = domain(images, settings)
     if settings.norm == 2:
-        lower, upper = (0, 1) if settings.clip else (-inf, inf)
-        black, white = (images.new_full((len(images), 1, 1, 1), value) for value in (lower, upper))
-        return L2Ball(black, white, images, epsilon)
-    below, above = images - epsilon, images + epsilon
-    return Box(below.clamp_(min=0), above.clamp_(max=1)) if settings.clip else Box(below, above)
+        return L2Ball(box.lower, box.upper, images, epsilon)
+    return Box((images - epsilon).clamp_(min=box.lower), (images + epsilon).clamp_(max=box.upper))
 
 
 def random_start(images: Tensor, epsilon: float, settings: Attack, generator: torch.Generator) -> Tensor:
@@ -85,9 +104,16 @@ def random_start(images: Tensor, epsilon: float, settings: Attack, generator: to
     return ball(images, epsilon, settings).project_(images + noise)
 
 
-def diameter(images: Tensor, norm: Norm) -> float:
-    """The radius at which the ball around any image holds every other."""
-    return sqrt(prod(images.shape[1:])) if norm == 2 else 1.0
+def huge_radius(images: Tensor, epsilon: float, settings: Attack) -> float:
+    """At least ε, and so large that the ball around any image holds every other.
+
+    Where there is no bound, it holds these images and their negatives, and reaches `FAR` times as far as ε.
+    """
+    widths = torch.ones(images.shape[1:], dtype=torch.float64)
+    if isinstance(settings, BoundedAttack):
+        far = max(2 * images.abs().max().item(), FAR * epsilon)
+        widths = (settings.upper - settings.lower).nan_to_num(posinf=far)
+    return max(epsilon, (widths.square().sum().sqrt() if settings.norm == 2 else widths.max()).item())
 
 
 def unit(vectors: Tensor) -> Tensor:

@@ -21,12 +21,13 @@ ATTACKS = {
     "adaptive": adaptive,
 }
 ROUNDING = 1e-5
+"""Of the largest input, or of 1."""
 
 
 def run_attack(
     sampler: Sampler, images: Tensor, labels: Tensor, epsilon: float, settings: Attack, generator: torch.Generator
 ) -> Tensor:
-    """Adversarial images within ε of `images` in `settings.norm`, and within [0, 1] if `settings.clip`."""
+    """Adversarial images within ε of `images` in `settings.norm`, and within their bounds if `settings.clip`."""
     if epsilon == 0:
         return images
     # A user's attack may change what it is given, and the same images, labels and options serve the next one.
@@ -38,7 +39,7 @@ def run_attack(
     if not found.isfinite().all():
         raise LipbnnError(f"The attack {settings.method} returned values that are not finite.")
     allowed = ball(images, epsilon, settings).project_(found.clone())
-    if (excess := (found - allowed).abs().max().item()) > ROUNDING:
+    if (excess := (found - allowed).abs().max().item()) > ROUNDING * max(1, allowed.abs().max().item()):
         region = f"the ball of radius {epsilon:g}" + (" within [0, 1]" if settings.clip else "")
         remedy = "It is an L2 ball here: read `settings.norm`." if settings.norm == 2 else "Project its result."
         raise LipbnnError(f"The attack {settings.method} left {region} by {excess:.3g}. {remedy}")

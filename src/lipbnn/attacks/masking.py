@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from lipbnn.attacks.adaptive import log_odds_gradient
-from lipbnn.attacks.balls import diameter
+from lipbnn.attacks.balls import huge_radius
 from lipbnn.attacks.catalogue import run_attack
 from lipbnn.attacks.gradients import loss_gradient
 from lipbnn.attacks.search import square_search
@@ -71,7 +71,7 @@ def check_masking(
     doubled = attacked(iterated, steps=2 * iterated.steps)
     searched = WorstCase(sampler, images, labels, settings.prediction, generator)
     square_search(searched, images, epsilon, settings.model_copy(update=SEARCH), generator)
-    radius = max(epsilon, diameter(images, settings.norm))
+    radius = huge_radius(images, epsilon, settings)
     huge = attacked(iterated, radius, step_size=iterated.step_size and iterated.step_size * radius / (epsilon or 1))
 
     predictions = _predict(

@@ -1,47 +1,88 @@
-"""A user's trained modules as a posterior, just as they were given."""
+"""A user's trained modules and functions as a posterior, just as they were given."""
 
 import random
 from collections.abc import Sequence
+from contextlib import suppress
 from copy import deepcopy
+from functools import partial
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from lipbnn.attacks.balls import Box
 from lipbnn.errors import LipbnnError
+from lipbnn.evaluation.borrowed import Borrowed
 from lipbnn.evaluation.checks import SIMILAR, Checks
 from lipbnn.model.anatomy import takes_one_image
-from lipbnn.model.modes import SAME, follow_global_seed, hold_statistics, in_training
+from lipbnn.model.modes import SAME, Function, follow_global_seed, hold_statistics, in_training
 from lipbnn.model.network import Network
 from lipbnn.model.noisy import OwnNoise, Seeded, own_noise
 from lipbnn.model.posterior import Posterior, Samples
 
+UNDERFLOW = -104.0
+"""The logarithm of what float32 rounds to 0. An attack may get there, and −∞ would make the entropies NaN."""
+
+
+class Form(NamedTuple):
+    """How the user gave the images, and so how a function takes them."""
+
+    shape: Sequence[int]
+    dtype: torch.dtype
+    device: torch.device
+    bounds: Box | None
+
 
 class Foreign(nn.Module):
-    """A frozen copy of a module, from float32 images N×C×H×W to float32 logits, whatever it takes itself."""
+    """From float32 images N×C×H×W to float32 logits: a frozen copy of a module, or a function as it is."""
 
-    def __init__(self, module: nn.Module, name: str, shape: Sequence[int], images: Tensor) -> None:
+    def __init__(self, given: Function, name: str, images: Tensor, form: Form, borrowed: Borrowed) -> None:
         super().__init__()
-        floats = (tensor.dtype for tensor in _tensors(module) if tensor.is_floating_point())
-        self.shape, self.device, self.dtype = shape, images.device, next(floats, torch.float32)
-        self.takes_one_image, copy = True, _frozen_copy(module, name, images.device)
-        self._module = (copy,)  # In a tuple, so that no wrapper moves it or sets its mode.
-        advice = "It is in training mode: try `eval()` first." if getattr(module, "training", False) else ""
+        self.shape, self.takes_one_image, self.gives_logarithms = form.shape, True, False
+        function: Function
+        if isinstance(given, nn.Module):
+            floats = (tensor.dtype for tensor in _tensors(given) if tensor.is_floating_point())
+            self.device, self.dtype = images.device, next(floats, torch.float32)
+            function = _frozen_copy(given, name, images.device)
+            advice = "It is in training mode: try `eval()` first." if getattr(given, "training", False) else ""
+        else:
+            self.device, self.dtype, function = form.device, form.dtype, partial(borrowed.call, given)
+            is_usual = (form.dtype, form.device.type) == (torch.float32, "cpu")
+            advice = "" if is_usual else f"It gets the images as you passed them: in {form.dtype}, on {form.device}."
+        self._function = (function,)  # In a tuple, so that no wrapper moves it or sets its mode.
+        corners = (form.bounds.lower, form.bounds.upper) if form.bounds else ()
+        self.corners = [corner.reshape(form.shape).to(self.device, self.dtype) for corner in corners]
         checks = Checks(name, self, images, SAME if self.dtype.itemsize > 2 else SIMILAR, advice)
-        follow_global_seed(copy)
-        hold_statistics(copy, checks.call, checks.images)
+        if isinstance(function, nn.Module):
+            follow_global_seed(function)
+            hold_statistics(function, checks.call, checks.images)
         self.takes_one_image = takes_one_image(self, images[:1])
-        self.noise, self.classes = checks.all(), checks.call(checks.images).shape[1]
+        logits = checks.call(checks.images)
+        gives_logarithms = bool((logits.logsumexp(1).abs() < SIMILAR).all())
+        if gives_logarithms and logits.isneginf().any():
+            raise checks.refusal(
+                "returns the logarithm of probabilities that round to 0, and so has no gradient to attack. Return the "
+                "logits, or their `log_softmax`."
+            )
+        self.noise, self.classes, self.gives_logarithms = checks.all(), logits.shape[1], gives_logarithms
         if not self.noise.repeats:
             checks.warn("answers differently under the same seed, so this audit cannot be repeated.")
-        if self.noise.draws and "" in in_training(copy):
+        if self.noise.draws and isinstance(function, nn.Module) and "" in in_training(function):
             checks.warn("is in training mode, and is audited with its noise. To audit it without, call `eval()` first.")
         self.activations = _activations(self, checks.images)
 
     def forward(self, images: Tensor) -> Tensor:
         if len(images) == 1 and not self.takes_one_image:
             return self.forward(torch.cat([images, images]))[:1]
-        found: Tensor = self._module[0](images.reshape(-1, *self.shape).to(self.device, self.dtype, copy=True))
-        return found.to(images) if isinstance(found, Tensor) else found
+        inputs = images.reshape(-1, *self.shape).to(self.device, self.dtype, copy=True)
+        if self.corners:  # The checks try images in [0, 1], on which the model need not be defined.
+            # The gradient passes, since float32 may round a point on a bound to just beyond it.
+            inputs = inputs.detach().clamp(*self.corners) + (inputs - inputs.detach())
+        found = self._function[0](inputs)
+        if not isinstance(found, Tensor):
+            return found
+        found = found.to(images)
+        return found.masked_fill(found.isneginf(), UNDERFLOW) if self.gives_logarithms else found
 
 
 class Members(nn.Module):
@@ -75,10 +116,12 @@ def device_of(modules: Sequence[nn.Module], default: torch.device) -> torch.devi
     return device if device.type == "cuda" else torch.device("cpu")
 
 
-def as_posterior(modules: Sequence[nn.Module], images: Tensor, shape: Sequence[int], fixed_draws: bool) -> Posterior:
-    """The modules take each of `images` in `shape`. `fixed_draws` is for `knows: samples`."""
-    names = ["The model"] if len(modules) == 1 else [f"Member {index} of the model" for index in range(len(modules))]
-    members = [Foreign(module, name, shape, images) for module, name in zip(modules, names, strict=True)]
+def as_posterior(
+    given: Sequence[Function], images: Tensor, form: Form, borrowed: Borrowed, fixed_draws: bool
+) -> Posterior:
+    """`fixed_draws` is for `knows: samples`."""
+    names = ["The model"] if len(given) == 1 else [f"Member {index} of the model" for index in range(len(given))]
+    members = [Foreign(one, name, images, form, borrowed) for one, name in zip(given, names, strict=True)]
     if len(classes := {member.classes for member in members}) > 1:
         raise LipbnnError(f"The members of the model have different numbers of classes: {sorted(classes)}.")
     (count,), (_, channels, height, width) = classes, images.shape
@@ -107,7 +150,7 @@ def _frozen_copy(module: nn.Module, name: str, device: torch.device) -> nn.Modul
         with torch.no_grad():
             copy = deepcopy(module, detached).to(device)
     except Exception as error:
-        raise LipbnnError(f"{name} cannot be copied ({error}), and the audit works on a copy.") from error
+        raise LipbnnError(f"{name} cannot be copied ({error}). Pass it as a function: `lambda x: model(x)`.") from error
     for parameter in copy.parameters():
         parameter.requires_grad_(False)
     return copy
@@ -118,9 +161,17 @@ def _activations(member: Foreign, images: Tensor) -> int:
     """How many numbers a gradient keeps for each image. Batches are sized by it."""
 
     def kept(batch: Tensor) -> int:
-        sizes: list[int] = []
-        with torch.autograd.graph.saved_tensors_hooks(lambda tensor: sizes.append(tensor.numel()), lambda _: batch):
-            member(batch.clone().requires_grad_())
-        return sum(sizes)
+        # By a walk over the graph, since `torch.func`, which a model may use, refuses hooks on saved tensors.
+        nodes, total = [member(batch.clone().requires_grad_()).grad_fn], 0
+        seen = set(nodes)
+        for node in nodes:
+            with suppress(RuntimeError):  # Noise that only the weights' gradient needs may be overwritten by now.
+                saved = [getattr(node, name) for name in dir(node) if name.startswith("_saved_")]
+                total += sum(t.numel() for t in (*saved, *getattr(node, "saved_tensors", ())) if isinstance(t, Tensor))
+            for earlier, _ in node.next_functions:
+                if earlier is not None and earlier not in seen:
+                    seen.add(earlier)
+                    nodes.append(earlier)
+        return total
 
     return max(images[0].numel(), (kept(torch.cat([images, images])) - kept(images)) // len(images))

@@ -77,7 +77,7 @@ def hold_statistics(module: nn.Module, function: Function, images: Tensor) -> No
     `function` calls the module.
     """
     for layer in in_training(module).values():
-        layer.training = not (isinstance(layer, _NormBase) and _is_stock(layer))
+        layer.training = not gathers_statistics(layer)
     layers = [layer for layer in in_training(module).values() if _buffers(layer)]
     if not layers:
         return
@@ -147,6 +147,11 @@ class _Dropout(TorchFunctionMode):
         if "dropout" in getattr(function, "__name__", ""):
             return args[0] if args else kwargs["input"]
         return function(*args, **{key: 0.0 if key == "dropout_p" else value for key, value in kwargs.items()})
+
+
+def gathers_statistics(layer: nn.Module) -> bool:
+    """Whether it is one of torch's own norms, in which training mode switches on no noise."""
+    return isinstance(layer, _NormBase) and _is_stock(layer)
 
 
 def _is_stock(layer: nn.Module) -> bool:

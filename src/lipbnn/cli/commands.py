@@ -81,7 +81,9 @@ def _parser() -> argparse.ArgumentParser:
     publish = commands.add_parser("publish", help="refresh RESULTS/reference/STUDY from a finished study")
     publish.add_argument("study", metavar="STUDY", help="the study's name or file")
     publish.add_argument("--results", type=Path, default=Path("results"), help="the results folder (default: results)")
-    publish.add_argument("--part-of", metavar="WHOLE", help="publish STUDY as a partial reference of the study WHOLE")
+    source = publish.add_mutually_exclusive_group()
+    source.add_argument("--redraw", action="store_true", help="take no new results: redraw the reference from its own")
+    source.add_argument("--part-of", metavar="WHOLE", help="publish STUDY as a partial reference of the study WHOLE")
     publish.add_argument("--add", action="store_true", help="with --part-of: keep the other experiments and seeds")
     publish.set_defaults(command=_publish)
     return parser
@@ -145,7 +147,7 @@ def _new(arguments: argparse.Namespace) -> None:
 
 
 def _publish(arguments: argparse.Namespace) -> None:
-    from lipbnn.report.publish import publish
+    from lipbnn.report.publish import publish, rebuild
     from lipbnn.study.planning import make_plan
 
     if arguments.add and not arguments.part_of:
@@ -155,10 +157,13 @@ def _publish(arguments: argparse.Namespace) -> None:
     try:
         whole = make_plan(arguments.part_of or arguments.study)
     except LipbnnError as error:
-        if arguments.part_of:
+        if arguments.part_of or arguments.redraw:
             raise
         whole = None
         print(f"Give the study's file to have it checked that no run is left out. {error}")
     target = arguments.results / "reference" / (whole.name if whole and arguments.part_of else name)
-    lacks = publish(arguments.results / name, target, whole, arguments.add)
+    if whole and arguments.redraw:
+        lacks = rebuild(target, whole)
+    else:
+        lacks = publish(arguments.results / name, target, whole, arguments.add)
     print(f"Refreshed {target}" + f", as a partial reference. It lacks {'; '.join(lacks)}." * bool(lacks))

@@ -137,10 +137,15 @@ class Chapter:
         return Html("".join([*shown, *folds]))
 
     def findings(self) -> Html:
-        """The main figure, the verdicts and the study's own tables."""
-        figure = "".join(map(self._figure, self._shown[:1]))
+        """The main figure, the verdicts and the study's own tables. How they came about is folded away."""
+        figure = "".join(self._figure(item, is_main=True) for item in self._shown[:1])
+        verdicts = self.show("verdicts") + self.show("claims", "protocol", "claim_cells", folded=not self.results.trial)
         tables = "".join(_table(table, table.title) for table in self._opening)
-        return Html(figure + self.show("claims", "protocol", "claim_cells") + tables)
+        return Html(figure + verdicts + tables)
+
+    def description(self) -> Html:
+        """What the study file says of the whole study."""
+        return Html(paragraphs(self.results.study["description"]))
 
     def plugins(self) -> Html:
         """The docstring of each plug-in."""
@@ -161,13 +166,15 @@ class Chapter:
             f"{len(agrees):,} means that both have lie within the tolerance. The appendix has the details.</p>"
         )
 
-    def _figure(self, item: exhibits.Item) -> str:
+    def _figure(self, item: exhibits.Item, is_main: bool = False) -> str:
+        caption, conditions = exhibits.split_caption(item) if is_main else (item["caption"], "")
+        notes = _notes(caption) + (conditions and fold("Conditions", f'<p class="notes">{escape(conditions)}</p>'))
         png = base64.b64encode((self.folder / "figures" / f"{item['name']}.png").read_bytes()).decode()
         width, height = (round(_PIXELS_PER_INCH * side) for side in item["inches"])
         return (
             f'<figure><img alt="{escape(item["title"])}" width="{width}" height="{height}" '
             f'src="data:image/png;base64,{png}">'
-            f"<figcaption>{_title('Figure', item['title'])}</figcaption>{_notes(item['caption'])}</figure>"
+            f"<figcaption>{_title('Figure', item['title'])}</figcaption>{notes}</figure>"
         )
 
 

@@ -10,7 +10,7 @@ from lipbnn.settings.run import slug
 Item = dict[str, Any]
 """An entry of `tables/index.json` or `figures/index.json`."""
 LEADING = (
-    *("frontier", "overview", "draws", "prior-samples", "certificate", "histograms"),
+    *("frontier", "overview", "predictive", "shift", "roc", "draws", "prior-samples", "certificate", "histograms"),
     *("strongest", "epsilon", "bracket", "rivals", "norms"),
 )
 """A section shows its first `MOST_FIGURES` in this order, besides the main figure. A report folds the others away."""
@@ -27,6 +27,12 @@ def new_name(experiment: str, kind: str, taken: set[str]) -> str:
 
 def items(folder: Path) -> list[Item]:
     return list(read_json(folder / "index.json")["items"])
+
+
+def split_caption(item: Item) -> tuple[str, str]:
+    """What to see in a figure, and the conditions of its numbers. An earlier release's index keeps them as one."""
+    conditions = item.get("conditions", "")
+    return item["caption"].removesuffix(conditions).strip(), conditions
 
 
 def main_name(study: Mapping[str, Any]) -> str:

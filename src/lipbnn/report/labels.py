@@ -58,6 +58,14 @@ PENALTIES = {
     "direct": "Direct E‖W‖₂",
     "weight_decay": "Weight decay",
 }
+LEVELS = {"rotation": "Angle (degrees)", "noise": "Standard deviation σ", "false_alarms": "Clean images rejected (%)"}
+"""What a metric can be measured along."""
+SHIFTED = {
+    f"shift_{shift}_{score}": heading
+    for shift in ("rotation", "noise")
+    for score, heading in {"accuracy": "Accuracy (%)", "nll": "NLL", "ece": "ECE", "entropy": "Entropy (nats)"}.items()
+}
+"""The headings of these metrics, where the shift is named beside them."""
 _PROPER_NAMES = {"sgd": "SGD", "adam": "Adam", "sebr": "SEBR"}
 """Spelled so on any axis, since a study's own labels often name them."""
 _VALUES = {
@@ -152,6 +160,12 @@ def coordinate_label(axis: str, value: object) -> str:
     if is_name or axis in (*_VALUES, "experiment") or axis.startswith("~"):
         return text
     return f"{SYMBOLS.get(axis, axis.removeprefix('grid.'))} = {text}"
+
+
+def level_label(along: str, level: float) -> str:
+    """A point of a curve: `15°`, `σ = 0.1`, `5% false alarms`."""
+    spelled = {"rotation": f"{level:g}°", "noise": f"σ = {spell_radius(level)}"}
+    return spelled.get(along, f"{100 * level:g}% false alarms")
 
 
 def cell_label(cell: str) -> str:

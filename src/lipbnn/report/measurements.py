@@ -9,6 +9,7 @@ import re
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any, TypeVar
 
 import pandas as pd
@@ -69,6 +70,19 @@ class Experiment:
     @property
     def asks_about_prior(self) -> bool:
         return bool((self.settings.get("lipschitz") or {}).get("prior"))
+
+    @property
+    def is_trained(self) -> bool:
+        """One that only times its steps has no model whose scores would mean anything."""
+        return not self.select("seconds_per_step") or bool(self.cells[0].run["training"]["epochs"])
+
+    @property
+    def outliers(self) -> str:
+        """The name of the data set that its detector meets. Empty if it has none, or if that varies."""
+        dataset = (self.settings.get("detection") or {}).get("outliers")
+        labelled = any("detection" in group for axis in self.settings["labelled"].values() for group in axis.values())
+        is_axis = labelled or any(axis.endswith(("detection", "outliers")) for axis in self.axes)
+        return labels.value_label("dataset", Path(dataset).name) if dataset and not is_axis else ""
 
     @property
     def norm_columns(self) -> list[str]:
@@ -195,6 +209,8 @@ class Measurement:
             return "None"
         if value is None or (key in OF_TRAINING and key not in self.experiment.axes and self.imported):
             return "" if alone else labels.MISSING
+        if key == "variant" and self.definition.along:
+            return labels.level_label(self.definition.along, float(value))
         is_label = key in self.experiment.settings["labelled"] and as_number(value) is None
         return labels.coordinate_label(key, value) if alone and not is_label else labels.value_label(key, value)
 
@@ -262,6 +278,15 @@ def strongest(found: Measurements) -> list[Measurement]:
     """Of the attacks, only each run's strongest, or the only one that ran."""
     contests = grouped(found, lambda one: (one.metric, one.contest)).values()
     return [one for rivals in contests for one in [o for o in rivals if o["attack"] == "strongest"] or rivals]
+
+
+def middle(found: Measurements) -> list[Measurement]:
+    """Of each attack and threat model, only the middle radius. Zero counts only if it is alone."""
+    kept = set()
+    for own in by_keys(found, ["attack", *THREAT]):
+        radii = sorted({one["epsilon"] for one in own if one["epsilon"]}) or [own[0]["epsilon"]]
+        kept |= {one for one in own if one["epsilon"] == radii[(len(radii) - 1) // 2]}
+    return [one for one in found if one in kept]
 
 
 def worded(text: str, found: Measurements) -> str:

@@ -21,7 +21,6 @@ from lipbnn.report.tables.formats import to_frame
 from lipbnn.report.tables.writing import item, make_tables
 from lipbnn.results import joining, seals
 from lipbnn.results.csv_files import write_csv
-from lipbnn.results.joining import Part
 from lipbnn.results.reading import Results, read_within
 from lipbnn.study.plan import Plan
 
@@ -49,24 +48,23 @@ def publish(folder: Path, target: Path, whole: Plan | None = None, add: bool = F
     if target.is_relative_to(folder.resolve()) or folder.resolve().is_relative_to(target):
         raise LipbnnError(f"The reference {target} would overlap the study in {folder}. Choose another place for it.")
     if not (add and whole and (target / "study.json").exists()):
-        return _write(target, results, whole, [Part(folder)])
+        return _write(target, results, whole, [results])
     joining.check_addable(results, whole)
     with TemporaryDirectory() as scratch:
-        parts = [Part(target), Part(folder)]
+        parts = [read_within(target), results]
         return _write(target, joining.join(parts, whole, Path(scratch)), whole, parts)
 
 
-def rebuild(target: Path, plan: Plan, parts: Sequence[Part] = ()) -> list[str]:
-    """Make the reference `target` anew from stored results alone, with the words, claims and tables of `plan`.
-
-    `parts` are references or studies' folders, by default `target` itself. Of their runs, those of `plan` are taken.
-    """
-    parts = [part.within(plan) for part in parts or [Part(target)]]
+def rebuild(target: Path, plan: Plan) -> list[str]:
+    """Make the reference `target` anew from its own numbers, with the words, claims and tables of `plan`."""
+    if not (target / "study.json").exists():
+        raise LipbnnError(f"There is no reference in {target} to redraw. Run the study, and publish its results.")
+    joining.check_current(stored := read_within(target), plan)
     with TemporaryDirectory() as scratch:
-        return _write(target.resolve(), joining.join(parts, plan, Path(scratch)), plan, parts)
+        return _write(target.resolve(), joining.join([stored], plan, Path(scratch)), plan, [stored])
 
 
-def _write(target: Path, results: Results, whole: Plan | None, parts: Sequence[Part]) -> list[str]:
+def _write(target: Path, results: Results, whole: Plan | None, parts: Sequence[Results]) -> list[str]:
     """The numbers first, and then the page from those alone, so that `rebuild` gives the same one."""
     missing = dict(joining.lacks(results, whole)) if whole else {}
     lacks = [f"{name}: {runs}" for name, runs in missing.items()]
@@ -95,7 +93,7 @@ def _main_rows(results: Results, whole: Plan | None, unfinished: dict[str, str])
     return rows[~is_minor | rows["experiment"].isin(detailed) | named]
 
 
-def _draw(results: Results, parts: Sequence[Part], others: dict[str, Results]) -> None:
+def _draw(results: Results, parts: Sequence[Results], others: dict[str, Results]) -> None:
     folder, study, experiments = results.folder, results.study, read_experiments(results)
     elsewhere = {name for other in others.values() for name in other.study["experiments"]}
 
@@ -130,19 +128,19 @@ def _draw(results: Results, parts: Sequence[Part], others: dict[str, Results]) -
     write_text(folder / "settings.md", reference_page.settings_page(list(tables.values())))
 
 
-def _carried(kind: str, parts: Sequence[Part], results: Results) -> list[tuple[Item, bytes]]:
+def _carried(kind: str, parts: Sequence[Results], results: Results) -> list[tuple[Item, bytes]]:
     """The exhibits that cannot be drawn again, each from the part that has the most runs of its experiment."""
     section = {name: title for title, members in sections(results.study).items() for name in members}
     found: dict[str, tuple[int, Item, bytes]] = {}
     for part in parts:
         for entry in exhibits.items(part.folder / kind):
-            names = [part.taken.get(name) for name in entry["experiments"]]
-            if entry["kind"] in CARRIED and names and all(names):
-                runs = part.results.study["experiments"][entry["experiments"][0]]["runs"]
-                name = exhibits.new_name(str(names[0]), entry["kind"], set())
+            if entry["kind"] in CARRIED:
+                experiment = entry["experiments"][0]
+                runs = part.study["experiments"][experiment]["runs"]
+                name = exhibits.new_name(experiment, entry["kind"], set())
                 if runs >= found.get(name, (0,))[0]:
-                    renamed = entry | {"name": name, "experiments": names, "section": section[str(names[0])]}
-                    found[name] = runs, renamed, (part.folder / _file(kind, entry)).read_bytes()
+                    moved = entry | {"name": name, "section": section[experiment]}
+                    found[name] = runs, moved, (part.folder / _file(kind, entry)).read_bytes()
     return [(entry, content) for _, (_, entry, content) in sorted(found.items())]
 
 

@@ -10,9 +10,10 @@ from urllib.parse import quote
 from lipbnn.report.captions import notes
 from lipbnn.report.chapter import descriptions, sections, short_title
 from lipbnn.report.colophon import jobs_table
-from lipbnn.report.exhibits import Item
+from lipbnn.report.exhibits import Item, split_caption
 from lipbnn.report.labels import joined, lead
-from lipbnn.report.tables.formats import escape_markdown, to_markdown
+from lipbnn.report.summary import summary
+from lipbnn.report.tables.formats import escape_markdown, one_line, to_markdown
 from lipbnn.report.tables.table import Table
 from lipbnn.report.tables.writing import MAIN
 from lipbnn.results.reading import Results
@@ -35,13 +36,19 @@ def _page(paragraphs: Iterable[str]) -> str:
 
 def _opening(results: Results, tables: list[Table], figures: list[Item], parts: Mapping[str, Results]) -> Iterator[str]:
     yield f"# {escape_markdown(results.study['title'] or results.study['name'])}"
-    yield from map(escape_markdown, results.study["description"].split("\n\n"))
+    for finding in summary(results, figures):
+        yield joined(finding.lead and f"**{escape_markdown(finding.lead)}**", escape_markdown(finding.rest), by=" ")
     if lacks := results.study.get("lacks"):
-        yield f"**This reference is partial.** Of the study {escape_markdown(results.study['part_of'])}, it lacks:"
-        yield "\n".join(f"- {escape_markdown(part)}" for part in lacks)
-    yield from map(_figure, figures[:1])
-    for kind in ("claims", "protocol", "own"):
+        notice = f"This reference is partial. Of the study {one_line(results.study['part_of'])}, it lacks some runs."
+        yield _fold(notice, "".join(f"- {escape_markdown(part)}\n" for part in lacks))
+    for item in figures[:1]:
+        caption, conditions = split_caption(item)
+        yield _figure(item | {"caption": caption})
+        yield conditions and _fold("Conditions", escape_markdown(conditions) + "\n")
+    for kind in ("verdicts", "claims", "protocol", "own"):
         yield from (_table(table, 2) for table in tables if table.kind == kind)
+    yield "## The study" * bool(results.study["description"])
+    yield from map(escape_markdown, results.study["description"].split("\n\n"))
     said = (n["text"] + f" ({n['about']})" * bool(n["about"]) for n in notes(results.provenance))
     yield "\n".join(f"- **Note.** {_with_code(note)}" for note in said)
     for name, part in parts.items():
@@ -72,10 +79,8 @@ def _with_code(message: str) -> str:
 
 
 def _table(table: Table, level: int) -> str:
-    if table.minor:
+    if table.minor or table.kind == "claims":
         return _fold(short_title(table), to_markdown(table, 0))
-    if table.kind == "claims":
-        return to_markdown(table, level)
     bare = to_markdown(replace(table, title=short_title(table), caption=""), level)
     return f"{bare}\n<sub>{escape_markdown(table.caption)}</sub>"
 

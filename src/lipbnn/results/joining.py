@@ -1,9 +1,7 @@
 """Joining stored results whose runs are no longer at hand, as when a long study is run on many machines."""
 
-import logging
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import cached_property, partial, reduce
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import partial, reduce
 from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -29,43 +27,6 @@ _WORDS = ("title", "description", "report", "origins")
 _FREE = {*_WORDS, "extends", "grid", "labelled", *MAIN_AXES}
 """The settings in which a part may differ from its study. The names of its runs vouch for the grid."""
 Row = dict[Any, Any]
-
-
-@dataclass(frozen=True)
-class Part:
-    """A reference or a study's folder, as a source of results."""
-
-    folder: Path
-    names: Mapping[str, str] | None = None
-    """The experiments to take, each with its new name. By default all, under their own."""
-    plan: Plan | None = None
-    """If given, only its runs are taken."""
-
-    @cached_property
-    def results(self) -> Results:
-        return read_within(self.folder)
-
-    @property
-    def taken(self) -> Mapping[str, str]:
-        return {name: name for name in self.results.study["experiments"]} if self.names is None else self.names
-
-    def within(self, plan: Plan) -> "Part":
-        stored = self.results.study["experiments"]
-        for old, new in (self.names or {}).items():
-            for name, known, owner in ((old, stored, self.folder), (new, plan.experiments, plan.name)):
-                if name not in known:
-                    raise LipbnnError(f"{owner} has no experiment {name}. {suggest(name, known)}")
-        names = {old: new for old, new in self.taken.items() if new in plan.experiments}
-        for old, new in list(names.items()):
-            if not _runs_of(self.results.metrics, old) & {cell.run.name for cell in plan.experiments[new].cells}:
-                problem = f"No run of {old} in {self.folder} was trained as the study's {new} asks."
-                if self.names:
-                    raise LipbnnError(problem)
-                _warn(f"{problem} It is left out.")
-                del names[old]
-        if not names:
-            raise LipbnnError(f"{self.folder} has no experiment of {plan.name}.")
-        return replace(self, names=names, plan=plan)
 
 
 class _Stored(NamedTuple):
@@ -153,6 +114,17 @@ def check_addable(part: Results, whole: Plan) -> None:
             )
 
 
+def check_current(reference: Results, whole: Plan) -> None:
+    """The words and claims of `whole` are about its own runs. Evaluations may differ, since their rows say so."""
+    for name in reference.study["experiments"]:
+        planned = {cell.run.name for cell in whole.experiments[name].cells} if name in whole.experiments else set()
+        if others := _runs_of(reference.metrics, name) - planned:
+            raise LipbnnError(
+                f"The experiment {name} of {reference.folder} has runs that the study {whole.name} no longer asks for, "
+                f"such as {min(others)}. Run the study, and publish its results."
+            )
+
+
 def _differing(first: dict[str, Any], second: dict[str, Any]) -> str:
     def same(one: Any, other: Any) -> bool:
         """A setting that only one has came with a later release."""
@@ -169,12 +141,13 @@ def _runs_of(rows: pd.DataFrame, experiment: str) -> set[str]:
     return set(rows.loc[rows["experiment"] == experiment, "run"])
 
 
-def join(parts: Sequence[Part], whole: Plan, folder: Path) -> Results:
+def join(parts: Sequence[Results], whole: Plan, folder: Path) -> Results:
     """Write the numbers of all parts to `folder`, with the words of `whole` and the verdicts that they allow.
 
     Where an experiment has the same run in two parts, the later one counts.
     """
-    study, provenance, rows = reduce(partial(_joined, whole=whole), map(_taken, parts))
+    stored = (_Stored(part.study, part.provenance, stored_rows(part)) for part in parts)
+    study, provenance, rows = reduce(partial(_joined, whole=whole), stored)
     order = [*(name for name in whole.experiments if name in study["experiments"]), *study["experiments"]]
     experiments = {name: _described(name, study["experiments"][name], rows, whole) for name in order}
     unused = [axis for axis in study["coordinates"] if axis in rows and rows[axis].isna().all()]
@@ -182,7 +155,7 @@ def join(parts: Sequence[Part], whole: Plan, folder: Path) -> Results:
     rows = rows[["experiment", *columns.coordinates(rows.drop(columns="~outcomes")), *columns.METRICS, "~outcomes"]]
     write_rows(folder, pd.concat(rows[rows["experiment"] == name] for name in experiments))
     tables = whole.presentation["tables"]
-    study |= {
+    study = study | {
         **{key: getattr(whole, key) for key in ("name", "title", "description")},
         "statistics": "joint",
         "tables": {name: table for name, table in tables.items() if set(table["experiment"]) <= set(experiments)},
@@ -198,39 +171,11 @@ def join(parts: Sequence[Part], whole: Plan, folder: Path) -> Results:
     write_json(folder / "provenance.json", provenance | {"settings": settings})
 
     joined = read_within(folder)
-    claims, cells = _verdicts(joined, [part.results for part in parts], whole)
+    claims, cells = _verdicts(joined, parts, whole)
     write_csv(folder / "claims.csv", claims)
     write_csv(folder / "claim_cells.csv", cells)
-    write_csv(folder / "reference.csv", parts[-1].results.reference[:0])
+    write_csv(folder / "reference.csv", parts[-1].reference[:0])
     return joined
-
-
-def _taken(part: Part) -> _Stored:
-    study, provenance, rows = part.results.study, part.results.provenance, stored_rows(part.results)
-    rows = rows.assign(experiment=rows["experiment"].map(part.taken)).dropna(subset="experiment")
-    for old, new in part.taken.items():
-        planned = part.plan and part.plan.experiments[new]
-        if planned and (others := _runs_of(rows, new) - {cell.run.name for cell in planned.cells}):
-            rows = rows[(rows["experiment"] != new) | ~rows["run"].isin(others)]
-            _warn(f"Left out {len(others)} runs of {old} in {part.folder}, which the study does not have.")
-        if planned and (differing := _differing(study["experiments"][old]["settings"], planned.settings)):
-            _warn(f"{old} in {part.folder} differs from the study's {new} in its {differing}, and keeps its own.")
-
-    def renamed(entries: Mapping[str, Any]) -> dict[str, Any]:
-        return {part.taken[name]: entry for name, entry in entries.items() if name in part.taken}
-
-    def of_part(entry: dict[str, Any]) -> dict[str, Any]:
-        return entry | {"experiments": list(renamed(dict.fromkeys(entry.get("experiments", []))))}
-
-    provenance = provenance | {"settings": renamed(provenance["settings"])}
-    if "joined" in provenance:
-        earlier = [entry for entry in map(of_part, provenance["earlier"]) if entry["experiments"]]
-        provenance |= {"earlier": earlier, "joined": of_part(provenance["joined"])}
-    return _Stored(study | {"experiments": renamed(study["experiments"])}, provenance, rows)
-
-
-def _warn(text: str) -> None:
-    logging.getLogger(__name__).warning("%s", text)
 
 
 def _joined(old: _Stored, new: _Stored, whole: Plan) -> _Stored:

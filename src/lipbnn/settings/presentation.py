@@ -9,7 +9,7 @@ from lipbnn.settings.claims import Filter
 
 FIGURES = (
     *("frontier", "overview", "constant", "tradeoff", "strongest", "epsilon", "draws", "rivals", "prior-samples"),
-    *("bracket", "certificate", "margin", "histograms", "norms", "training", "examples"),
+    *("bracket", "certificate", "predictive", "shift", "roc", "margin", "histograms", "norms", "training", "examples"),
 )
 """The kinds of figures."""
 

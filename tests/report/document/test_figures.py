@@ -24,6 +24,7 @@ from lipbnn.report.measurements import read_experiments
 from lipbnn.results.reading import read_results
 from lipbnn.settings.presentation import FIGURES
 
+CURVES = ("predictive", "shift", "roc")
 ODD = "_a $^$ <b>"
 STUDY = {
     "experiments": {
@@ -85,7 +86,7 @@ def panel(figure, title):
 def test_figures_exist_only_where_there_is_data_and_do_not_repeat(folder):
     items = listed(folder)
     kinds = {name: {item["kind"] for item in items if item["experiments"] == [name]} for name in STUDY["experiments"]}
-    assert kinds["sweep"] == set(KINDS) - {"strongest", "epsilon", "draws", "histograms", "norms"}
+    assert kinds["sweep"] == set(KINDS) - {"strongest", "epsilon", "draws", "histograms", "norms", *CURVES}
     assert kinds["threats"] == {"overview", "strongest", "epsilon", "rivals", "histograms", "norms"}
     assert kinds["again"] == {"training"} and set(FIGURES) == {"frontier", *KINDS}
 

@@ -44,7 +44,7 @@ STUDY = {
     "claims": [
         {
             "id": "a",
-            "words": "Nobody is perfect.",
+            "words": f"Nobody is perfect. {ODD}",
             "tests": [{"experiment": "first", "metric": "clean_accuracy", "each": "prior_variance", "below": 1}],
         }
     ],
@@ -72,6 +72,7 @@ def index_figures(folder, *entries):
     """Drawing is tested elsewhere, and takes long."""
     items = [
         {"name": name, "kind": kind, "section": section, "title": name, "caption": ODD, "inches": [1, 1]}
+        | {"experiments": ["first"]}
         for name, kind, section in entries
     ]
     write_json(folder / "figures" / "index.json", {"items": items})
@@ -114,9 +115,9 @@ def test_findings_come_first_and_provenance_last(page):
     assert titles[:-2] == ["Findings", ODD, "Penalised", "My chapter", "untitled"]
     assert re.findall(r"<h2><span>(\w)</span> Appendix: (\w+)", page) == [("A", "background"), ("B", "settings")]
     assert "Nobody is perfect." in unfolded(chapters(page)[0])
-    places = [
-        page.index(words) for words in ('alt="one"', "Nobody is perfect.", "My table", "<p>Shakes &lt;i&gt;", "<nav>")
-    ]
+    assert "95% interval</div>" not in unfolded(chapters(page)[0])
+    order = ("<strong>Nobody is perfect.", 'alt="one"', "Claims and verdicts", "My table", "<p>Shakes &lt;i", "<nav>")
+    places = [page.index(words) for words in order]
     assert places == sorted(places)
     assert not re.search(r">paper<|Protocol", chapters(page)[0])
     assert "Abacus" in chapters(page)[-1]

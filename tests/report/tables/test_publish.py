@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from lipbnn.cli import main
 from lipbnn.errors import LipbnnError
 from lipbnn.files import read_json, write_json
-from lipbnn.report.publish import Part, publish, rebuild
+from lipbnn.report.publish import publish, rebuild
 from lipbnn.report.tables.formats import to_markdown
 from lipbnn.results.reading import read_outcomes, read_results
 from lipbnn.results.verdicts import judge_claims
@@ -72,11 +72,16 @@ def test_a_reference_is_readable_and_shows_its_origin_tables_and_figures(everyth
 
     readme = (target / "README.md").read_text(encoding="utf-8")
     assert readme.startswith("# All &lt;of&gt; it") and "c0ffee" in readme and "Abacus" in readme
-    places = [readme.index(text) for text in ("![", "| SEBR helps.", "<details><summary>How each", "Beside the paper")]
+    verdict = "| SEBR helps. | **depends on the test** | holds: paper; fails: audit |"
+    order = ("“SEBR helps.”", "![", verdict, "<details><summary>How each", "Beside the paper")
+    places = [readme.index(text) for text in order]
     assert places == sorted(places) and "![A \\[b\\]](figures/norms-norms.png)" in readme
     assert "Prior variance: settings" in (target / "settings.md").read_text(encoding="utf-8")
     shown = {table.kind for table in everything.tables.values() if to_markdown(table).split("\n\n")[1] in readme}
-    assert {"claims", "published", "masking", "certificate"} <= shown and not shown & {"claim_cells", "calibration"}
+    assert {"verdicts", "claims", "published", "masking", "certificate"} <= shown and not shown & {
+        "claim_cells",
+        "calibration",
+    }
     assert all((target / link).exists() for link in re.findall(r"\]\((.*?)\)", readme))
 
 
@@ -156,8 +161,8 @@ def test_a_part_of_a_study_says_what_it_lacks(everything, finished, tmp_path, ca
         return (tmp_path / "reference" / name / "README.md").read_text(encoding="utf-8")
 
     assert "partial" not in readme("mine") + capsys.readouterr().out
-    notice, lacks = readme("whole", "--part-of", str(tmp_path / "whole.yaml")).split("\n\n")[1:3]
-    assert "partial" in notice and lacks == "- priors: 16 of 40 runs (seed 7, seed 8)\n- later: every run"
+    top = readme("whole", "--part-of", str(tmp_path / "whole.yaml")).split("![")[0]
+    assert "is partial" in top and "\n- priors: 16 of 40 runs (seed 7, seed 8)\n- later: every run\n" in top
     assert "partial reference" in capsys.readouterr().out
 
 
@@ -229,29 +234,23 @@ class TestAdding:
         assert all(after[name] == before[name] for name in before if name.endswith((".md", "metrics.csv", "mine.csv")))
         assert after["figures/a-norms.png"] == b"3"
 
-    def test_references_merge_under_new_names_and_keep_verdicts_whose_outcomes_are_lost(self, parts, tmp_path):
-        folders, whole, plan = parts
-        for name in "ab":
-            publish(folders[name], tmp_path / name)
-        (tmp_path / "a" / "outcomes.npz").unlink()
-        study = yaml.safe_load(whole.with_suffix(".yaml").read_text())
-        claim = study["claims"][0] | {"id": "renamed", "words": "Anew."}
-        claim["tests"] |= {"experiment": "first"}
-        experiments = {"first": study["experiments"]["a"] | {"title": "First"}, "b": study["experiments"]["b"]}
-        (tmp_path / "merged.yaml").write_text(
-            yaml.safe_dump({"experiments": experiments, "claims": [claim]}, sort_keys=False)
-        )
-        plan = make_plan(str(tmp_path / "merged.yaml"))
-        assert not rebuild(tmp_path / "merged", plan, [Part(tmp_path / "a", {"a": "first"}), Part(tmp_path / "b")])
-        old, merged = read_results(tmp_path / "a"), read_results(tmp_path / "merged")
-        assert merged.metrics.query("experiment == 'first'")["value"].tolist() == old.metrics["value"].tolist()
-        assert merged.claims[["claim", "words", "experiment", "images"]].values.tolist() == [
-            ["renamed", "Anew.", "first", 50]
-        ]
-        assert merged.claim_cells["low"].tolist() == pytest.approx(old.claim_cells["low"].tolist())
-        assert {"figures/first-norms.png", "tables/first-norms.csv"} <= contents(merged.folder).keys()
-        with pytest.raises(LipbnnError, match="No run of b"):
-            rebuild(tmp_path / "merged", plan, [Part(tmp_path / "b", {"b": "first"})])
+    def test_a_redrawn_reference_has_the_words_and_claims_of_today(self, parts, tmp_path, capsys):
+        folders, whole, _ = parts
+        study, file = yaml.safe_load(whole.with_suffix(".yaml").read_text()), tmp_path / "today.yaml"
+        study["claims"][0] |= {"id": "renamed", "words": "Anew."}
+
+        def redraw():
+            file.write_text(yaml.safe_dump(study, sort_keys=False))
+            return main(["publish", str(file), "--redraw", "--results", str(tmp_path)])
+
+        assert redraw() == 1 and "no reference" in capsys.readouterr().err
+        publish(folders["a"], target := tmp_path / "reference" / "today")
+        (target / "outcomes.npz").unlink()
+        old = read_results(target).claims[["low", "images"]]
+        assert redraw() == 0 and "**Anew.**" in (target / "README.md").read_text(encoding="utf-8")
+        assert read_results(target).claims[["low", "images"]][:1].equals(old)
+        before, study["experiments"]["a"]["training"]["epochs"] = contents(target), 7
+        assert redraw() == 1 and "no longer asks for" in capsys.readouterr().err and contents(target) == before
 
     def test_a_corrected_description_reaches_an_experiment_that_was_published_before(self, parts, tmp_path):
         folders, _, plan = parts

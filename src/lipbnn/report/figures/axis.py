@@ -22,7 +22,9 @@ GREY = "#555555"
 MOST_LABELS = 12
 NOMINAL = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY, "#000000", "#882255", "#999933", "#332288", "#44aa99", "#664422")
 """After those, some of Paul Tol's. None is grey, which is the colour of a line that stands for no value."""
-_CONTINUOUS = ("epsilon", "epoch")
+LEVEL = "~level"
+"""The key of the number that a metric is measured `along`."""
+_CONTINUOUS = ("epsilon", "epoch", LEVEL)
 
 
 @dataclass(frozen=True)

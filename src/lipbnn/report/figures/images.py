@@ -13,13 +13,14 @@ from matplotlib.figure import Figure
 from lipbnn.report import labels
 from lipbnn.report.figures.axis import RED, axis_of, is_numeric, wrap
 from lipbnn.report.figures.panels import Drawing, grid, legend, width
-from lipbnn.report.figures.plot import leading_axes, middle
+from lipbnn.report.figures.plot import leading_axes
 from lipbnn.report.measurements import (
     THREAT,
     Experiment,
     Measurement,
     by_keys,
     grouped,
+    middle,
     missing_axes,
     records,
     varies,

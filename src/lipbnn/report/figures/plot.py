@@ -8,10 +8,9 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from lipbnn.report import labels
-from lipbnn.report.figures.axis import RED, Axis, axis_of, is_numeric, wrap
+from lipbnn.report.figures.axis import LEVEL, RED, Axis, axis_of, is_numeric, wrap
 from lipbnn.report.figures.panels import footnote, grid, legend, letters, log_scale, look_of
 from lipbnn.report.measurements import (
-    THREAT,
     Experiment,
     Measurement,
     Measurements,
@@ -19,12 +18,17 @@ from lipbnn.report.measurements import (
     grouped,
     missing_axes,
     missing_tags,
+    worded,
 )
 
 Scale = Literal["linear", "zero", "log"]
 """`zero` is linear and shows 0. `log` applies only to values that span about a decade or more."""
 VERSUS = "~versus"
 """The key of another measurement, which gives this one's horizontal position in place of `x`."""
+UPPER = "~upper"
+"""The key of another measurement, up to which this one's line is widened into a band."""
+PANEL = "~panel"
+"""The key of a title. Measurements with different ones never share a panel."""
 
 
 def plot(
@@ -34,9 +38,9 @@ def plot(
 
     Each metric has its own panels, and so has any axis or tag that is left over. What has no mean is not drawn.
     """
-    found = [one for one in found if not one.gap and not (one[VERSUS] and one[VERSUS].gap)]
+    found = [one for one in found if not any(part and part.gap for part in (one, one[VERSUS], one[UPPER]))]
     used = [key for key in (x, hue, style) if key]
-    apart = missing_axes(found, used)[::-1]
+    apart = [*missing_axes(found, [*used, PANEL])[::-1], *[PANEL] * any(one[PANEL] for one in found)]
     tags = missing_tags(found, [*used, *apart])
     groups = [list(grouped(own, lambda o: (o.name, o.labelled(tags(o)))).values()) for own in by_keys(found, apart)]
     panels = [panel for group in groups for panel in group]
@@ -56,7 +60,7 @@ def plot(
         for number, line in enumerate(series):
             look = look_of(colours, line[0][hue or ""], dashes, line[0][style or ""], lines)
             shift = (number - (len(series) - 1) / 2) * 0.6 / len(series)
-            _line(panel, line, along, look, shift * (not lines and hue != x))
+            _line(panel, line, along, look, shift * (not lines and hue != x), bars=any(one[UPPER] for one in own))
         _mark(panel, own, along, found)
         name = own[0].name
         if scale == "log" and own[0].definition.unit != "%":
@@ -87,8 +91,8 @@ def _shown(one: Measurement) -> np.ndarray:
     return one.definition.scale * np.array(list(one.values.values()))
 
 
-def _line(panel: Axes, line: Measurements, x: Axis | None, look: dict[str, Any], shift: float) -> None:
-    """With the range of its seeds, or against another measurement with each seed as a dot."""
+def _line(panel: Axes, line: Measurements, x: Axis | None, look: dict[str, Any], shift: float, bars: bool) -> None:
+    """With the range of its seeds, as a shade or as `bars`, or against another measurement with each seed as a dot."""
     positions = x.positions if x and x.names else {}
     places = np.array([positions.get(one[x.key], one[x.key]) + shift if x else 0 for one in line])
     line, places = [line[index] for index in places.argsort()], np.sort(places)
@@ -97,11 +101,15 @@ def _line(panel: Axes, line: Measurements, x: Axis | None, look: dict[str, Any],
         places = np.array([_shown(one[VERSUS]).mean() for one in line])
         seeds = [np.concatenate([_shown(one) for one in side]) for side in ([one[VERSUS] for one in line], line)]
         panel.scatter(seeds[0], seeds[1], 4, look["color"], alpha=0.4, linewidths=0)
-    elif not look["linestyle"] or len(line) == 1:
+    elif bars or not look["linestyle"] or len(line) == 1:
         panel.vlines(places, low, high, look["color"], linewidth=1)
     elif (high > low).any():
         panel.fill_between(places, low, high, color=look["color"], alpha=0.18, linewidth=0)
     panel.plot(places, means, markevery=-(-len(line) // 12) if look["linestyle"] else 1, **look)
+    if line[0][UPPER]:
+        _line(panel, [one[UPPER] for one in line], x, look, shift, bars)
+        tops = [_shown(one[UPPER]).mean() for one in line]
+        panel.fill_between(places, means, tops, color=look["color"], alpha=0.18, linewidth=0, gid="band")
     if doubtful := [index for index, one in enumerate(line) if one.unconverged]:
         # In the picture itself, since a file is passed on without its caption.
         ring: dict[str, Any] = {"facecolors": "none", "edgecolors": RED, "linewidths": 0.7, "gid": "unconverged"}
@@ -117,7 +125,8 @@ def _mark(panel: Axes, own: Measurements, x: Axis | None, everything: Measuremen
     elif x and x.names:
         x.mark(panel, round(letters(panel.figure.bbox.width / panel.figure.dpi / _columns(panel) - 0.55)))
     elif x:
-        panel.set_xlabel(labels.joined(x.title, own[0].labelled(["norm"]) * (x.key == "epsilon")))
+        title = worded(labels.LEVELS[own[0].definition.along], own) if x.key == LEVEL else x.title
+        panel.set_xlabel(labels.joined(title, own[0].labelled(["norm"]) * (x.key == "epsilon")))
         panel.update_datalim([(0, 0)], updatey=False)
         panel.autoscale(axis="x")
         panel.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10], integer=x.key == "epoch"))
@@ -136,12 +145,3 @@ def leading_axes(experiment: Experiment, methods_first: bool = False) -> list[st
         return axis == "dataset", axis == "model", not is_method, axis != "prior_variance", named
 
     return sorted(experiment.axes or ["dataset"], key=order)
-
-
-def middle(found: Measurements) -> list[Measurement]:
-    """Of each attack and threat model, only the middle radius. Zero counts only if it is alone."""
-    kept = set()
-    for own in by_keys(found, ["attack", *THREAT]):
-        radii = sorted({one["epsilon"] for one in own if one["epsilon"]}) or [own[0]["epsilon"]]
-        kept |= {one for one in own if one["epsilon"] == radii[(len(radii) - 1) // 2]}
-    return [one for one in found if one in kept]

@@ -11,7 +11,7 @@ import numpy as np
 from lipbnn.report import labels
 from lipbnn.report.figures.axis import is_numeric
 from lipbnn.report.figures.panels import Drawing
-from lipbnn.report.figures.plot import VERSUS, Scale, leading_axes, middle, plot
+from lipbnn.report.figures.plot import VERSUS, Scale, leading_axes, plot
 from lipbnn.report.measurements import (
     APART,
     DETAILS,
@@ -21,6 +21,7 @@ from lipbnn.report.measurements import (
     Measurements,
     by_keys,
     grouped,
+    middle,
     strongest,
     varies,
     worded,
@@ -139,7 +140,7 @@ def epsilon(experiment: Experiment) -> Drawing | None:
 
 def _against_radius(experiment: Experiment, found: Measurements, title: str) -> Drawing | None:
     curves = [own for own in by_keys(found, ["attack", *THREAT]) if varies(own, "epsilon")]
-    found, hue = _by_runs(experiment, [one.named("Accuracy (%)") for own in curves for one in own])
+    found, hue = by_runs(experiment, [one.named("Accuracy (%)") for own in curves for one in own])
     clean = grouped(experiment.select("clean_accuracy"), lambda one: one.cell)
     starts = [
         replace(line[0], values=clean[line[0].cell][0].values).but(epsilon=0.0)
@@ -152,7 +153,7 @@ def _against_radius(experiment: Experiment, found: Measurements, title: str) -> 
     return _drawn(title, notes, found, "epsilon", hue, also=starts)
 
 
-def _by_runs(experiment: Experiment, found: Measurements) -> tuple[list[Measurement], str | None]:
+def by_runs(experiment: Experiment, found: Measurements) -> tuple[list[Measurement], str | None]:
     """Without the axes that only set a tag, such as the radius, and with the axis that gives the colours."""
     axes = leading_axes(experiment, methods_first=True)
     for axis in experiment.axes:
@@ -170,7 +171,7 @@ def draws(experiment: Experiment) -> Drawing | None:
     if not any(varies(own, "samples") for own in by_run):
         return None
     found = [one for own in by_keys(found, ["norm", "clip", "epsilon"]) if varies(own, "samples") for one in own]
-    found, hue = _by_runs(experiment, found)
+    found, hue = by_runs(experiment, found)
     notes = "A line ends where its method has no more draws." + varies(found, "knows") * (
         " Compare methods only along lines with the same dashes. Where the two lines of a method stay apart, its "
         "robustness depends on keeping the draws secret."

@@ -11,11 +11,11 @@ from matplotlib.figure import Figure
 
 from lipbnn.files import write_bytes, write_json
 from lipbnn.report import captions, exhibits, labels
-from lipbnn.report.figures import images, presets
+from lipbnn.report.figures import curves, images, presets
 from lipbnn.report.figures.axis import RED
 from lipbnn.report.figures.panels import Drawing, styled
 from lipbnn.report.figures.plot import VERSUS
-from lipbnn.report.measurements import APART, Experiment, grouped, read_experiments
+from lipbnn.report.measurements import APART, Experiment, Measurements, grouped, read_experiments
 from lipbnn.results.reading import read_within
 
 DPI = 150
@@ -31,6 +31,9 @@ KINDS: dict[str, Callable[[Experiment], Drawing | None]] = {
     "prior-samples": presets.prior_samples,
     "bracket": presets.bracket,
     "certificate": presets.certificate,
+    "predictive": curves.predictive,
+    "shift": curves.shift,
+    "roc": curves.roc,
     "margin": presets.margin,
     "histograms": images.histograms,
     "norms": presets.norms,
@@ -86,6 +89,7 @@ def finished(item: exhibits.Item, drawing: Drawing) -> exhibits.Item:
     """Draw the figure, and return its whole entry in the index."""
     figure = drawing.figure
     item = item | {"caption": caption(drawing, item["kind"]), "inches": figure.get_size_inches().round(2).tolist()}
+    item["conditions"] = _conditions(drawing)
     if not drawing.found[0].experiment.results.trial:
         return item
     # Across the picture itself, since a file is passed on without its caption.
@@ -94,8 +98,18 @@ def finished(item: exhibits.Item, drawing: Drawing) -> exhibits.Item:
     return item | {"title": f"{item['title']} (trial)", "caption": f"{labels.TRIAL} {item['caption']}"}
 
 
+def _measured(drawing: Drawing) -> Measurements:
+    return [*drawing.found, *(one[VERSUS] for one in drawing.found if one[VERSUS])]
+
+
+def _conditions(drawing: Drawing) -> str:
+    """The end of its caption, which a page may fold away."""
+    found = _measured(drawing)
+    return captions.conditions(found, {axis for one in found for axis in one.experiment.axes})
+
+
 def caption(drawing: Drawing, kind: str) -> str:
-    found = [*drawing.found, *(one[VERSUS] for one in drawing.found if one[VERSUS])]
+    found = _measured(drawing)
     ranged = kind not in ("histograms", "examples") and not found[0][VERSUS] and any(len(o.values) > 1 for o in found)
     doubtful = [one.labelled(one.experiment.axes) or one["experiment"] for one in found if one.unconverged]
     gaps = [
@@ -110,7 +124,7 @@ def caption(drawing: Drawing, kind: str) -> str:
         * any("symlog" in (plot.get_xscale(), plot.get_yscale()) for plot in drawing.figure.axes),
         _some("The sampler did not converge for at least one seed, so these support no verdict", doubtful),
         _some("Left out, because a mean needs every seed", gaps),
-        captions.conditions(found, {axis for one in found for axis in one.experiment.axes}),
+        _conditions(drawing),
         by=" ",
     )
 

@@ -20,8 +20,9 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
 from lipbnn.report.captions import notes
-from lipbnn.report.chapter import paragraphs
+from lipbnn.report.exhibits import items, shown_figures
 from lipbnn.report.labels import TRIAL
+from lipbnn.report.summary import summary
 from lipbnn.results.reading import Results
 
 Cells = Sequence[NotebookNode]
@@ -48,7 +49,7 @@ def render_page(results: Results, chapters: Sequence[tuple[Cells, Path | None]],
     templates = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
     return templates.get_template("report.html.j2").render(
         title=results.study["title"],
-        description=paragraphs(results.study["description"]),
+        summary=summary(results, shown_figures(items(results.folder / "figures"), results.study)),
         trial=TRIAL * results.trial,
         notes=[note | {"text": _with_code(note["text"])} for note in notes(results.provenance)],
         chapters=[_chapter(*chapter, counts) for chapter in numbered],

@@ -17,11 +17,14 @@ from lipbnn.settings.metrics import Metric
 
 _CLAIM, _TEST = Column("Claim", kind="prose"), Column("Test", kind="prose")
 _PROTOCOL, _VERDICT = Column("Protocol", kind="word"), Column("Verdict", kind="word")
+_EFFECT = Column("Effect")
 _WORDS = {
     "not reproduced": "Not reproduced is a failure under settings that we had to guess.",
     "mixed": "Mixed holds under some settings and fails under others.",
 }
-_MARKS: dict[str, Any] = {"not reproduced": "fails", "mixed": "inconclusive"}
+DEPENDS, IN_SOME = "depends on the test", " in some tests"
+"""Of a claim whose protocols disagree, and of one that some of them decide alike while the others leave it open."""
+_MARKS: dict[str, Any] = {"not reproduced": "fails", "mixed": "inconclusive", DEPENDS: "inconclusive"}
 
 
 def claims_tables(experiments: list[Experiment]) -> Iterator[Table]:
@@ -34,6 +37,8 @@ def claims_tables(experiments: list[Experiment]) -> Iterator[Table]:
         rows = [_named(row) | {_TEST: _test(row)} | own for row, own in zip(claims, found, strict=True)]
         yield listing("claims", "Claims", "A trial judges no claim.", rows)
         return
+
+    yield _at_a_glance(by_claim(results))
 
     def stub(rows: list[Row]) -> int:
         return 1 + any(row["~protocol"] for row in rows)
@@ -49,7 +54,7 @@ def claims_tables(experiments: list[Experiment]) -> Iterator[Table]:
         by=" ",
     )
     rows = [_named(row) | {_VERDICT: _verdict(row)} | _effect(row) for row in claims]
-    yield listing("claims", "Claims and verdicts", caption, rows, stub(claims))
+    yield listing("claims", "Verdicts, with their effects and intervals", caption, rows, stub(claims))
 
     titles = {experiment.name: experiment.title for experiment in experiments}
     tests = grouped(cells, itemgetter("claim", "protocol"))
@@ -80,6 +85,46 @@ def claims_tables(experiments: list[Experiment]) -> Iterator[Table]:
         for cell in cells
     ]
     yield replace(listing("claim_cells", "Every cell of the claims", "", rows, 1 + stub(cells)), minor=True)
+
+
+def by_claim(results: Results) -> list[list[Row]]:
+    """The rows of each claim, one for each protocol."""
+    return list(grouped(_read(results)[0], itemgetter("claim")).values())
+
+
+def by_verdict(tests: list[Row]) -> dict[str, str]:
+    """The names of a claim's protocols."""
+    groups = grouped(tests, itemgetter("verdict"))
+    return {verdict: joined(*(row["protocol"] for row in rows)) for verdict, rows in groups.items()}
+
+
+def overall(tests: list[Row]) -> str:
+    """One verdict for all of a claim's protocols."""
+    verdicts = set(by_verdict(tests))
+    decided = verdicts - {"inconclusive"}
+    if len(verdicts) == 1:
+        return verdicts.pop()
+    return DEPENDS if len(decided) > 1 or "mixed" in decided else decided.pop() + IN_SOME
+
+
+def _at_a_glance(claims: list[list[Row]]) -> Table:
+    def row(tests: list[Row]) -> dict[Column, Cell | str]:
+        cells = {_CLAIM: tests[0]["words"], _VERDICT: _verdict({"verdict": overall(tests)})}
+        if not tests[0]["~protocol"]:
+            return cells | {_EFFECT: _effect(tests[0])[_EFFECT]}
+        protocols = by_verdict(tests)
+        said = (f"{verdict}: " * (len(protocols) > 1) + names for verdict, names in protocols.items())
+        return cells | {Column("Tests", kind="prose"): "; ".join(said)}
+
+    verdicts = {row["verdict"] for tests in claims for row in tests}
+    caption = joined(
+        "A claim holds or fails only if its 95% interval says so.",
+        *(meaning for word, meaning in _WORDS.items() if word in verdicts),
+        "Of several effects, the least favourable is shown."
+        * any(tests[0]["cells"] > 1 and not tests[0]["~protocol"] for tests in claims),
+        by=" ",
+    )
+    return listing("verdicts", "Claims and verdicts", caption, list(map(row, claims)))
 
 
 def _read(results: Results) -> tuple[list[Row], list[Row]]:
@@ -167,7 +212,8 @@ def numbers(row: Row, *names: str) -> tuple[str, str]:
 
 
 def _verdict(row: Row, note: str = "") -> Cell:
-    return Cell(row["verdict"], note=note, mark=_MARKS.get(row["verdict"]) or row["verdict"])
+    word = row["verdict"].removesuffix(IN_SOME)
+    return Cell(row["verdict"], note=note, mark=_MARKS.get(word) or word)
 
 
 def _effect(row: Row) -> dict[Column, Cell | str]:
@@ -175,7 +221,7 @@ def _effect(row: Row) -> dict[Column, Cell | str]:
     unit = "times" if row["measure"] == "ratio" else _number(row).unit
     unit = "points" if (unit, row["measure"]) == ("%", "difference") else unit
     return {
-        Column("Effect"): Cell(effect, note=unit * (row["effect"] is not None)),
+        _EFFECT: Cell(effect, note=unit * (row["effect"] is not None)),
         Column("95% interval", kind="word"): Cell(interval, note="*" * row["~star"]),
         Column("Rule", kind="word"): _rule(row, "effect").removeprefix("effect "),
     }

@@ -4,7 +4,6 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from operator import sub
-from pathlib import Path
 
 from lipbnn.report import labels
 from lipbnn.report.measurements import (
@@ -102,10 +101,14 @@ def _kept_per_image(found: Measurements) -> Measurements:
 
 
 def _outliers(one: Measurement) -> Measurement:
-    outliers = (one.experiment.settings.get("detection") or {}).get("outliers")
-    if one.metric != "outlier_auroc" or not outliers:
-        return one
-    return one.named(f"{one.name}, {labels.value_label('dataset', Path(outliers).name)}")
+    outliers = one.experiment.outliers
+    return one.named(f"{one.name}, {outliers}") if one.metric == "outlier_auroc" and outliers else one
+
+
+def _by_shift(one: Measurement) -> Measurement:
+    """At severity 0 all shifts are one."""
+    shift = f"{one.definition.along.title()}, {one.label('variant')}" if float(one["variant"]) else "None"
+    return one.but(**{"~Shift": shift}, variant=None)
 
 
 _UNCERTAINTY = {
@@ -184,6 +187,13 @@ PRESETS = {
         f"of images that can be broken, but that an attack left. {_CERTIFIED}",
         rows=("...", "epsilon"),
     ),
+    "predictive": Preset(
+        "robust accuracy of the exact predictive",
+        {"predictive_certified_accuracy": "Proved safe", "predictive_attacked_accuracy": "Not broken"},
+        "In percent of the images. The accuracy of the exact posterior predictive under any perturbation up to ε lies "
+        "between the two. Each image's answer has a small, stated probability of error.",
+        rows=("...", "epsilon"),
+    ),
     "radius": Preset(
         "robustness radius and margin",
         listed_in("radius"),
@@ -217,6 +227,15 @@ PRESETS = {
         "that best calibrates the other half of the clean images, so that their mere size does not count.",
         rows=("attack", "epsilon"),
         across=("metric", "variant"),
+    ),
+    "shift": Preset(
+        "predictions under shift",
+        labels.SHIFTED,
+        "The negative log-likelihood (NLL), the expected calibration error (ECE) and the mean entropy of the "
+        "predictions. Noise is Gaussian, and clipped to [0, 1].",
+        rows=("...", "~Shift"),
+        choose=lambda found: list(map(_by_shift, found)),
+        minor=True,
     ),
     "detection": Preset(
         "detection by uncertainty",

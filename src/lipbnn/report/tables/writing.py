@@ -21,7 +21,7 @@ from lipbnn.study.plan import Plan
 
 MAIN = ("metrics", "attacks")
 """The kinds of an experiment's main table."""
-_APPARATUS = ("protocol", "claim_cells", "labels", "reference", "settings")
+_APPARATUS = ("verdicts", "protocol", "claim_cells", "labels", "reference", "settings")
 """These only set out other files of the study's folder, so they are in the report and have no files of their own."""
 _BESIDE_A_PAPER = ("published", "timing", "norms")
 """The same numbers are news when other published ones stand beside them."""
@@ -113,8 +113,7 @@ def _without_repeats(sections: Iterable[list[Table]]) -> Iterator[Table]:
 
 
 def _section_tables(experiments: list[Experiment], section: str) -> Iterator[Table]:
-    # An experiment that only times its steps has no trained model whose scores would mean anything.
-    trained = [e for e in experiments if not e.select("seconds_per_step") or e.cells[0].run["training"]["epochs"]]
+    trained = [experiment for experiment in experiments if experiment.is_trained]
     by_attack = [experiment for experiment in trained if experiment.settings["report"]["layout"] == "attacks"]
     general = {"own_metrics": presets.own_metrics(experiments), **presets.PRESETS}
     kinds: dict[str, Iterable[Table]] = {

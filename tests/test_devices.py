@@ -10,6 +10,9 @@ from torch import nn
 from torch.overrides import TorchFunctionMode
 
 import lipbnn
+from lipbnn.bounds.ball import Ball
+from lipbnn.bounds.exact import branching, search
+from lipbnn.bounds.tracing import graph_of
 from lipbnn.data.prepared import Dataset, write_dataset
 from lipbnn.evaluation.job import evaluate_run
 from lipbnn.files import read_json
@@ -22,7 +25,6 @@ from lipbnn.settings import attack, inference
 from lipbnn.settings.data import Source
 from lipbnn.settings.evaluation import KINDS
 from lipbnn.settings.run import RunSettings
-from lipbnn.verification import branching, exact
 
 DeviceError, one_card = map(runpy.run_path(Path(__file__).with_name("card.py")).get, ("DeviceError", "one_card"))
 
@@ -182,13 +184,14 @@ def test_branching_down_to_a_linear_program(random_posterior, card, monkeypatch)
     """The image is broken by so little that no bound settles it, and no counterexample is sought."""
     leaves, solve_leaf = [], branching.solve_leaf
     monkeypatch.setattr(branching, "solve_leaf", lambda *given: leaves.append(1) or solve_leaf(*given))
-    monkeypatch.setattr(exact._Search, "_descend", lambda *_: None)
-    monkeypatch.setattr(exact, "FIRST_NODES", 20)
-    pool = random_posterior({"widths": [3, 2]}, (1, 1, 2), classes=2, scale=2).draw(2, torch.Generator().manual_seed(0))
+    monkeypatch.setattr(search._Search, "_descend", lambda *_: None)
+    monkeypatch.setattr(search, "FIRST_NODES", 20)
+    pool = random_posterior({"widths": [4, 3]}, (1, 1, 2), classes=2, scale=2).draw(2, torch.Generator().manual_seed(0))
     grid = torch.cartesian_prod(*[torch.linspace(0, 1, 50)] * 2).view(-1, 1, 1, 2)
     pool.weights[:, -1] -= pool.mean_logits(grid).diff().min() + 1e-3
     image, label = torch.full((1, 1, 2), 0.5, device=card), torch.tensor(1, device=card)
-    found = exact.decide(Ensemble(pool.network.to(card), pool.weights.to(card)), image, label, 0.5, 400)
+    pool = Ensemble(pool.network.to(card), pool.weights.to(card))
+    found = search.decide(graph_of(pool, image[None]), pool, Ball.around(image[None], 0.5), label, 400)
     assert found.answer != "safe" and leaves
 
 

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING, Any
 from lipbnn.errors import LipbnnError
 
 if TYPE_CHECKING:
+    from lipbnn.bounds.export import export
     from lipbnn.evaluation.audit import attack, audit
     from lipbnn.evaluation.properties import export_certificates
     from lipbnn.evaluation.study_images import load_test_images
     from lipbnn.evaluation.uncertainty import classification_uncertainty, regression_uncertainty
     from lipbnn.model.stored import load
     from lipbnn.results.reading import read_results
-    from lipbnn.verification.export import export
 
 __all__ = [
     "LipbnnError",
@@ -34,7 +34,7 @@ __all__ = [
 _HOMES = {
     "attack": "lipbnn.evaluation.audit",
     "audit": "lipbnn.evaluation.audit",
-    "export": "lipbnn.verification.export",
+    "export": "lipbnn.bounds.export",
     "export_certificates": "lipbnn.evaluation.properties",
     "read_results": "lipbnn.results.reading",
     "load": "lipbnn.model.stored",

@@ -124,6 +124,10 @@ def batch_norm(shape, classes, tracks, affine=True):
     return plain(shape, classes).insert(2, nn.BatchNorm1d(8, affine=affine, track_running_stats=tracks))
 
 
+def layer_norm(shape, classes):
+    return plain(shape, classes).insert(2, nn.LayerNorm(8))
+
+
 def tied(shape, classes):
     layer = nn.Linear(1, 1)
     return nn.Sequential(nn.Flatten(), nn.Linear(16, 1), layer, layer, nn.Linear(1, classes))

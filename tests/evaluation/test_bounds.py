@@ -4,6 +4,7 @@ from dataclasses import asdict, replace
 import pytest
 import torch
 
+from lipbnn.bounds.radius import label_lead
 from lipbnn.errors import LipbnnError
 from lipbnn.evaluation import certificate, lipschitz
 from lipbnn.evaluation.record import Subject
@@ -11,7 +12,6 @@ from lipbnn.model.build import build_network
 from lipbnn.model.posterior import MeanField, Samples
 from lipbnn.settings.evaluation import CertificateEvaluation, LipschitzEvaluation
 from lipbnn.settings.run import RunSettings
-from lipbnn.verification.radius import label_lead
 
 TINY = {"name": "mlp", "widths": [8, 8]}
 
@@ -115,9 +115,10 @@ def test_the_bracket_is_in_order():
     assert found["posterior_lipschitz_l2"] < found["jacobian_norm"] < found["product_bound"] < found["frobenius_bound"]
 
 
-def test_overflow_and_convolutions_leave_rows_out(caplog):
+def test_overflow_leaves_rows_out(caplog):
     found, _ = constants(make_subject("lenet", (1, 12, 12), images=3, prior_variance=1e30), samples=2, prior=True)
-    assert set(found) == {"jacobian_norm", "linear_radius", "posterior_lipschitz_l2", "posterior_lipschitz_linf"}
+    assert "prior_lipschitz_l2" not in found
+    assert "frobenius_bound" not in found  # The norm of a kernel does not bound that of its convolution.
     assert "prior_lipschitz_l2 is left out" in caplog.text
 
 
@@ -149,12 +150,15 @@ def test_accuracy_is_bounded_from_both_sides(radius):
         assert all(low <= high for low, high in zip(columns["radius_lower"], columns["radius_upper"], strict=True))
 
 
-def test_unfit_models_are_refused():
-    convolutional = make_subject("lenet", (1, 12, 12), images=1)
-    with pytest.raises(LipbnnError, match=r"fully connected.*lenet.*`lipschitz.bracket: false`"):
-        constants(convolutional, bracket=True)
-    with pytest.raises(LipbnnError, match=r"fully connected.*lenet.*`certificate: false`"):
-        certificate.evaluate(convolutional, CertificateEvaluation())
+def test_lenet_is_bracketed():
+    found, _ = constants(
+        make_subject("lenet", (1, 12, 12), images=4), samples=2, bracket=True, bracket_samples=2, slope_samples=10
+    )
+    assert 0 < found["bracket_pairs"] < found["bracket_lower"] < found["bracket_upper"] < found["bracket_product"]
+    assert found["jacobian_norm"] < found["product_bound"]
+
+
+def test_a_model_that_is_too_large_is_refused():
     with pytest.raises(LipbnnError, match=r"too large.*certificate.samples to 4 or less"):
         certificate.evaluate(make_subject("mlp-1200", (1, 28, 28), images=1), CertificateEvaluation())
 

@@ -109,8 +109,9 @@ def test_a_sound_module_passes_in_silence(attempt, caplog, model):
 def test_what_a_module_cannot_give_is_refused_before_training(attempt):
     for evaluation in (CERTIFICATE, BRACKET):
         attempt(own("with_dropout"), [evaluation])
-        with pytest.raises(lipbnn.LipbnnError, match="needs a fully connected network"):
-            attempt(own("parametrized"), [evaluation])
+        attempt(own("parametrized"), [evaluation])
+        with pytest.raises(lipbnn.LipbnnError, match=r"cannot bound the model .*: it calls `layer_norm`"):
+            attempt(own("layer_norm"), [evaluation])
     with pytest.raises(lipbnn.LipbnnError, match="too few for the penalty"):
         attempt(own("spectral_hook"), sebr_lambda=0.1)
 

@@ -50,7 +50,7 @@ class L2Ball(Box):
     """The part of a box that is within `epsilon` of `center`."""
 
     center: Tensor
-    epsilon: float
+    epsilon: float | Tensor
 
     def project_(self, points: Tensor) -> Tensor:
         """The nearest point is center + t · offset, clamped to the box, for the largest t ≤ 1 that is in the ball.

@@ -8,17 +8,16 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from lipbnn.bounds.lipschitz.ascent import lower_bound, steep_points
+from lipbnn.bounds.lipschitz.averages import Draw, first_samples, running_mean_logits, stream
+from lipbnn.bounds.lipschitz.eclipse import upper_bound
+from lipbnn.bounds.lipschitz.jacobian import linear_radii, linearized, spectral_norms
+from lipbnn.bounds.lipschitz.mean_slope import mean_slope
+from lipbnn.bounds.lipschitz.pairs import pairwise_lipschitz
+from lipbnn.bounds.lipschitz.products import constants, frobenius_bound, has_own_layers, product_bound
+from lipbnn.bounds.tracing import UnboundableError, graph_of, require_boundable
 from lipbnn.evaluation.record import Record, Subject
-from lipbnn.lipschitz.ascent import lower_bound, steep_points
-from lipbnn.lipschitz.averages import Draw, first_samples, mean_logits, running_mean_logits, stream
-from lipbnn.lipschitz.eclipse import upper_bound
-from lipbnn.lipschitz.jacobian import linear_radii, linearized, spectral_norms
-from lipbnn.lipschitz.layers import is_boundable, require_boundable, shares_weights
-from lipbnn.lipschitz.mean_slope import mean_slope
-from lipbnn.lipschitz.pairs import pairwise_lipschitz
-from lipbnn.lipschitz.products import fixed_product_bound, frobenius_bound, product_bound
 from lipbnn.model.network import Network
-from lipbnn.model.posterior import Ensemble
 from lipbnn.model.priors import PRIORS, has_prior, make_prior
 from lipbnn.settings.bounds import LipschitzSettings
 from lipbnn.settings.evaluation import LipschitzEvaluation
@@ -42,8 +41,7 @@ def evaluate(subject: Subject, evaluation: LipschitzEvaluation) -> Record:
     if settings.jacobian:
         add_jacobian(record, subject, settings.samples)
     _add_pairs(record, subject, settings, with_prior)
-    if is_boundable(network):
-        _add_products(record, subject, settings, with_prior)
+    _add_products(record, subject, settings, with_prior)
     if settings.bracket:
         _add_bracket(record, subject, settings)
     return record
@@ -78,9 +76,9 @@ def _add_pairs(record: Record, subject: Subject, settings: LipschitzSettings, wi
 
     def add(norm: float, functions: dict[tuple[str, int], Tensor]) -> None:
         finite = {key: logits for key, logits in functions.items() if logits.isfinite().all()}
-        constants = dict(zip(finite, pairwise_lipschitz(images, [*finite.values()], norm, RESOLUTION), strict=True))
+        found = dict(zip(finite, pairwise_lipschitz(images, [*finite.values()], norm, RESOLUTION), strict=True))
         for metric, count in functions:
-            _add_finite(record, metric, constants.get((metric, count), inf), samples=count, images=len(images))
+            _add_finite(record, metric, found.get((metric, count), inf), samples=count, images=len(images))
 
     for name, norm in (("l2", 2), ("linf", inf)):
         both = ({("prior", samples): prior[samples]} if prior else {}) | {("posterior", drawn): posterior[drawn]}
@@ -91,9 +89,16 @@ def _add_pairs(record: Record, subject: Subject, settings: LipschitzSettings, wi
 
 def _add_products(record: Record, subject: Subject, settings: LipschitzSettings, with_prior: bool) -> None:
     posterior, network = subject.posterior, subject.posterior.network
+    first = posterior.draw(1, subject.generator("lipschitz", "graph"))
+    try:
+        graph_of(first, subject.x_test)
+    except UnboundableError as error:
+        log.info("product_bound is left out: the model %s.", error.cause)
+        return
+    own_layers = has_own_layers(network, first.weights[0])
 
     def add(prefix: str, draw: Draw, samples: int, independent: bool, second_moments: Tensor | None) -> None:
-        independent = independent and not shares_weights(network)
+        independent = independent and own_layers
         bound = product_bound(network, draw, samples, independent)
         _add_finite(record, f"{prefix}product_bound", bound, samples=samples)
         if independent and second_moments is not None:
@@ -110,16 +115,16 @@ def _add_products(record: Record, subject: Subject, settings: LipschitzSettings,
 def _add_bracket(record: Record, subject: Subject, settings: LipschitzSettings) -> None:
     samples = subject.posterior.count(settings.bracket_samples)
     ensemble, images = subject.posterior.draw(samples, subject.generator("fixed samples")), subject.x_test
+    graph = graph_of(ensemble, images)
     # In float64, or rounding could lift a quotient above the upper bound of a network that is all but constant.
-    logits = [mean_logits(Ensemble(ensemble.network, w.double()), images.double()) for w in ensemble.weights.split(1)]
-    (pairs,) = pairwise_lipschitz(images, [torch.stack(logits).mean(0)], 2, RESOLUTION)
-    stages = steep_points(ensemble, images, subject.generator("lipschitz", "ascent"))
-    lower = max(pairs, *(lower_bound(ensemble, points) for points in stages))
-    upper = upper_bound(ensemble)
+    (pairs,) = pairwise_lipschitz(images, [graph.mean_logits(images)], 2, RESOLUTION)
+    stages = steep_points(graph, images, subject.generator("lipschitz", "ascent"))
+    lower = max(pairs, *(lower_bound(ensemble, graph, points) for points in stages))
+    upper = upper_bound(graph)
     record.add("bracket_pairs", pairs, samples=samples, images=len(images))
     record.add("bracket_lower", lower, samples=samples)
     record.add("bracket_upper", upper, samples=samples)
-    record.add("bracket_product", fixed_product_bound(ensemble.network, ensemble.weights), samples=samples)
+    record.add("bracket_product", constants(graph).mean(), samples=samples)
     if lower > 0:
         record.add("bracket_width", upper / lower, samples=samples)
     candidates = torch.cat([stages[0], stages[-1]])[::2]  # No more Jacobians at a time than the ascent holds.

@@ -6,17 +6,17 @@ from pathlib import Path
 import pandas as pd
 import torch
 
+from lipbnn.bounds.export import export
+from lipbnn.bounds.lipschitz.averages import mean_logits
+from lipbnn.bounds.radius import label_lead
 from lipbnn.errors import LipbnnError
 from lipbnn.evaluation.certificate import fixed_draws
 from lipbnn.evaluation.job import load_subject
 from lipbnn.files import read_json
 from lipbnn.layout import SETTINGS, data_file
-from lipbnn.lipschitz.averages import mean_logits
 from lipbnn.model.stored import Predictor
 from lipbnn.settings.evaluation import CertificateEvaluation
 from lipbnn.settings.run import RunSettings
-from lipbnn.verification.export import export
-from lipbnn.verification.radius import label_lead
 
 
 def export_certificates(run_folder: str | os.PathLike[str], folder: str | os.PathLike[str]) -> pd.DataFrame:
@@ -26,7 +26,7 @@ def export_certificates(run_folder: str | os.PathLike[str], folder: str | os.Pat
     for file in sorted(run_folder.glob("evaluations/certificate-*.json")):
         stored = read_json(file)
         evaluation = CertificateEvaluation(**stored["settings"])
-        if not (settings := evaluation.certificate).exact:
+        if not (settings := evaluation.certificate).exact or settings.norm != "inf":  # VNN-LIB has only boxes.
             continue
         # Each kind of device has its own random numbers.
         device = torch.device(
@@ -55,5 +55,5 @@ def export_certificates(run_folder: str | os.PathLike[str], folder: str | os.Pat
         found.to_csv(target / "answers.csv", index=False)
         answers.append(found.assign(folder=file.stem))
     if not answers:
-        raise LipbnnError(f"{run_folder} has no exact certificate. Run its study with `certificate: {{exact: true}}`.")
+        raise LipbnnError(f"{run_folder} has no exact certificate in L∞. Run it with `certificate: {{exact: true}}`.")
     return pd.concat(answers, ignore_index=True)

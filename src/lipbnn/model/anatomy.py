@@ -12,7 +12,6 @@ from lipbnn.settings.architectures import Shape
 
 LINEAR_MAPS = (nn.Linear, nn.Conv1d, nn.Conv2d, nn.Conv3d)
 ELEMENTWISE = (*ACTIVATIONS.values(), nn.GELU, nn.SiLU, nn.Softplus)
-IDLE_AT_EVALUATION = (nn.Identity, nn.Dropout, nn.Dropout1d, nn.Dropout2d, nn.AlphaDropout)
 
 Head = list[tuple[nn.Linear, nn.Module | None]]
 """Fully connected layers, each with the activation that follows it."""
@@ -71,15 +70,6 @@ def split_head(layers: Sequence[nn.Module], eligible: Collection[nn.Module]) -> 
         head.insert(0, (cast(nn.Linear, layers[start]), after))
         end = start
     return end, head
-
-
-def evaluated_layers(module: nn.Module) -> Iterator[nn.Module]:
-    """The layers that act at evaluation, in order, with nested `Sequential`s spelled out."""
-    if is_plain(module, nn.Sequential):
-        for layer in cast(nn.Sequential, module):
-            yield from evaluated_layers(layer)
-    elif not is_plain(module, *IDLE_AT_EVALUATION):
-        yield module
 
 
 @torch.no_grad()

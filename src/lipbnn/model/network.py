@@ -10,7 +10,6 @@ from torch.func import functional_call
 from lipbnn.model.anatomy import (
     Head,
     Slot,
-    evaluated_layers,
     is_plain,
     learned_slots,
     only_flattens,
@@ -53,10 +52,6 @@ class Network(nn.Module):
         self.size = sum(self._sizes)
 
         position = {id(body.get_parameter(slot.name)): index for index, slot in enumerate(self.slots)}
-
-        def places(head: Head) -> list[tuple[Any, int | None, nn.Module | None]]:
-            return [(position.get(id(layer.weight)), position.get(id(layer.bias)), after) for layer, after in head]
-
         trunk, head = body, Head()
         if is_sequence := is_plain(body, nn.Sequential):
             layers = cast(nn.Sequential, body)
@@ -69,16 +64,10 @@ class Network(nn.Module):
         self._trunk_slots, self._body_slots = (
             {name: position[id(p)] for name, p in parameter_names(part) if id(p) in position} for part in (trunk, body)
         )
-        self._head = places(head)
+        self._head = [(position[id(layer.weight)], position.get(id(layer.bias)), after) for layer, after in head]
         self.is_dense = is_sequence and only_flattens(cast(nn.Sequential, trunk))
         features = head[0][0].in_features if head and not self.is_dense else classes
         self.head_activations = features + sum(2 * layer.out_features for layer, _ in head)
-
-        evaluated = list(evaluated_layers(body))
-        end, chain = split_head(evaluated, flat_layers)
-        self.is_chain = only_flattens(evaluated[:end])
-        """Fully connected at evaluation. Unlike a dense network, it may have dropout and frozen layers."""
-        self._chain = [(layer, *place) for (layer, _), place in zip(chain, places(chain), strict=True)]
 
     def train(self, mode: bool = True) -> Self:
         """A batch norm whose parameters are frozen keeps its statistics too."""
@@ -157,15 +146,8 @@ class Network(nn.Module):
         return [part for part, slot in zip(self.unflatten(flat), self.slots, strict=True) if slot.is_matrix]
 
     def dense_layers(self, flat: Tensor) -> list[DenseLayer]:
-        """All layers, if `is_chain`, under weights [..., P]. They act on the flattened, normalised image."""
-        parts = self.unflatten(flat)
-
-        def value(place: int | None, own: Tensor | None) -> Any:
-            if place is not None:
-                return parts[place]
-            return None if own is None else own.detach().to(flat).expand(*flat.shape[:-1], *own.shape)
-
-        return [DenseLayer(value(w, own.weight), value(b, own.bias), after) for own, w, b, after in self._chain]
+        """All layers, if `is_dense`, under weights [..., P]. They act on the flattened, normalised image."""
+        return self._dense(self.unflatten(flat))
 
     def set_normalization(self, mean: Tensor, std: Tensor) -> None:
         self.input_mean.copy_(mean.view_as(self.input_mean))
@@ -187,8 +169,6 @@ class Network(nn.Module):
                 name: w.to(memory_format=torch.channels_last) if w.dim() == 4 else w for name, w in weights.items()
             }
         (trunk,) = self._trunk
-        if self.frozen and inputs.dtype == torch.float64:  # As the bracket computes.
-            weights = {name: p.double() for name, p in parameter_names(trunk)} | weights
         if len(inputs) == 1 and not self.takes_one_image:
             return functional_call(trunk, weights, (torch.cat([inputs, inputs]),), tie_weights=False)[:1]
         # The module may change its input in place.

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from pydantic import Field, field_validator
 
+from lipbnn.settings.attack import Norm
 from lipbnn.settings.base import Count, Many, NonNegative, Settings
 
 MOST_MULTIPLICATIONS = 1e10
@@ -23,7 +24,7 @@ class LipschitzSettings(Settings):
     norm_samples: Count = 10
     """Draws behind each E‖W‖₂ of the product bound. A finite set of draws is used whole."""
     bracket: bool = False
-    """Bound the constant of a fully connected network from both sides."""
+    """Bound the constant from both sides."""
     bracket_samples: Count = 10
     """The size of the fixed set of samples whose mean logits are bracketed."""
     slope_samples: Annotated[Count, Field(ge=2)] = 1000
@@ -33,6 +34,8 @@ class LipschitzSettings(Settings):
 class CertificateSettings(Settings):
     epsilon: Many[NonNegative] = (0.005, 0.01, 0.02, 0.05, 0.1)
     """Radii at which accuracy is bounded from both sides."""
+    norm: Norm = "inf"
+    """The ball's norm."""
     samples: Count = 10
     """The certified predictor is the mean of the logits of this many fixed samples."""
     images: Count = 200
@@ -53,7 +56,7 @@ class CertificateSettings(Settings):
 
 
 def too_large_to_certify(model: str, shapes: Sequence[tuple[int, int]], samples: int) -> str | None:
-    """The refusal, if there is one, for layers with these outputs and inputs. CROWN takes each back to the pixels."""
+    """The refusal, if any, for layers with so many units, and inputs to each. CROWN takes each back to the pixels."""
     cost = sum(2 * units * sum(o * i for o, i in shapes[:index]) for index, (units, _) in enumerate(shapes))
     if samples * cost <= MOST_MULTIPLICATIONS:
         return None

@@ -297,7 +297,7 @@ class Switches(Settings):
     lipschitz: Switch[LipschitzSettings] = True  # type: ignore[assignment]
     """Estimate and bound the Lipschitz constant of the mean logits."""
     certificate: Switch[CertificateSettings] = False  # type: ignore[assignment]
-    """Certify the accuracy of a fully connected network."""
+    """Certify the accuracy of the mean logits of a few fixed samples."""
     timing: Switch[TimingSettings] = False  # type: ignore[assignment]
     """Time the training steps with each penalty."""
     detection: Switch[DetectionSettings] = False  # type: ignore[assignment]

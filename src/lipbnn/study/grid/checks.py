@@ -100,14 +100,9 @@ def check_model(settings: ExperimentSettings, extent: Extent, dataset: str, wher
             raise where(*keys).error(
                 f"{model.name} has {count} layers, so a layer is 1 to {count} or -1 to -{count}, not {beyond[0]}."
             )
-    if model.name in CONVOLUTIONS:
-        problem = f"works on fully connected networks only, and {model.name} has convolutions. Set it to false."
-        if settings.certificate:
-            raise where("certificate").error(problem)
-        if settings.lipschitz and settings.lipschitz.bracket:
-            raise where("lipschitz", "bracket").error(problem)
-    elif settings.certificate:  # The classes are not known yet, and two are the fewest.
-        shapes = [(layer.outputs, layer.inputs) for layer in layer_sizes(model.name, model.widths, extent.shape, 2)]
+    if settings.certificate:  # The classes are not known yet, and two are the fewest.
+        layers = layer_sizes(model.name, model.widths, extent.shape, 2)
+        shapes = [(layer.outputs * layer.positions, layer.inputs) for layer in layers]
         if refusal := too_large_to_certify(model.name, shapes, settings.certificate.samples):
             raise where("certificate").error(refusal)
 

@@ -5,21 +5,28 @@ import pytest
 import torch
 from scipy.optimize import Bounds, LinearConstraint, milp
 
-from lipbnn.lipschitz.layers import pixel_layers
-from lipbnn.verification import branching
-from lipbnn.verification.crown import margin_floor
-from lipbnn.verification.exact import _region, decide
-from lipbnn.verification.radius import label_lead
+from lipbnn.bounds.ball import Ball
+from lipbnn.bounds.crown import Crown, margin_floor
+from lipbnn.bounds.exact import search
+from lipbnn.bounds.exact.reduction import Reduction
+from lipbnn.bounds.radius import label_lead
+from lipbnn.bounds.tracing import graph_of
+
+
+def decide(ensemble, image, label, epsilon, nodes):
+    return search.decide(graph_of(ensemble, image[None]), ensemble, Ball.around(image[None], epsilon), label, nodes)
 
 
 def least_lead(ensemble, image, label, epsilon, leak=0.0):
     """By the big-M program of Tjeng et al. Variables: the pixels, then each unit's positive part and its sign."""
-    layers = [(w.numpy(), b.numpy()) for w, b, _ in pixel_layers(ensemble.network, ensemble.weights.double())]
+    network = ensemble.network
+    layers = [(w.numpy(), b.numpy()) for w, b, _ in network.dense_layers(ensemble.weights.double())]
+    mean, std = (part.flatten().double().numpy() for part in (network.input_mean, network.input_std))
     pixels, units = image.flatten().double().numpy(), sum(b.size for _, b in layers[:-1])
     variables, big = np.eye(len(pixels) + 2 * units), 1e3
     fresh, constraints, logits, constant = iter(variables[len(pixels) :]), [], 0, 0
     for draw in range(len(ensemble)):
-        rows, offset = variables[: len(pixels)], np.zeros(len(pixels))
+        rows, offset = variables[: len(pixels)] / std[:, None], -mean / std
         for index, (weight, bias) in enumerate(layers):
             rows, offset = weight[draw] @ rows, weight[draw] @ offset + bias[draw]
             if index < len(layers) - 1:
@@ -63,11 +70,12 @@ def test_it_decides_on_both_sides_of_the_exact_minimum(make_ensemble, seed, widt
     safe = with_lead_changed(ensemble, label, 0.03 - least)
     assert decide(safe, image, label, 0.3, 5000).answer == "safe"
     if widths:
-        assert margin_floor(safe, image[None], label[None], torch.tensor([0.3])) < 0
+        assert margin_floor(graph_of(safe, image[None]), Ball.around(image[None], 0.3), label[None]) < 0
 
     unsafe = with_lead_changed(ensemble, label, -0.01 - least)
     answer, _, found = decide(unsafe, image, label, 0.3, 5000)
     assert answer == "broken"
+    found = found.view_as(image)
     assert (found.double() - image).abs().max() <= 0.3
     assert 0 <= found.min() <= found.max() <= 1
     assert label_lead(unsafe.mean_logits(found[None]), label[None]) <= 0
@@ -75,8 +83,8 @@ def test_it_decides_on_both_sides_of_the_exact_minimum(make_ensemble, seed, widt
 
 @pytest.mark.parametrize("seed", range(4))
 def test_a_breakable_image_is_never_proved_even_if_no_counterexample_is_sought(make_ensemble, monkeypatch, seed):
-    monkeypatch.setattr("lipbnn.verification.exact._Search._descend", lambda *arguments: None)
-    monkeypatch.setattr("lipbnn.verification.exact.FIRST_NODES", 30)
+    monkeypatch.setattr("lipbnn.bounds.exact.search._Search._descend", lambda *arguments: None)
+    monkeypatch.setattr("lipbnn.bounds.exact.search.FIRST_NODES", 30)
     ensemble, image, label = make_ensemble(seed, (6, 5), samples=1 + seed), torch.full((2, 1, 1), 0.4), torch.tensor(0)
     grid = (0.4 + torch.cartesian_prod(*[torch.linspace(-0.3, 0.3, 300)] * 2)).view(-1, 2, 1, 1)
     least = label_lead(ensemble.mean_logits(grid), label.expand(len(grid))).min()
@@ -88,16 +96,15 @@ def test_a_breakable_image_is_never_proved_even_if_no_counterexample_is_sought(m
 
 def test_narrowed_intervals_hold_every_value_and_approach_their_range(make_ensemble):
     ensemble = make_ensemble(0, (8, 6, 5), samples=2)
-    region = _region(ensemble, torch.full((2,), 0.5).double(), torch.full((2,), 0.4).double())
-    values, inputs = torch.cartesian_prod(*[torch.linspace(-1, 1, 300)] * 2).double(), []
-    for weight, bias in zip(region.weights[:-1], region.biases, strict=False):
-        inputs.append(values @ weight.mT + bias)
-        values = inputs[-1].relu()
-    least, most = torch.cat(inputs, -1).aminmax(dim=1, keepdim=True)
-    endless, excess = torch.full_like(least, torch.inf), []
+    image = torch.full((1, 2, 1, 1), 0.5)
+    graph = graph_of(ensemble, image)
+    values = graph.values(torch.cartesian_prod(*[torch.linspace(0.1, 0.9, 300, dtype=torch.float64)] * 2))
+    least, most = torch.cat([values[node.sources[0]] for node in graph.activations], -1).aminmax(dim=1, keepdim=True)
+    excess = []
     for nodes in (0, 1500):
-        (low, high), used = branching.unit_intervals(region, nodes, (-endless, endless))
-        assert used <= nodes
+        reduction = Reduction(Crown(graph, Ball.around(image, 0.4)))
+        assert reduction.region(100, nodes)[1] <= nodes
+        low, high = (torch.cat(ends, -1) for ends in zip(*reduction.intervals.values(), strict=True))
         assert ((low <= least + 1e-9) & (most - 1e-9 <= high)).all()
         excess.append(((least - low + high - most) * ((least < 0) & (most > 0))).sum())
     assert excess[1] < 0.2 * excess[0]

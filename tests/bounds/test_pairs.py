@@ -5,9 +5,9 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from lipbnn.lipschitz import pairs
-from lipbnn.lipschitz.averages import running_mean_logits
-from lipbnn.lipschitz.pairs import pairwise_lipschitz
+from lipbnn.bounds.lipschitz import pairs
+from lipbnn.bounds.lipschitz.averages import running_mean_logits
+from lipbnn.bounds.lipschitz.pairs import pairwise_lipschitz
 
 
 def equation_10(inputs, outputs, norm):

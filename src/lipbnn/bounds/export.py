@@ -1,6 +1,7 @@
 """A predictor and its robustness properties as ONNX and VNN-LIB 1.0, which the verifiers of VNN-COMP read."""
 
 import os
+from contextlib import suppress
 from copy import deepcopy
 from importlib.util import find_spec
 from math import isfinite
@@ -12,8 +13,9 @@ import torch
 from numpy import format_float_positional
 from torch import Tensor, nn
 
+from lipbnn.bounds.graph import Layer
+from lipbnn.bounds.tracing import UnboundableError, graph_of
 from lipbnn.errors import LipbnnError
-from lipbnn.lipschitz.layers import is_boundable, matrix_shapes, pixel_layers
 from lipbnn.model.modes import draws_noise
 from lipbnn.model.posterior import Ensemble
 from lipbnn.model.predictive import log_predictive
@@ -63,7 +65,7 @@ def export(
             "into a plain module instead."
         )
 
-    network = _as_onnx(_scores(predictor), images[:1].float())
+    network = _as_onnx(_scores(predictor, images.float()), images[:1].float())
     folder.mkdir(parents=True, exist_ok=True)
     (folder / NETWORK).write_bytes(network.SerializeToString())
     rows = [(f"image{index}_{radius!r}.vnnlib", index, radius) for radius in radii for index in range(len(images))]
@@ -106,12 +108,15 @@ def _is_flattened(before: Any, after: Any) -> bool:
     return bool(before.shape and after.shape and len(after.shape) == 2 and before.shape[0] == after.shape[0] == 1)
 
 
-def _scores(predictor: Predictor) -> nn.Module:
+def _scores(predictor: Predictor, images: Tensor) -> nn.Module:
     """A module whose largest output is the prediction, and whose log-softmax is the predictor's output."""
     ensemble = Ensemble(predictor.network, predictor.weights)
     of_logits = predictor.average == "logits" or len(ensemble) == 1
-    if of_logits and is_boundable(ensemble.network):
-        return _side_by_side(ensemble).eval()
+    with suppress(UnboundableError):
+        graph = graph_of(ensemble, images)
+        start, layers = graph.head()
+        if of_logits and start is graph.image:
+            return _side_by_side(layers).eval()
     _require_room(ensemble.weights.numel())
     return _Scores(ensemble, of_logits).eval()
 
@@ -142,12 +147,11 @@ class _Scores(nn.Module):
         return torch.stack(logits).mean(0) if self.of_logits else log_predictive(torch.stack(logits))
 
 
-def _side_by_side(ensemble: Ensemble) -> nn.Sequential:
+def _side_by_side(layers: list[Layer]) -> nn.Sequential:
     """The mean of the draws' logits as one fully connected network, the form that every verifier takes."""
-    draws = len(ensemble)
-    first, *later = (outputs * inputs for outputs, inputs in matrix_shapes(ensemble.network))
+    draws = len(layers[0].weight)
+    first, *later = (layer.weight[0].numel() for layer in layers)
     _require_room(draws * first + draws**2 * sum(later))
-    layers = pixel_layers(ensemble.network, ensemble.weights.double())
     modules: list[nn.Module] = [nn.Flatten()]
     for index, (weights, biases, activation) in enumerate(layers):
         weight, bias = torch.block_diag(*weights.float()) if index else weights.flatten(0, 1), biases.flatten()

@@ -5,20 +5,26 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from lipbnn.lipschitz.layers import Layer, largest_slope, matrix_shapes, pixel_layers
-from lipbnn.model.posterior import Ensemble
+from lipbnn.bounds.activations import largest_slope
+from lipbnn.bounds.graph import Graph, Layer
+from lipbnn.bounds.lipschitz.products import constants
 
 JOINT_WIDTH = 2048
 """Samples are bounded together for as long as their widest layers have this many units between them."""
 
 
-def upper_bound(ensemble: Ensemble) -> float:
+def upper_bound(graph: Graph) -> float:
     """The better of two bounds: the samples one by one, and side by side as one wide network.
 
-    Only the second sees that independent noise in the weights cancels in the mean.
+    Only the second sees that independent noise in the weights cancels in the mean. It needs a fully connected network.
+    In any other, what comes before the last dense layers gets the product of its norms.
     """
-    widest = max(outputs for outputs, _ in matrix_shapes(ensemble.network))
-    return min(_in_groups(ensemble, size) for size in {1, max(1, JOINT_WIDTH // widest)})
+    start, layers = graph.head()
+    if start is not graph.image:
+        before = constants(Graph(start)).expand(graph.draws)
+        return (before * before.new_tensor(_in_groups(layers, 1) if layers else 1)).mean().item()
+    widest = max(layer.weight.shape[1] for layer in layers)
+    return min(sum(_in_groups(layers, size)) for size in {1, max(1, JOINT_WIDTH // widest)}) / graph.draws
 
 
 def eclipse_fast(matrices: Sequence[Tensor]) -> float:
@@ -40,14 +46,15 @@ def eclipse_fast(matrices: Sequence[Tensor]) -> float:
     return constant
 
 
-def _in_groups(ensemble: Ensemble, size: int) -> float:
-    groups = (pixel_layers(ensemble.network, weights.double()) for weights in ensemble.weights.split(size))
-    return sum(eclipse_fast(_side_by_side(layers)) for layers in groups) / len(ensemble.weights)
+def _in_groups(layers: Sequence[Layer], size: int) -> list[float]:
+    """For the sum of the logits of each so many samples."""
+    groups = zip(*(layer.weight.split(size) for layer in layers), strict=True)
+    return [eclipse_fast(_side_by_side(weights, layers)) for weights in groups]
 
 
-def _side_by_side(layers: Sequence[Layer]) -> list[Tensor]:
+def _side_by_side(weights: Sequence[Tensor], layers: Sequence[Layer]) -> list[Tensor]:
     """From S networks, the matrices k W of a single one that computes the sum of their logits."""
-    matrices = [largest_slope(layer.activation) * layer.weight for layer in layers]
+    matrices = [largest_slope(layer.activation) * weight for weight, layer in zip(weights, layers, strict=True)]
     if len(matrices) == 1:
         return [matrices[0].sum(0)]
     first, *hidden, last = matrices

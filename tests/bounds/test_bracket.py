@@ -6,18 +6,27 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import nn
 
-from lipbnn.lipschitz import ascent, eclipse
-from lipbnn.lipschitz.eclipse import eclipse_fast, upper_bound
-from lipbnn.lipschitz.layers import is_boundable
-from lipbnn.lipschitz.products import fixed_product_bound, frobenius_bound, product_bound
+from lipbnn.bounds.lipschitz import ascent, eclipse
+from lipbnn.bounds.lipschitz.eclipse import eclipse_fast
+from lipbnn.bounds.lipschitz.products import constants, frobenius_bound, product_bound
+from lipbnn.bounds.tracing import UnboundableError, graph_of
 from lipbnn.model.architectures import ACTIVATIONS
 from lipbnn.model.network import Network
 from lipbnn.model.norms import spectral_norm
 from lipbnn.model.posterior import Ensemble
 
 
+def graph(ensemble):
+    return graph_of(ensemble, torch.rand(3, *ensemble.network.shape, generator=seeded()))
+
+
 def lower_bound(ensemble, images, generator):
-    return max(ascent.lower_bound(ensemble, points) for points in ascent.steep_points(ensemble, images, generator))
+    own = graph(ensemble)
+    return max(ascent.lower_bound(ensemble, own, points) for points in ascent.steep_points(own, images, generator))
+
+
+def upper_bound(ensemble):
+    return eclipse.upper_bound(graph(ensemble))
 
 
 def seeded(seed=0):
@@ -44,7 +53,7 @@ def test_all_bounds_meet_on_a_linear_network(make_ensemble):
     truth = torch.linalg.matrix_norm(matrices.mean(0), 2).item()
     lower, upper = lower_bound(ensemble, torch.zeros(1, 5, 1, 1), seeded()), upper_bound(ensemble)
     assert truth * (1 - 1e-5) < lower <= upper == pytest.approx(truth)
-    product = fixed_product_bound(ensemble.network, ensemble.weights)
+    product = constants(graph(ensemble)).mean().item()
     assert product == pytest.approx(torch.linalg.matrix_norm(matrices, 2).mean().item())
 
 
@@ -78,7 +87,7 @@ def test_no_slope_exceeds_the_upper_bound(make_ensemble, activation, seed, width
         patch.setattr(eclipse, "JOINT_WIDTH", joint_width)
         upper = upper_bound(ensemble)
     assert steepest(ensemble, 4 * torch.rand(1000, 2, generator=seeded(seed)) - 1.5) <= upper * (1 + 1e-9)
-    assert upper <= fixed_product_bound(ensemble.network, ensemble.weights) * (1 + 1e-9)
+    assert upper <= constants(graph(ensemble)).mean().item() * (1 + 1e-9)
 
 
 def test_noise_cancels_in_the_upper_bound(make_ensemble, monkeypatch):
@@ -118,4 +127,6 @@ def test_layers_without_bias_or_activation():
 @pytest.mark.parametrize("activation", [nn.GELU(), nn.LeakyReLU(-0.5), nn.LeakyReLU(2), nn.ELU(2), nn.LayerNorm(2)])
 def test_activations_with_other_slopes_are_not_bounded(activation):
     body = nn.Sequential(nn.Flatten(), nn.Linear(1, 2), activation, nn.Linear(2, 2))
-    assert not is_boundable(Network(body, (1, 1, 1), 2))
+    network = Network(body, (1, 1, 1), 2)
+    with pytest.raises(UnboundableError, match=r"calls `(gelu|leaky_relu|elu|layer_norm)`"):
+        graph(Ensemble(network, torch.ones(1, network.size)))

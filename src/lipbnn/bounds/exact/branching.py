@@ -3,25 +3,26 @@
 import torch
 from torch import Tensor
 
-from lipbnn.verification.dual import Objective, Region, Solution, solve
-from lipbnn.verification.linear import solve_leaf
+from lipbnn.bounds.exact.dual import Objective, Solution, solve
+from lipbnn.bounds.exact.linear import solve_leaf
+from lipbnn.bounds.exact.region import Region
 
 ROOT_STEPS, CHILD_STEPS = 30, 10
 BATCH_NUMBERS = 2**17
 """Units times nodes that are bounded at a time on a CPU. More would fall out of its cache."""
-STORED_NUMBERS = 2**27
+STORED_NUMBERS = 2**26
 """Units times leaves that are kept, at five bytes each."""
 
 
 class Forest:
     """One tree for each draw and each of the objective's R rows. A joint objective has one for all draws.
 
-    A node is one bound for all draws. The leaves of a tree cover the box, so the lowest bounds its objective.
+    A node is one bound for all draws. The leaves of a tree cover the ball, so the lowest bounds its objective.
     """
 
-    def __init__(self, region: Region, intervals: tuple[Tensor, Tensor], objective: Objective, nodes: int) -> None:
-        self.region, self.intervals, self.objective = region, intervals, objective
-        self.last = solve(region, intervals, objective, ROOT_STEPS)
+    def __init__(self, region: Region, objective: Objective, nodes: int) -> None:
+        self.region, self.objective = region, objective
+        self.last = solve(region, objective, ROOT_STEPS)
         draws, self.rows, units = self.last.losses.shape
         room = max(1, min((nodes // self.rows + 1) // 2, STORED_NUMBERS // self.last.losses.numel()))
         self.batch = max(1, min(128, batch_size(self.last.losses[:, 0]) // (2 * self.rows)))
@@ -59,7 +60,7 @@ class Forest:
 
         rows, offset = (part.repeat_interleave(2 * count, 1) for part in self.objective[:2])
         objective, duals = self.objective._replace(rows=rows, offset=offset), self.duals[:, *leaves].flatten(2, 3)
-        self.last = solve(self.region, self.intervals, objective, CHILD_STEPS, sides.flatten(1, 2), duals)
+        self.last = solve(self.region, objective, CHILD_STEPS, sides.flatten(1, 2), duals)
         # A leaf with no unit left to split is only solved further, and needs no second copy.
         floor = self.last.floor.view_as(parents).maximum(parents).masked_fill(second & (choices < 0), torch.inf)
         places[..., count:] = torch.arange(self.leaves, self.leaves + count)
@@ -69,9 +70,11 @@ class Forest:
 
     def settle(self, goal: float) -> Tensor | None:
         """Solve a joint tree's leaves that have no open unit. Returns the point of one that stays below `goal`."""
+        if self.region.ball.norm != "inf":
+            return None
         floors = self.floors[0, 0, : self.leaves]
         for leaf in ((self.choices[0, 0, : self.leaves] < 0) & (floors <= goal)).nonzero()[:, 0]:
-            floor, point = solve_leaf(self.region, self.intervals, self.objective, self.sides[:, :, leaf])
+            floor, point = solve_leaf(self.region, self.objective, self.sides[:, :, leaf])
             floors[leaf] = floors[leaf].maximum(floor)
             if floors[leaf] <= goal:
                 return point
@@ -95,34 +98,4 @@ class Forest:
 
 def batch_size(units: Tensor) -> int:
     """How many nodes with these units are bounded at a time."""
-    return max(16, BATCH_NUMBERS * (64 if units.is_cuda else 1) // units.numel())
-
-
-def unit_intervals(region: Region, nodes: int, known: tuple[Tensor, Tensor]) -> tuple[tuple[Tensor, Tensor], int]:
-    """The least and the most of each hidden unit's input, [S, 1, units], within `known`, and the nodes that took.
-
-    The ends of units whose sign is open get optimised slopes, and share up to `nodes` for branching.
-    """
-    reach = region.weights[0].abs().sum(-1)[:, None]
-    low, high, used = region.biases[0] - reach, region.biases[0] + reach, 0
-    later = list(zip(region.weights[1:-1], region.biases[1:-1], strict=True))
-    for done, (weight, bias) in enumerate(later):
-        # An upper bound is minus a lower bound on the negated unit.
-        rows, offset, size = torch.cat([weight, -weight], 1), torch.cat([bias, -bias], 2)[:, 0], batch_size(low)
-        parts = zip(rows.split(size, 1), offset.split(size, 1), strict=True)
-        floors = torch.cat([solve(region, (low, high), Objective(*part), 0).floor for part in parts], 1)
-        units = slice(low.shape[-1], low.shape[-1] + weight.shape[1])
-        floors = floors.maximum(torch.cat([known[0][:, 0, units], -known[1][:, 0, units]], 1))
-        is_open = torch.logical_and(*(floors < 0).chunk(2, 1)).repeat(1, 2)
-        count = int(is_open.sum(1).max())
-        each = (nodes - used) // max(1, count * (len(later) - done))
-        for chosen in is_open.argsort(dim=1, descending=True, stable=True)[:, :count].split(size, 1) if count else ():
-            objective = Objective(rows.take_along_dim(chosen[..., None], 1), offset.gather(1, chosen))
-            forest = Forest(region, (low, high), objective, each * chosen.shape[1])
-            while forest.grow():
-                pass
-            floors.scatter_reduce_(1, chosen, forest.floor, "amax")
-            used += forest.nodes - forest.rows
-        least, negated_most = floors[:, None].chunk(2, -1)
-        low, high = torch.cat([low, least], -1), torch.cat([high, -negated_most], -1)
-    return (low, high), used
+    return max(16, BATCH_NUMBERS * (64 if units.is_cuda else 1) // max(1, units.numel()))

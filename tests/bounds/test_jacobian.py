@@ -5,9 +5,9 @@ import pytest
 import torch
 from torch import nn
 
+from lipbnn.bounds.lipschitz import averages
 from lipbnn.evaluation import lipschitz
 from lipbnn.evaluation.record import Record, Subject
-from lipbnn.lipschitz import averages
 from lipbnn.model import predictive
 from lipbnn.model.network import Network
 from lipbnn.model.noisy import own_noise

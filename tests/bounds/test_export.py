@@ -7,6 +7,7 @@ import torch
 
 import lipbnn
 from lipbnn import layout
+from lipbnn.bounds.export import export
 from lipbnn.data.prepared import Dataset, write_dataset
 from lipbnn.errors import LipbnnError
 from lipbnn.evaluation.job import evaluate_run
@@ -15,7 +16,6 @@ from lipbnn.model.noisy import own_noise
 from lipbnn.model.stored import TrainedModel
 from lipbnn.settings.evaluation import CertificateEvaluation
 from lipbnn.settings.run import RunSettings
-from lipbnn.verification.export import export
 
 SHAPE = (1, 12, 12)
 IMAGES, LABELS = torch.rand(2, *SHAPE, generator=torch.Generator().manual_seed(0)), torch.tensor([2, 0])

@@ -4,19 +4,29 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from torch import nn
 
+from lipbnn.attacks.nearest import attacked_radii
+from lipbnn.bounds import crown, radius
+from lipbnn.bounds.activations import enclose
+from lipbnn.bounds.ball import Ball
+from lipbnn.bounds.radius import PRECISION, label_lead
+from lipbnn.bounds.tracing import graph_of
 from lipbnn.model.architectures import ACTIVATIONS
 from lipbnn.model.network import Network
 from lipbnn.model.posterior import Ensemble
-from lipbnn.verification import crown
-from lipbnn.verification.crown import margin_floor
-from lipbnn.verification.radius import PRECISION, attacked_radii, certified_radii, label_lead
-from lipbnn.verification.relaxation import enclose
 
 SQUARE = torch.cartesian_prod(*[torch.linspace(-1, 1, 21, dtype=torch.float64)] * 2)[..., None, None]
 
 
 def seeded(seed=0):
     return torch.Generator().manual_seed(seed)
+
+
+def margin_floor(ensemble, images, labels, radii):
+    return crown.margin_floor(graph_of(ensemble, images), Ball.around(images, radii), labels)
+
+
+def certified_radii(ensemble, images, *others, **keywords):
+    return radius.certified_radii(graph_of(ensemble, images), images, *others, **keywords)
 
 
 def smallest_margins(ensemble, images, labels, radii):
@@ -26,7 +36,7 @@ def smallest_margins(ensemble, images, labels, radii):
     return label_lead(logits, labels.repeat_interleave(len(SQUARE))).view(len(images), -1).amin(1)
 
 
-@pytest.mark.parametrize("activation", [*(make() for make in ACTIVATIONS.values()), nn.ELU(0.3), nn.ReLU(True)])
+@pytest.mark.parametrize("activation", [*(make() for make in ACTIVATIONS.values()), nn.ELU(0.3)])
 def test_the_lines_enclose_and_touch_the_activation(activation):
     ends = torch.tensor([-900, -40, -3, -1, -0.2, -1e-12, 0, 1e-12, 0.3, 1, 1 + 1e-13, 2.5, 40], dtype=torch.float64)
     low, high = torch.combinations(ends, with_replacement=True).T

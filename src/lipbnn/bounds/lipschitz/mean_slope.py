@@ -8,8 +8,9 @@ import torch
 from scipy.special import stdtrit
 from torch import Tensor
 
-from lipbnn.lipschitz.ascent import SEPARATION, inside, precise_logits, summed_jacobians
-from lipbnn.lipschitz.averages import CHUNK, stream
+from lipbnn.bounds.lipschitz.ascent import SEPARATION, inside, summed_jacobians
+from lipbnn.bounds.lipschitz.averages import CHUNK, stream
+from lipbnn.bounds.tracing import graph_of
 from lipbnn.model.posterior import Ensemble, Posterior
 from lipbnn.model.predictive import CPU_BUDGET
 
@@ -39,10 +40,18 @@ def mean_slope(posterior: Posterior, candidates: Tensor, samples: int, generator
     best = norms[:, 0].argmax()
     ends = torch.stack([points[best], points[best] + SEPARATION * inputs[best, 0]])
     chunks, direction = _chunks(posterior, samples, generator), outputs[best, :, 0] / SEPARATION
-    slopes = torch.cat([precise_logits(ensemble, ends).diff(dim=1)[:, 0] @ direction for ensemble in chunks])
+    slopes = torch.cat([_precise_logits(ensemble, ends).diff(dim=1)[:, 0] @ direction for ensemble in chunks])
     mean, count = slopes.mean().item(), len(slopes)
     reach = 0 if posterior.size else stdtrit(count - 1, (1 + CONFIDENCE) / 2) * slopes.std().item() / sqrt(count)
     return Slope(max(0, mean), max(0, mean - reach), max(0, mean + reach), count)
+
+
+def _precise_logits(ensemble: Ensemble, points: Tensor) -> Tensor:
+    """[S, N, K] in float64, which a quotient over so short a way needs, and which not every module takes."""
+    images = points.view(-1, *ensemble.network.shape)
+    if ensemble.network.is_dense:
+        return ensemble.network(images, ensemble.weights.double())
+    return graph_of(ensemble, images.float())(points).expand(len(ensemble), -1, -1)
 
 
 def _chunks(posterior: Posterior, samples: int, generator: torch.Generator) -> Iterator[Ensemble]:

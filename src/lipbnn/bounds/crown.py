@@ -1,0 +1,181 @@
+"""Linear bound propagation through a graph.
+
+CROWN (Zhang, Weng, Chen, Hsieh & Daniel, "Efficient Neural Network Robustness Certification with General Activation
+Functions"). Rows are linear functions of a node's units: [S draws, N images, R, units].
+"""
+
+from collections.abc import Mapping
+from functools import partial
+
+import torch
+from torch import Tensor
+
+from lipbnn.bounds.activations import Line, enclose, leak
+from lipbnn.bounds.ball import Ball, dot
+from lipbnn.bounds.graph import Graph
+from lipbnn.bounds.intervals import interval_leads, next_interval
+from lipbnn.bounds.nodes import Activation, Convolution, Dense, Interval, Node
+from lipbnn.bounds.noise import Noisy
+from lipbnn.bounds.rewriting import without_max_pooling
+from lipbnn.model.predictive import CUDA_BUDGET
+
+CACHE_BUDGET = 2**19
+"""How many numbers the largest tensors hold on a CPU: elementwise passes are much faster from its cache."""
+SLOPE_STEP, SLOPE_DECAY = 0.5, 0.6
+
+
+@torch.no_grad()
+def margin_floor(graph: Graph, ball: Ball, labels: Tensor) -> Tensor:
+    """For each image, a lower bound on the label's mean logit minus any other."""
+    graph, widest = without_max_pooling(graph, ball.pixels), max(node.size for node in graph.nodes[1:])
+    size = max(1, _budget(ball.pixels) // max(graph.draws * widest**2, graph.output.size * graph.image.size))
+    parts = [slice(start, start + size) for start in range(0, len(ball), size)]
+    floors = torch.cat([Crown(graph, ball[part]).leads(labels[part], joint=True)[0] for part in parts])
+    return floors.scatter(1, labels[:, None], torch.inf).amin(1)
+
+
+class Crown:
+    """For a graph without max pooling, and one image if it has noisy layers.
+
+    If not `tight`, the activations' inputs get only intervals, which is cheap.
+    """
+
+    def __init__(self, graph: Graph, ball: Ball, tight: bool = True) -> None:
+        self.graph, self.ball = graph, ball
+        self.intervals: dict[Node, Interval] = {graph.image: (ball.box[0][None], ball.box[1][None])}
+        self.lines: dict[Node, tuple[Line, Line]] = {}
+        self.layers: dict[Node, tuple[Dense, Tensor]] = {}
+        """What stands in for each noisy layer, and by how much it may be off."""
+        # Intervals lose little or nothing until a second layer adds up what the first has mixed.
+        depths = graph.walk(0, lambda node, *before: max(before) + isinstance(node, Dense | Convolution | Noisy))
+        for node in graph.nodes[1:]:
+            if isinstance(node, Activation):
+                if tight and depths[node] > 1:
+                    self._tighten(node)
+                self.lines[node] = enclose(node.function, *self.intervals[node.sources[0]])
+            self.intervals[node] = next_interval(ball, node, *(self.intervals[source] for source in node.sources))
+            if isinstance(node, Noisy):
+                self._linearize(node)
+
+    def leads(self, labels: Tensor, joint: bool = False, steps: int = 0) -> Tensor:
+        """As `interval_leads`, and at least as tight. If `joint`, [1, N, K] for the mean of the draws' logits.
+
+        So many `steps` choose better slopes (Xu et al., "Fast and Complete: Enabling Complete Neural Network …").
+        """
+        output, rough = self.graph.output, interval_leads(self.graph, self.intervals, labels)
+        classes = torch.eye(output.size).to(rough)
+        parts = [(classes[labels, None] - part)[None] for part in classes.split(self._rows_at_a_time(output))]
+        floors = torch.cat([self._optimized(rows, joint, steps) for rows in parts], -1)
+        return floors.fmax(rough.mean(0) if joint else rough)
+
+    def floor(self, node: Node, rows: Tensor, joint: bool = False, slopes: Mapping[Node, Tensor] = {}) -> Tensor:
+        """[S, N, R]: the least of each row over the ball. `slopes` replace those of some lower lines, for each row."""
+        ball, entry = self.ball, self.graph.entry
+        rows, offset = self.graph.pull(node, rows, partial(self._relaxed, slopes), entry)
+        layer, slack = self.layers[entry] if isinstance(entry, Noisy) else (entry, None)
+        at_center = offset + dot(rows, ball.center[None] if layer is None else layer(ball.center[None]))
+        at_center = at_center if slack is None else at_center - dot(rows.abs(), slack)
+        if layer is not None:
+            if ball.norm == "inf" and not joint:
+                return at_center - _deviation(rows, layer.weight, ball.reach)
+            rows = layer.pull(rows)[0]
+        if joint:  # The draws see one perturbation, so their linear bounds are averaged before its worst case is taken.
+            at_center, rows = at_center.mean(0, keepdim=True), rows.mean(0, keepdim=True)
+        return at_center - ball.fall(rows)
+
+    def _relaxed(self, slopes: Mapping[Node, Tensor], node: Node, rows: Tensor) -> tuple[Tensor, Tensor]:
+        if isinstance(node, Noisy):
+            layer, slack = self.layers[node]
+            passed, offset = layer.pull(rows)
+            return passed, offset - dot(rows.abs(), slack)
+        below, above = self.lines[node]
+        positive, negative = rows.clamp(min=0), rows.clamp(max=0)
+        passed = torch.addcmul(positive * slopes.get(node, below.slope[:, :, None]), negative, above.slope[:, :, None])
+        return passed, dot(positive, below.offset) + dot(negative, above.offset)
+
+    def _optimized(self, rows: Tensor, joint: bool, steps: int) -> Tensor:
+        """Any line through 0 with a slope between those of its two pieces lies below a ReLU."""
+        leaks = {node: own for node in self.graph.activations if (own := leak(node.function)) is not None}
+        if not (steps and leaks):
+            return self.floor(self.graph.output, rows, joint)
+        shape, best = (self.graph.draws, *rows.shape[1:3], -1), rows.new_tensor(-torch.inf)
+        slopes: dict[Node, Tensor] = {node: self.lines[node][1].slope[:, :, None].expand(shape) for node in leaks}
+        for step in range(steps):
+            with torch.enable_grad():
+                tracked = {node: own.detach().requires_grad_() for node, own in slopes.items()}
+                floors = self.floor(self.graph.output, rows, joint, tracked)
+                gradients = torch.autograd.grad(floors.sum(), [*tracked.values()])
+            best = best.fmax(floors.detach())
+            for (node, least), gradient in zip(leaks.items(), gradients, strict=True):
+                moved = slopes[node].add(gradient.sign(), alpha=SLOPE_STEP * SLOPE_DECAY**step)
+                slopes[node] = moved.clamp(least, 1)
+        return best.fmax(self.floor(self.graph.output, rows, joint, slopes))
+
+    def _tighten(self, activation: Activation) -> None:
+        """Only the units that the intervals leave curved are worth the work."""
+        (node,) = activation.sources
+        low, high = self.intervals[node]
+        is_open = (low < 0) & (high > 0) if leak(activation.function) is not None else low < high
+        layer, slack = self.layers.get(node, (node, None))
+        for chosen in open_first(is_open).split(self._rows_at_a_time(node) // 2, -1) if is_open.any() else ():
+            start, rows, offset = unit_rows(layer if node is not self.graph.entry else node, chosen, low)
+            margin = 0 if slack is None or start is node else slack.take_along_dim(chosen, 2)
+            # An upper bound is minus a lower bound on the negated unit.
+            least, negated = self.floor(start, torch.cat([rows, -rows], 2)).nan_to_num(-torch.inf).chunk(2, -1)
+            low = low.scatter_reduce(2, chosen, offset + least - margin, "amax")
+            high = high.scatter_reduce(2, chosen, offset - negated + margin, "amin")
+        self.intervals[node] = low, high
+
+    def _linearize(self, node: Noisy) -> None:
+        low, high = self.intervals[node.sources[0]]
+        if node.sources[0] is self.graph.image:
+            layer, slack = node.linearized(self.ball.center[None], self.ball.largest_square(node.variance)[None])
+        else:
+            layer, slack = node.linearized((low + high) / 2, ((high - low) / 2).square() @ node.variance.T)
+        (low, high), (least, most) = self.intervals[node], next_interval(self.ball, layer, (low, high))
+        self.layers[node], self.intervals[node] = (layer, slack), (low.fmax(least - slack), high.fmin(most + slack))
+
+    def _rows_at_a_time(self, node: Node) -> int:
+        passed = self.graph.nodes[self.graph.entry is not None and self.ball.norm == "inf" :]
+        widest = max(own.size for own in passed if own.serial <= node.serial)
+        fewest = 16 if self.graph.entry is None else 256  # A product with a dense matrix needs many rows to be fast.
+        return max(fewest, 2 * _budget(self.ball.pixels) // (self.graph.draws * len(self.ball) * widest))
+
+
+def open_first(is_open: Tensor) -> Tensor:
+    """The places of the open units, filled up with others to the largest count."""
+    return is_open.argsort(dim=-1, descending=True, stable=True)[..., : int(is_open.sum(-1).max())]
+
+
+def unit_rows(node: Node, chosen: Tensor, like: Tensor) -> tuple[Node, Tensor, Tensor]:
+    """The units [S, N, R] of a node as rows and offsets: on its source if that saves a product, or else on itself."""
+    if isinstance(node, Dense) and node.sources[0].sources:
+        offset = node.bias.expand(-1, 1, node.size).take_along_dim(chosen, 2)
+        draws = torch.arange(len(node.weight), device=chosen.device)[:, None, None]
+        return node.sources[0], node.weight[draws, chosen], offset
+    return (
+        node,
+        like.new_zeros(*chosen.shape, node.size).scatter_(3, chosen[..., None], 1),
+        like.new_zeros(chosen.shape),
+    )
+
+
+def _deviation(rows: Tensor, weight: Tensor, reach: Tensor) -> Tensor:
+    """At least |rows · W| · reach: how far the functions can fall within the box.
+
+    Nearly all of an MLP's work is here, so it is done in float32, and a bound on the rounding error is added.
+    """
+    rounding = (sum(weight.shape[1:]) + 4) * torch.finfo(torch.float32).eps * dot(rows.abs(), reach @ weight.abs().mT)
+    single, matrices = rows.expand(*rounding.shape, -1).float(), weight.float().expand(len(rounding), -1, -1)
+    images = max(1, _budget(rows) // (rows.shape[2] * weight.shape[2]))
+    draws, boxes = max(1, images // len(reach)), reach.float().split(images)
+    deviations = [
+        dot((part.flatten(1, 2) @ matrix).abs_().unflatten(1, part.shape[1:3]), box).flatten()
+        for some, matrix in zip(single.split(draws), matrices.split(draws), strict=True)
+        for part, box in zip(some.split(images, 1), boxes, strict=True)
+    ]
+    return torch.cat(deviations).view(rounding.shape) + rounding
+
+
+def _budget(values: Tensor) -> int:
+    return CUDA_BUDGET // 4 if values.is_cuda else CACHE_BUDGET

@@ -1,0 +1,225 @@
+"""From any module to its graph, by watching which torch functions its `forward` calls."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from inspect import signature
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from lipbnn.bounds.graph import Graph, stacked
+from lipbnn.bounds.nodes import Dense, Node
+from lipbnn.bounds.operations import HANDLERS, Call, UnsupportedError
+from lipbnn.bounds.rewriting import folded
+from lipbnn.errors import LipbnnError
+from lipbnn.model.network import Network
+from lipbnn.model.posterior import Ensemble
+
+CHECKED_IMAGES = 8
+TOLERANCE = 1e-4
+"""The graph's logits may differ from the module's by this share of the largest value in the network."""
+DESCRIBING = {"shape", "size", "dim", "ndim", "numel", "len", "dtype", "device", "requires_grad", "stride", "grad_fn"}
+"""These, and all that start with `is_`, say nothing of a tensor's values."""
+OVERWRITING = {"uniform", "normal", "bernoulli", "zero", "fill"}
+"""Nothing of the tensor is left after one of these. The functions `…_like` and `new_…` take only its shape."""
+BOUNDABLE = (
+    "Use only linear layers, 2-D convolutions, batch norm, average and max pooling, sums, flattening, ReLU, LeakyReLU, "
+    "ELU, tanh and sigmoid"
+)
+
+
+class UnboundableError(LipbnnError):
+    def __init__(self, cause: str) -> None:
+        super().__init__(f"The model cannot be bounded: it {cause}. {BOUNDABLE}.")
+        self.cause = cause
+
+    def refusal(self, subject: str, remedy: str = "") -> LipbnnError:
+        return LipbnnError(f"{subject}: it {self.cause}. {BOUNDABLE}{remedy}.")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class _Unknown(Node):
+    """It is an obstacle only if the logits depend on it."""
+
+    name: str
+    detail: str = ""
+
+
+def graph_of(ensemble: Ensemble, images: Tensor, leads_only: bool = False) -> Graph:
+    """The draws in float64, checked against the module on the first images.
+
+    With `leads_only`, only differences of logits matter, so a `log_softmax` at the end is left out.
+    """
+    graphs = [trace(ensemble.network, weights, leads_only=leads_only) for weights in ensemble.weights]
+    if len({tuple((type(node), node.size) for node in graph.nodes) for graph in graphs}) > 1:
+        raise UnboundableError("runs other layers in one draw than in another")
+    graph = folded(stacked(graphs, torch.float64))
+    check(graph, ensemble, images, leads_only)
+    return graph
+
+
+@torch.no_grad()
+def check(graph: Graph, ensemble: Ensemble, images: Tensor, leads_only: bool) -> None:
+    images = images[:CHECKED_IMAGES]
+    values = graph.values(images.flatten(1).double())
+    errors = values[graph.output] - ensemble(images)
+    errors = errors - errors.mean(-1, keepdim=True) if leads_only else errors
+    if not errors.abs().max() <= TOLERANCE * max(part.abs().max() for part in [*values.values()][1:]):
+        raise UnboundableError(
+            "gives other logits than the torch functions that it was seen to call. It may compute outside of torch, "
+            "overflow, or change from call to call"
+        )
+
+
+def trace(network: Network, weights: Tensor, dtype: torch.dtype = torch.float64, leads_only: bool = False) -> Graph:
+    """The graph under weights [P], as a differentiable function of them. It is not checked.
+
+    The layers' weights stay as they are. Factors that are worked out, such as batch norm's, get this `dtype`.
+    """
+    images = weights.new_full((1 if network.takes_one_image else 2, *network.shape), 0.5)
+    tracer = _Tracer(images, network.unflatten(weights), dtype)
+    try:
+        with tracer:
+            logits = network.plainly(images, weights)
+    except RuntimeError as error:  # It runs without the tracer, so it does something that cannot be watched.
+        raise UnboundableError(f"cannot be traced ({str(error).splitlines()[0]})") from error
+    output = tracer.node(logits)
+    if output is None or not output.sources:
+        raise UnboundableError("computes its logits in a way that torch does not see")
+    if leads_only and isinstance(output, _Unknown) and output.name == "log_softmax" and not output.detail:
+        output = output.sources[0]
+    graph = Graph(output)
+    _refuse_unknown(graph)
+    return graph.rewritten(tracer.without_shared_slots)
+
+
+def require_boundable(network: Network, model: str, setting: str, leads_only: bool = False) -> Graph:
+    """Before training: the graph under the module's own first weights, checked on noise."""
+    weights = torch.cat([network.body.get_parameter(slot.name).detach().flatten() for slot in network.slots])
+    images = torch.rand(2, *network.shape, generator=torch.Generator().manual_seed(0)).to(weights)
+    try:
+        return graph_of(Ensemble(network, weights[None]), images, leads_only)
+    except UnboundableError as error:
+        raise error.refusal(f"`{setting}` cannot bound the model {model}", f", or set `{setting}: false`") from None
+
+
+def _refuse_unknown(graph: Graph) -> None:
+    for node in graph.nodes:
+        if isinstance(node, _Unknown):
+            raise UnboundableError(f"calls `{node.name}` {node.detail}".strip())
+
+
+class _Tracer(TorchFunctionMode):
+    """Tensors that depend on the image have a node. All others are constants: weights, and what is made of them."""
+
+    def __init__(self, images: Tensor, parts: Sequence[Tensor], dtype: torch.dtype) -> None:
+        self.batch, self.dtype = len(images), dtype
+        self.image = Node((), images[0].numel())
+        # The tensors are kept, so that no other gets their id or their memory.
+        self.tracked: dict[int, tuple[Tensor, Node]] = {}
+        self.memory: dict[int, list[Tensor]] = {}
+        self._track(images, self.image)
+        self.slots = {_place(part): index for index, part in enumerate(parts)}
+        self.uses: Counter[int | None] = Counter()
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        name = (function.__self__ if function.__name__ == "__get__" else function).__name__.strip("_")
+        if name in DESCRIBING or name.startswith(("is_", "new_")) or name.endswith("_like"):
+            return function(*args, **kwargs)
+        arguments: dict[int | str, Any] = {**dict(enumerate(args)), **kwargs}
+        tensors = _tensors([*arguments.values()])
+        self.uses.update(map(self.slot, tensors))
+        if not (sources := tuple(filter(None, map(self.node, tensors)))):
+            return function(*args, **kwargs)
+        nodes = {
+            key: own for key, value in arguments.items() if isinstance(value, Tensor) and (own := self.node(value))
+        }
+        node = self._make(Call(function, name, arguments, nodes, self.dtype, self.slot), sources, args, kwargs)
+        result = function(*args, **kwargs)
+        if not _tensors(result):  # The values have left torch, perhaps to steer the module.
+            _refuse_unknown(Graph(_Unknown(sources, 0, name)))
+        if not isinstance(node, _Unknown) and not self._fits(result, node):
+            node = _Unknown(sources, 0, name, "so that it mixes images, or changes the type of their numbers")
+        for tensor in _tensors(result):
+            if any(tensor is own for own in tensors) and node is not self.node(tensor):
+                self._overwrite(tensor, None if name in OVERWRITING and len(sources) == 1 else node)
+            else:
+                self._track(tensor, node)
+        return result
+
+    def node(self, tensor: Tensor) -> Node | None:
+        if id(tensor) in self.tracked:
+            return self.tracked[id(tensor)][1]
+        if _memory(tensor) in self.memory:
+            return _Unknown((self.image,), 0, "an operation in place", "on a part of a tensor")
+        return None
+
+    def slot(self, tensor: Tensor | None) -> int | None:
+        return None if tensor is None else self.slots.get(_place(tensor))
+
+    def without_shared_slots(self, node: Node) -> Node:
+        if not isinstance(node, Dense):
+            return node
+        weight, bias = (slot if self.uses[slot] == 1 else None for slot in node.slots)
+        return replace(node, slots=(weight, bias))
+
+    def _make(self, call: Call, sources: tuple[Node, ...], args: Any, kwargs: Any) -> Node:
+        handler: Callable[..., Node] | None = HANDLERS.get(call.name)
+        if call.name == "log_softmax":  # `trace` may leave out one over the classes.
+            over_classes = call.arguments.get("dim", call.arguments.get(1)) in (1, -1) and call.input.dim() == 2
+            return _Unknown(sources, 0, call.name, "" if over_classes else "over something else than the classes")
+        if handler is None or not call.nodes or any(isinstance(source, _Unknown) for source in sources):
+            return _Unknown(sources, 0, call.name)
+        try:
+            if kwargs.get("out") is not None or not _binds(handler, call, args, kwargs):
+                raise UnsupportedError("with arguments that are not known here")
+            return handler(call, *args, **kwargs)
+        except UnsupportedError as error:
+            return _Unknown(sources, 0, call.name, str(error))
+
+    def _fits(self, result: Any, node: Node) -> bool:
+        if not isinstance(result, Tensor) or result.dtype not in (torch.float32, torch.float64):
+            return False
+        return result.numel() == self.batch * node.size and (self.batch == 1 or len(result) == self.batch)
+
+    def _track(self, tensor: Tensor, node: Node) -> None:
+        self.tracked[id(tensor)] = tensor, node
+        self.memory.setdefault(_memory(tensor), []).append(tensor)
+
+    def _overwrite(self, tensor: Tensor, node: Node | None) -> None:
+        """A change in place also shows in every view of the tensor. Without a node, it has become a constant."""
+        before, views = self.node(tensor), [*self.memory.pop(_memory(tensor), ()), tensor]
+        found = {id(view): (view, self.tracked.pop(id(view), (view, before))[1]) for view in reversed(views)}
+        partly = _Unknown((self.image,), 0, "an operation in place", "on a part of a tensor")
+        is_whole = all(own is before for _, own in found.values())
+        for view, own in found.values() if node or not is_whole else ():
+            self._track(view, node if node and own is before else partly)
+
+
+def _binds(handler: Callable[..., Node], call: Call, args: Any, kwargs: Any) -> bool:
+    try:
+        _SIGNATURES[handler].bind(call, *args, **kwargs)
+    except TypeError:
+        return False
+    return True
+
+
+def _tensors(value: Any) -> list[Tensor]:
+    if isinstance(value, list | tuple):
+        return [tensor for part in value for tensor in _tensors(part)]
+    return [value] if isinstance(value, Tensor) else []
+
+
+def _memory(tensor: Tensor) -> int:
+    return tensor.untyped_storage().data_ptr() or -id(tensor)
+
+
+def _place(tensor: Tensor) -> tuple[Any, ...]:
+    return tensor.data_ptr(), tensor.shape, tensor.stride()
+
+
+_SIGNATURES = {handler: signature(handler) for handler in HANDLERS.values()}

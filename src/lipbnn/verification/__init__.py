@@ -1,1 +1,0 @@
-"""Certificates: bounds on a fixed predictor's margin and robustness radius."""

@@ -76,6 +76,7 @@ EVALUATIONS = {
             *attack.AttackSettings(method="fgsm", masking=True).resolve(),
         ]
     },
+    "predictive": {"predictive": {"epsilon": [0.01, 0.05], "images": 3, "draws": 16, "nodes": 50}},
     "metrics": PREDICTOR | OWN_METRIC,
     "detection": PREDICTOR | {"detection": {"steps": 1}, "other_data": [OTHER]},
     "epistemic": PREDICTOR,

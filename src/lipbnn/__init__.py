@@ -11,6 +11,7 @@ from lipbnn.errors import LipbnnError
 if TYPE_CHECKING:
     from lipbnn.bounds.export import export
     from lipbnn.evaluation.audit import attack, audit
+    from lipbnn.evaluation.certify import certify
     from lipbnn.evaluation.properties import export_certificates
     from lipbnn.evaluation.study_images import load_test_images
     from lipbnn.evaluation.uncertainty import classification_uncertainty, regression_uncertainty
@@ -21,6 +22,7 @@ __all__ = [
     "LipbnnError",
     "attack",
     "audit",
+    "certify",
     "classification_uncertainty",
     "export",
     "export_certificates",
@@ -34,6 +36,7 @@ __all__ = [
 _HOMES = {
     "attack": "lipbnn.evaluation.audit",
     "audit": "lipbnn.evaluation.audit",
+    "certify": "lipbnn.evaluation.certify",
     "export": "lipbnn.bounds.export",
     "export_certificates": "lipbnn.evaluation.properties",
     "read_results": "lipbnn.results.reading",

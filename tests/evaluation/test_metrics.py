@@ -18,6 +18,7 @@ EVERYTHING = {
     },
     "lipschitz": {"lipschitz": {"samples": 2, "prior_samples": [3], "bracket": True, "bracket_samples": 2}},
     "certificate": {"certificate": {"epsilon": [0.01], "samples": 2, "images": 4, "exact": True, "nodes": 20}},
+    "predictive": {"predictive": {"epsilon": [0.01], "images": 2, "draws": 16}},
     "metrics": {},
     "detection": {
         "attacks": AttackSettings(method="fgsm", epsilon=100).resolve(),

@@ -69,9 +69,9 @@ class Ball:
         return (self.radii.square() - steps.square().sum(-1)) / (2 * length) - (gradients * steps).sum(-1)
 
     def largest_square(self, weights: Tensor) -> Tensor:
-        """[N, R]: at least Σ w δ² for any step δ and each row w ≥ 0 of `weights`."""
-        in_box = self.reach.square() @ weights.T
-        return in_box if self.norm == "inf" else in_box.minimum(self.radii.square() * weights.amax(1))
+        """[S, N, R]: at least Σ w δ² for any step δ, and each row w ≥ 0 of `weights` [S, R, D]."""
+        in_box = self.reach.square() @ weights.mT
+        return in_box if self.norm == "inf" else in_box.minimum(self.radii.square() * weights.amax(2)[:, None])
 
     def steepest(self, gradients: Tensor, rounds: int = 2) -> Tensor:
         """The steps that reach that fall."""

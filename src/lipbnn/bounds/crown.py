@@ -14,10 +14,11 @@ from lipbnn.bounds.activations import Line, enclose, leak
 from lipbnn.bounds.ball import Ball, dot
 from lipbnn.bounds.graph import Graph
 from lipbnn.bounds.intervals import interval_leads, next_interval
-from lipbnn.bounds.nodes import Activation, Convolution, Dense, Interval, Node
+from lipbnn.bounds.nodes import Activation, Dense, Interval, Node
 from lipbnn.bounds.noise import Noisy
 from lipbnn.bounds.rewriting import without_max_pooling
 from lipbnn.model.predictive import CUDA_BUDGET
+from lipbnn.settings.bounds import MOST_MULTIPLICATIONS
 
 CACHE_BUDGET = 2**19
 """How many numbers the largest tensors hold on a CPU: elementwise passes are much faster from its cache."""
@@ -35,22 +36,19 @@ def margin_floor(graph: Graph, ball: Ball, labels: Tensor) -> Tensor:
 
 
 class Crown:
-    """For a graph without max pooling, and one image if it has noisy layers.
+    """For a graph without max pooling, and for one image if it has noisy layers."""
 
-    If not `tight`, the activations' inputs get only intervals, which is cheap.
-    """
-
-    def __init__(self, graph: Graph, ball: Ball, tight: bool = True) -> None:
+    def __init__(self, graph: Graph, ball: Ball) -> None:
         self.graph, self.ball = graph, ball
         self.intervals: dict[Node, Interval] = {graph.image: (ball.box[0][None], ball.box[1][None])}
         self.lines: dict[Node, tuple[Line, Line]] = {}
         self.layers: dict[Node, tuple[Dense, Tensor]] = {}
         """What stands in for each noisy layer, and by how much it may be off."""
         # Intervals lose little or nothing until a second layer adds up what the first has mixed.
-        depths = graph.walk(0, lambda node, *before: max(before) + isinstance(node, Dense | Convolution | Noisy))
+        depths = graph.walk(0, lambda node, *before: max(before) + bool(node.fan_in))
         for node in graph.nodes[1:]:
             if isinstance(node, Activation):
-                if tight and depths[node] > 1:
+                if depths[node] > 1:
                     self._tighten(node)
                 self.lines[node] = enclose(node.function, *self.intervals[node.sources[0]])
             self.intervals[node] = next_interval(ball, node, *(self.intervals[source] for source in node.sources))
@@ -112,12 +110,15 @@ class Crown:
         return best.fmax(self.floor(self.graph.output, rows, joint, slopes))
 
     def _tighten(self, activation: Activation) -> None:
-        """Only the units that the intervals leave curved are worth the work."""
+        """Only the units that the intervals leave curved are worth the work, and in a large network not even those."""
         (node,) = activation.sources
         low, high = self.intervals[node]
         is_open = (low < 0) & (high > 0) if leak(activation.function) is not None else low < high
+        each = sum(own.size * own.fan_in for own in self.graph.nodes if own.serial < node.serial)
+        if not 0 < 2 * is_open.sum(-1).max() <= MOST_MULTIPLICATIONS / max(1, each):
+            return
         layer, slack = self.layers.get(node, (node, None))
-        for chosen in open_first(is_open).split(self._rows_at_a_time(node) // 2, -1) if is_open.any() else ():
+        for chosen in open_first(is_open).split(self._rows_at_a_time(node) // 2, -1):
             start, rows, offset = unit_rows(layer if node is not self.graph.entry else node, chosen, low)
             margin = 0 if slack is None or start is node else slack.take_along_dim(chosen, 2)
             # An upper bound is minus a lower bound on the negated unit.
@@ -129,9 +130,9 @@ class Crown:
     def _linearize(self, node: Noisy) -> None:
         low, high = self.intervals[node.sources[0]]
         if node.sources[0] is self.graph.image:
-            layer, slack = node.linearized(self.ball.center[None], self.ball.largest_square(node.variance)[None])
+            layer, slack = node.linearized(self.ball.center[None], self.ball.largest_square(node.variance))
         else:
-            layer, slack = node.linearized((low + high) / 2, ((high - low) / 2).square() @ node.variance.T)
+            layer, slack = node.linearized((low + high) / 2, ((high - low) / 2).square() @ node.variance.squeeze(0).mT)
         (low, high), (least, most) = self.intervals[node], next_interval(self.ball, layer, (low, high))
         self.layers[node], self.intervals[node] = (layer, slack), (low.fmax(least - slack), high.fmin(most + slack))
 

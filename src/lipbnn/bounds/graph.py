@@ -43,6 +43,16 @@ class Graph:
         """Logits [S, N, K] of pixels [N, D]."""
         return self.values(pixels)[self.output]
 
+    def structure(self) -> str:
+        """All but the weights and biases, as text."""
+        places = {node: place for place, node in enumerate(self.nodes)}
+        kept = "size", "slots", "geometry", "inner", "function", "windows"
+        return str([(type(n), [*map(places.get, n.sources)], [getattr(n, key, 0) for key in kept]) for n in places])
+
+    def layer_shapes(self) -> list[tuple[int, int]]:
+        """Each layer's units, and the inputs to each."""
+        return [(node.size, node.fan_in) for node in self.nodes if node.fan_in]
+
     def mean_logits(self, images: Tensor) -> Tensor:
         """In float64 and in bounded memory."""
         size = max(1, CPU_BUDGET // (2 * self.draws * sum(node.size for node in self.nodes)))
@@ -90,17 +100,19 @@ class Graph:
 
 
 def stacked(graphs: Sequence[Graph], dtype: torch.dtype) -> Graph:
-    """Graphs of one draw each and of one structure, as one. What all draws share is kept once."""
-
-    def joined(parts: list[Tensor]) -> Tensor:
-        return (parts[0] if all(torch.equal(part, parts[0]) for part in parts[1:]) else torch.cat(parts)).to(dtype)
-
+    """Graphs of one draw each and of one structure, as one."""
     twins = iter(zip(*(graph.nodes[1:] for graph in graphs), strict=True))
 
     def rule(node: Node) -> Node:
         same = [twin for twin in next(twins) if isinstance(twin, Affine)]
         if not isinstance(node, Affine):
             return node
-        return replace(node, weight=joined([t.weight for t in same]), bias=joined([t.bias for t in same]))
+        weight, bias = joined([twin.weight for twin in same]), joined([twin.bias for twin in same])
+        return replace(node, weight=weight.to(dtype), bias=bias.to(dtype))
 
     return graphs[0].rewritten(rule)
+
+
+def joined(parts: Sequence[Tensor]) -> Tensor:
+    """Along the draws. What they all share is kept once."""
+    return parts[0] if all(torch.equal(part, parts[0]) for part in parts[1:]) else torch.cat([*parts])

@@ -44,6 +44,11 @@ class Node:
     def draws(self) -> int:
         return 1
 
+    @property
+    def fan_in(self) -> int:
+        """The inputs to each unit, if it is a layer."""
+        return 0
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Affine(Node):
@@ -95,6 +100,10 @@ class Dense(Affine):
     def norm(self) -> Tensor:
         return torch.stack([spectral_norm(matrix) for matrix in self.weight])
 
+    @property
+    def fan_in(self) -> int:
+        return self.weight.shape[2]
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Convolution(Affine):
@@ -110,6 +119,10 @@ class Convolution(Affine):
 
     def norm(self) -> Tensor:
         return torch.stack([convolution_norm(kernel, self.geometry) for kernel in self.weight])
+
+    @property
+    def fan_in(self) -> int:
+        return prod(self.weight.shape[2:])
 
     def _by_draw(self, values: Tensor, apply: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
         if len(self.weight) == 1:

@@ -20,7 +20,7 @@ TINY = 1e-20
 class Noisy(Node):
     mean: Dense
     variance: Tensor
-    """A², [units, inputs]"""
+    """A², [S, units, inputs]"""
     bias_variance: Tensor | float
     noise: Tensor
     """ξ, [S, N, units]. N may be 1."""
@@ -57,21 +57,28 @@ class Noisy(Node):
     def after(self, scale: Scale) -> "Noisy":
         """As one node with the normalisation that comes before it."""
         mean = replace(self.mean, weight=self.mean.weight * scale.weight, bias=self.mean(scale.bias))
-        variance, origin = self.variance * scale.weight[0].square(), (self.origin - scale.bias) / scale.weight
+        variance, origin = self.variance * scale.weight.square(), (self.origin - scale.bias) / scale.weight
         return replace(self, sources=scale.sources, mean=mean, variance=variance, origin=origin)
 
     @property
     def draws(self) -> int:
         return len(self.noise)
 
+    @property
+    def fan_in(self) -> int:
+        return self.mean.fan_in
+
     def _std(self, inputs: Tensor) -> Tensor:
-        return (inputs.square() @ self.variance.T + self.bias_variance + TINY).sqrt()
+        return (inputs.square() @ self.variance.squeeze(0).mT + self.bias_variance + TINY).sqrt()
 
 
 def with_noise(node: Node, stds: list[Tensor], noise: Callable[[int], Tensor]) -> Node:
-    """A layer that holds its means, made noisy if its weight has a slot. `noise` draws ξ for so many units."""
+    """A layer that holds its means, made noisy if its weight has a slot.
+
+    `stds` has a tensor [S, ...] for each slot, and `noise` draws ξ for so many units.
+    """
     weight, bias = node.slots if isinstance(node, Dense) else (None, None)
     if not isinstance(node, Dense) or weight is None:
         return node
-    bias_variance = 0.0 if bias is None else stds[bias].square()
+    bias_variance = 0.0 if bias is None else stds[bias][:, None].square()
     return Noisy(node.sources, node.size, node, stds[weight].square(), bias_variance, noise(node.size))

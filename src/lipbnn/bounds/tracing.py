@@ -12,7 +12,7 @@ from torch.overrides import TorchFunctionMode
 
 from lipbnn.bounds.graph import Graph, stacked
 from lipbnn.bounds.nodes import Dense, Node
-from lipbnn.bounds.operations import HANDLERS, Call, UnsupportedError
+from lipbnn.bounds.operations import HANDLERS, Call, UnsupportedError, reshape
 from lipbnn.bounds.rewriting import folded
 from lipbnn.errors import LipbnnError
 from lipbnn.model.network import Network
@@ -54,18 +54,25 @@ def graph_of(ensemble: Ensemble, images: Tensor, leads_only: bool = False) -> Gr
     With `leads_only`, only differences of logits matter, so a `log_softmax` at the end is left out.
     """
     graphs = [trace(ensemble.network, weights, leads_only=leads_only) for weights in ensemble.weights]
-    if len({tuple((type(node), node.size) for node in graph.nodes) for graph in graphs}) > 1:
-        raise UnboundableError("runs other layers in one draw than in another")
+    require_one_structure(graphs)
     graph = folded(stacked(graphs, torch.float64))
     check(graph, ensemble, images, leads_only)
     return graph
+
+
+def require_one_structure(graphs: Sequence[Graph]) -> None:
+    """The draws may differ in their weights and biases only."""
+    if len({graph.structure() for graph in graphs}) > 1:
+        raise UnboundableError("runs other layers in one draw than in another")
 
 
 @torch.no_grad()
 def check(graph: Graph, ensemble: Ensemble, images: Tensor, leads_only: bool) -> None:
     images = images[:CHECKED_IMAGES]
     values = graph.values(images.flatten(1).double())
-    errors = values[graph.output] - ensemble(images)
+    # A module's own noise may take the shape of the batch, and the graph is that of one image.
+    batches = [images] if ensemble.network.has_weights else images.split(1)
+    errors = values[graph.output] - torch.cat([ensemble(batch) for batch in batches], 1)
     errors = errors - errors.mean(-1, keepdim=True) if leads_only else errors
     if not errors.abs().max() <= TOLERANCE * max(part.abs().max() for part in [*values.values()][1:]):
         raise UnboundableError(
@@ -74,13 +81,20 @@ def check(graph: Graph, ensemble: Ensemble, images: Tensor, leads_only: bool) ->
         )
 
 
-def trace(network: Network, weights: Tensor, dtype: torch.dtype = torch.float64, leads_only: bool = False) -> Graph:
+def trace(
+    network: Network,
+    weights: Tensor,
+    dtype: torch.dtype = torch.float64,
+    leads_only: bool = False,
+    parts: Sequence[Tensor] | None = None,
+) -> Graph:
     """The graph under weights [P], as a differentiable function of them. It is not checked.
 
-    The layers' weights stay as they are. Factors that are worked out, such as batch norm's, get this `dtype`.
+    The layers' weights stay as they are. Factors that are worked out, such as batch norm's, get this `dtype`. A dense
+    layer names the slots of its weight and bias: their places among `parts`, by default the network's own.
     """
     images = weights.new_full((1 if network.takes_one_image else 2, *network.shape), 0.5)
-    tracer = _Tracer(images, network.unflatten(weights), dtype)
+    tracer = _Tracer(images, network.unflatten(weights) if parts is None else parts, dtype)
     try:
         with tracer:
             logits = network.plainly(images, weights)
@@ -122,7 +136,7 @@ class _Tracer(TorchFunctionMode):
         self.tracked: dict[int, tuple[Tensor, Node]] = {}
         self.memory: dict[int, list[Tensor]] = {}
         self._track(images, self.image)
-        self.slots = {_place(part): index for index, part in enumerate(parts)}
+        self.parts, self.slots = parts, dict[tuple[Any, ...], int]()
         self.uses: Counter[int | None] = Counter()
 
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
@@ -159,6 +173,8 @@ class _Tracer(TorchFunctionMode):
         return None
 
     def slot(self, tensor: Tensor | None) -> int | None:
+        known = len(self.slots)  # More parts may come as the module runs.
+        self.slots |= {_place(part): index for index, part in enumerate(self.parts[known:], known)}
         return None if tensor is None else self.slots.get(_place(tensor))
 
     def without_shared_slots(self, node: Node) -> Node:
@@ -172,7 +188,8 @@ class _Tracer(TorchFunctionMode):
         if call.name == "log_softmax":  # `trace` may leave out one over the classes.
             over_classes = call.arguments.get("dim", call.arguments.get(1)) in (1, -1) and call.input.dim() == 2
             return _Unknown(sources, 0, call.name, "" if over_classes else "over something else than the classes")
-        if handler is None or not call.nodes or any(isinstance(source, _Unknown) for source in sources):
+        is_known = handler is reshape or not any(isinstance(source, _Unknown) for source in sources)
+        if handler is None or not call.nodes or not is_known:
             return _Unknown(sources, 0, call.name)
         try:
             if kwargs.get("out") is not None or not _binds(handler, call, args, kwargs):

@@ -12,7 +12,6 @@ from lipbnn.bounds.ball import Ball, diameter
 from lipbnn.bounds.exact.search import decide
 from lipbnn.bounds.graph import Graph
 from lipbnn.bounds.lipschitz.averages import mean_logits
-from lipbnn.bounds.nodes import Convolution, Dense
 from lipbnn.bounds.radius import certified_radii, label_lead
 from lipbnn.bounds.tracing import graph_of, require_boundable
 from lipbnn.errors import LipbnnError
@@ -28,8 +27,7 @@ PGD = ("pgd_sign", "pgd_gradient", "pgd_mean")
 
 def check(network: Network, model: str, evaluation: CertificateEvaluation, samples: int | None = None) -> None:
     graph = require_boundable(network, model, "certificate", leads_only=True)
-    shapes = [(node.size, node.weight[0, 0].numel()) for node in graph.nodes if isinstance(node, Dense | Convolution)]
-    if refusal := too_large_to_certify(model, shapes, samples or evaluation.certificate.samples):
+    if refusal := too_large_to_certify(model, graph.layer_shapes(), samples or evaluation.certificate.samples):
         raise LipbnnError(refusal)
     curved = [node.function for node in graph.activations if leak(node.function) is None]
     if evaluation.certificate.exact and curved:

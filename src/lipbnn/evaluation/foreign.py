@@ -135,6 +135,7 @@ def as_posterior(
         choices = torch.arange(len(members)).to(images)[:, None]
         posterior = OwnNoise(network) if is_noisy else Samples(network, choices, chains=len(members))
     posterior.network.activations = max(member.activations for member in members)
+    posterior.network.takes_one_image = all(member.takes_one_image for member in members)
     return posterior
 
 

@@ -47,7 +47,7 @@ class Seeded(nn.Module):
         if self.looped and len(images) > 1:
             return torch.cat([self.forward(image.clone()) for image in images.split(1)])
         with seeded_globally(0, *map(int, self.seed.tolist()), device=images.device):
-            if self.looped:
+            if self.looped or (self.per_image and len(images) == 1):
                 return self.module(images).reshape(1, -1)
             if self.per_image:
                 return torch.func.vmap(self.module, randomness="same")(images.unsqueeze(1)).squeeze(1)

@@ -3,13 +3,26 @@
 from collections.abc import Sequence
 from typing import Annotated
 
-from pydantic import Field, field_validator
+from pydantic import AfterValidator, Field
 
 from lipbnn.settings.attack import Norm
-from lipbnn.settings.base import Count, Many, NonNegative, Settings
+from lipbnn.settings.base import Count, Many, Natural, NonNegative, Settings
 
 MOST_MULTIPLICATIONS = 1e10
 """Of a certificate, per image and radius, over all samples."""
+CHAIN = (
+    "can only be enclosed from independent draws, and those of a chain are not. Certify some fixed draws instead: with "
+    "`certificate` in a study, or as `load(run).predictor(samples=10, average='logits')`."
+)
+
+
+def _rising(radii: tuple[float, ...]) -> tuple[float, ...]:
+    if not radii:
+        raise ValueError("should have at least one value")
+    return tuple(sorted(set(radii)))
+
+
+Radii = Annotated[Many[NonNegative], AfterValidator(_rising)]
 
 
 class LipschitzSettings(Settings):
@@ -32,7 +45,7 @@ class LipschitzSettings(Settings):
 
 
 class CertificateSettings(Settings):
-    epsilon: Many[NonNegative] = (0.005, 0.01, 0.02, 0.05, 0.1)
+    epsilon: Radii = (0.005, 0.01, 0.02, 0.05, 0.1)
     """Radii at which accuracy is bounded from both sides."""
     norm: Norm = "inf"
     """The ball's norm."""
@@ -47,17 +60,34 @@ class CertificateSettings(Settings):
     nodes: Count = 200_000
     """With `exact`: the budget for one image at one radius. A node counts once for each of the samples."""
 
-    @field_validator("epsilon")
-    @classmethod
-    def _sorted(cls, radii: tuple[float, ...]) -> tuple[float, ...]:
-        if not radii:
-            raise ValueError("should have at least one value")
-        return tuple(sorted(set(radii)))
+
+class PredictiveSettings(Settings):
+    epsilon: Radii = (0.01, 0.03, 0.05, 0.1)
+    """Radii at which the robust accuracy of the exact predictive is enclosed."""
+    norm: Norm = "inf"
+    """The ball's norm."""
+    images: Count = 200
+    """How many of the test images are taken."""
+    error: Annotated[float, Field(gt=0, lt=1)] = 0.001
+    """The most probability that any of an image's answers is wrong."""
+    draws: Count | None = None
+    """The most draws behind a proof for one image and radius. By default, 100 to 10,000 by the network's size."""
+    nodes: Natural = 0
+    """For MAP and ensembles, which need no draws: the budget for branching on one image and radius."""
+
+
+def multiplications(shapes: Sequence[tuple[int, int]]) -> int:
+    """Of CROWN on layers with so many units, and inputs to each. It takes each unit's ends back to the pixels."""
+    return sum(2 * units * sum(o * i for o, i in shapes[:index]) for index, (units, _) in enumerate(shapes))
+
+
+def affordable_draws(shapes: Sequence[tuple[int, int]]) -> int:
+    return max(100, min(10_000, int(10 * MOST_MULTIPLICATIONS // max(1, multiplications(shapes)))))
 
 
 def too_large_to_certify(model: str, shapes: Sequence[tuple[int, int]], samples: int) -> str | None:
-    """The refusal, if any, for layers with so many units, and inputs to each. CROWN takes each back to the pixels."""
-    cost = sum(2 * units * sum(o * i for o, i in shapes[:index]) for index, (units, _) in enumerate(shapes))
+    """The refusal, if there is one."""
+    cost = multiplications(shapes)
     if samples * cost <= MOST_MULTIPLICATIONS:
         return None
     affordable = int(MOST_MULTIPLICATIONS // cost)

@@ -13,7 +13,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 from lipbnn.errors import LipbnnError
 from lipbnn.settings.attack import METHODS, Attack, AttackSettings, Entropy, PredictionSettings
 from lipbnn.settings.base import Count, Many, Positive, Settings, Text, digest, suggest
-from lipbnn.settings.bounds import CertificateSettings, LipschitzSettings
+from lipbnn.settings.bounds import CertificateSettings, LipschitzSettings, PredictiveSettings
 from lipbnn.settings.data import Source
 from lipbnn.settings.metrics import Measure, OwnMetric
 from lipbnn.settings.model import PenaltySettings
@@ -250,6 +250,9 @@ class LipschitzEvaluation(Evaluation):
         return self.model_copy(update={"lipschitz": self.lipschitz.model_copy(update=counts)})
 
 
+_ADAPTIVE = {"attack": AttackSettings(method=("adaptive",)).resolve()[0].model_dump(mode="json")}
+
+
 class CertificateEvaluation(Evaluation):
     kind: Literal["certificate"] = "certificate"
     certificate: CertificateSettings = CertificateSettings()
@@ -263,8 +266,22 @@ class CertificateEvaluation(Evaluation):
         return Work(passes=min(images, settings.images) * (each + 20 * settings.nodes * settings.exact))
 
     def decisive_settings(self) -> dict[str, Any]:
-        (adaptive,) = AttackSettings(method=("adaptive",)).resolve()
-        return super().decisive_settings() | {"attack": adaptive.model_dump(mode="json")}
+        return super().decisive_settings() | _ADAPTIVE
+
+
+class PredictiveEvaluation(Evaluation):
+    kind: Literal["predictive"] = "predictive"
+    predictive: PredictiveSettings = PredictiveSettings()
+
+    def work(self, images: int, train_images: int, units: int) -> Work:
+        settings = self.predictive
+        # An image takes a twentieth of its draws on average, and each costs about a pass per unit.
+        draws = (settings.draws or max(100, min(10_000, 2e6 // units))) / 20
+        count = min(images, settings.images) * len(settings.epsilon)
+        return Work(passes=count * (draws * (units + 100) + 20 * settings.nodes), attack_passes=count * 5000)
+
+    def decisive_settings(self) -> dict[str, Any]:
+        return super().decisive_settings() | _ADAPTIVE
 
 
 class TimingEvaluation(Evaluation):
@@ -298,6 +315,8 @@ class Switches(Settings):
     """Estimate and bound the Lipschitz constant of the mean logits."""
     certificate: Switch[CertificateSettings] = False  # type: ignore[assignment]
     """Certify the accuracy of the mean logits of a few fixed samples."""
+    predictive: Switch[PredictiveSettings] = False  # type: ignore[assignment]
+    """Enclose the robust accuracy of the exact posterior predictive."""
     timing: Switch[TimingSettings] = False  # type: ignore[assignment]
     """Time the training steps with each penalty."""
     detection: Switch[DetectionSettings] = False  # type: ignore[assignment]

@@ -86,6 +86,8 @@ METRICS = {
     "undecided_share": Metric("Undecided", "%", "lower", 1),
     "missed_share": Metric("Left by the attack, but broken", "%", "lower", 1),
     "missed_share_upper": Metric("Left by the attack, and not proved safe", "%", "lower", 1),
+    "predictive_certified_accuracy": Metric("Proved accuracy of the exact predictive", "%", "higher", 1),
+    "predictive_attacked_accuracy": Metric("Attacked accuracy of the exact predictive", "%", "higher", 1),
     "certificate_clean_accuracy": Metric("Clean accuracy", "%", "higher", 1, "radius"),
     "radius_lower": Metric("Robustness radius, lower bound", "", "higher", 4, "radius"),
     "radius_upper": Metric("Robustness radius, upper bound", "", "higher", 4, "radius"),
@@ -128,6 +130,7 @@ PER_EPOCH = {
 BRACKETS = {
     ("bracket_lower", "bracket_upper"): ("bracket_pairs", "bracket_product"),
     ("certified_accuracy", "attacked_accuracy"): ("crown_accuracy",),
+    ("predictive_certified_accuracy", "predictive_attacked_accuracy"): (),
     ("radius_lower", "radius_upper"): (),
     ("missed_share", "missed_share_upper"): (),
 }

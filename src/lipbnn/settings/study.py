@@ -88,7 +88,7 @@ class StudySettings(Settings):
     title: Text = ""
     """By default, the file's stem."""
     description: Text = ""
-    """A paragraph for the top of the report."""
+    """A paragraph for the report, after the verdicts."""
     cost: Text = ""
     """What the study takes to run, in words, for `lipbnn list`."""
     include: Many[Text] = ()

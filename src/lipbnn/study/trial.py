@@ -26,6 +26,7 @@ _LIMITS = {
     "queries": 2,
     "images": 4,
     "nodes": 40,
+    "draws": 16,
     "slope_samples": 4,
 }
 _COLUMNS = {"samples": "samples", "prior_samples": "samples", "steps": "steps"}

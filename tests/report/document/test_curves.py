@@ -10,7 +10,7 @@ from lipbnn.report.measurements import read_experiments
 from lipbnn.report.tables.formats import to_frame
 from lipbnn.report.tables.writing import make_tables
 from lipbnn.results.reading import read_within
-from lipbnn.settings.metrics import METRICS, measured_along
+from lipbnn.settings.metrics import measured_along
 
 ADAPTIVE = {"method": "adaptive", "epsilon": [0.01, 0.05, 0.2]}
 ATTACKS = [ADAPTIVE, ADAPTIVE | {"norm": 2}, ADAPTIVE | {"clip": False}, {"method": "pgd_sign", "epsilon": 0.05}]
@@ -43,10 +43,7 @@ def folder(made_up, tmp_path_factory):
     added = pd.DataFrame([run | row for run in runs for row in curves(run["prior_variance"])])
     added["value"] += (added["seed"] - 1.5) / 50
     pd.concat([rows, added]).to_csv(folder / "metrics.csv", index=False)
-    with pytest.MonkeyPatch.context() as patch:
-        for name in set(ENCLOSURE) - set(METRICS):
-            patch.setitem(METRICS, name, METRICS["certified_accuracy"])
-        yield folder
+    return folder
 
 
 def test_each_shift_has_a_row_of_panels_along_its_severity(folder, draw):

@@ -1,5 +1,7 @@
 """From a graph and a ball to a region: layer by layer, the open units are written out and their intervals narrowed."""
 
+from math import ceil
+
 import torch
 from torch import Tensor
 
@@ -11,6 +13,8 @@ from lipbnn.bounds.exact.region import Region
 from lipbnn.bounds.nodes import Activation, Dense, Interval, Node
 
 HELD_NUMBERS = 2**21
+NODE_NUMBERS, MOST_NUMBERS = 2**20, 2**25
+"""Of a region's matrices: so many count as one node, and more than the most would not fit in 2 GB."""
 
 
 class Reduction:
@@ -33,6 +37,11 @@ class Reduction:
         for count in (int(_is_open(*ends).sum(-1).max()) for ends in self.intervals.values()):
             total, variables = total + count * variables, variables + count
         return self.graph.draws * total
+
+    @property
+    def price(self) -> int:
+        """As how many nodes one bound counts."""
+        return max(self.graph.draws, ceil(self.numbers / NODE_NUMBERS))
 
     def region(self, most_ends: int = 0, nodes: int = 0) -> tuple[Region, int]:
         """And the nodes that it took. Layers with at most `most_ends` open ends are narrowed, and share `nodes`."""
@@ -59,6 +68,11 @@ class Reduction:
             slope = leak(node.function) or 0.0
             self.kept[node] = chosen, torch.where(low >= 0, 1, torch.full_like(low, slope)).scatter(2, chosen, slope)
         return region, used
+
+    def logits(self) -> tuple[Tensor, Tensor]:
+        """As rows [S, K, variables] on the last region's variables, and offsets [S, 1, K]."""
+        classes = torch.arange(self.graph.output.size, device=self.ball.pixels.device)
+        return self.written_out(self.graph.output, classes.expand(self.graph.draws, 1, -1))
 
     def written_out(self, node: Node, chosen: Tensor) -> tuple[Tensor, Tensor]:
         """Units [S, 1, R] of a node as rows [S, R, variables] on the last region's variables so far, and offsets."""

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from itertools import count
-from math import ceil
 from typing import Literal, NamedTuple
 
 import torch
@@ -13,7 +12,7 @@ from lipbnn.bounds.ball import Ball
 from lipbnn.bounds.crown import Crown
 from lipbnn.bounds.exact.branching import ROOT_STEPS, Forest, batch_size
 from lipbnn.bounds.exact.dual import Objective, solve
-from lipbnn.bounds.exact.reduction import Reduction
+from lipbnn.bounds.exact.reduction import MOST_NUMBERS, Reduction
 from lipbnn.bounds.graph import Graph
 from lipbnn.bounds.radius import SLACK, label_lead
 from lipbnn.bounds.rewriting import without_max_pooling
@@ -26,8 +25,6 @@ NARROWING_SHARE = 0.6
 APART_SHARE = 0.8
 """Of an attempt's nodes, for the draws' own trees. Only the joint tree that follows can close every gap."""
 STARTS, DESCENT_STEPS = 64, 40
-NODE_NUMBERS, MOST_NUMBERS = 2**20, 2**25
-"""Of a region's matrices: so many count as one node, and more than the most would not fit in 2 GB."""
 
 Answer = Literal["safe", "broken", "undecided"]
 
@@ -52,10 +49,10 @@ def decide(graph: Graph, ensemble: Ensemble, ball: Ball, label: Tensor, nodes: i
     crown = Crown(without_max_pooling(graph, ball.pixels), ball)
     search = _Search(Reduction(crown), lambda flat: ensemble.mean_logits(flat.view(-1, *ensemble.network.shape)), label)
     search.drop(crown.leads(label[None], joint=True)[0, 0])
-    if search.rivals and (not can_branch(graph) or search.reduction.numbers > MOST_NUMBERS):
+    if search.rivals and (not nodes or not can_branch(graph) or search.reduction.numbers > MOST_NUMBERS):
         search.drop(crown.leads(label[None], joint=True, steps=8)[0, 0])
         return Decision("undecided" if search.rivals else "safe", 0)
-    price = max(graph.draws, ceil(search.reduction.numbers / NODE_NUMBERS))
+    price = search.reduction.price
     nodes, limit, share = nodes // price, FIRST_NODES, 0.0
     while search.rivals and search.found is None:
         is_last = 2 * limit > nodes
@@ -85,9 +82,7 @@ class _Search:
     def attempt(self, narrowing: int, limit: int) -> None:
         """Take the rivals from the worst on, until one cannot be ruled out before `limit` nodes are used in all."""
         self.region, used = self.reduction.region(max(limit, FIRST_NODES), narrowing)
-        graph, self.nodes = self.reduction.graph, self.nodes + used
-        classes = torch.arange(graph.output.size, device=self.label.device).expand(graph.draws, 1, -1)
-        self.last_layer = self.reduction.written_out(graph.output, classes)
+        self.last_layer, self.nodes = self.reduction.logits(), self.nodes + used
         floors: dict[int, float] = {}
         for rivals in torch.tensor(self.rivals).split(batch_size(self.region.low)):
             root = solve(self.region, self._lead(rivals), ROOT_STEPS)

@@ -6,8 +6,9 @@ from pathlib import Path
 from lipbnn.data import weight_files
 from lipbnn.errors import LipbnnError
 from lipbnn.settings.attack import Attack, AttackSettings
+from lipbnn.settings.bounds import CHAIN
 from lipbnn.settings.component import plugin_parts
-from lipbnn.settings.inference import InferenceSettings
+from lipbnn.settings.inference import ChainOptions, InferenceSettings
 from lipbnn.settings.run import short_name
 from lipbnn.settings.study import PGD_ATTACKS, ExperimentSettings
 from lipbnn.settings.training import TrainingSettings
@@ -29,6 +30,8 @@ def checked_inference(settings: ExperimentSettings, where: Where) -> InferenceSe
         raise where("training", "kl_weight").error(f"should be above 0, since `inference: {name}` needs a prior.")
     if settings.timing and name != "vi":
         raise where("timing").error(f"times the steps of `inference: vi`, not those of {name}. Set it to false.")
+    if settings.predictive and isinstance(inference.resolved, ChainOptions):
+        raise where("predictive").error(f"the exact predictive {CHAIN}")
     prior = plugin_parts(settings.prior.name)
     if method.needs_density and prior and lacks_method(Path(prior[0]), prior[1], "log_density"):
         raise where("prior").error(

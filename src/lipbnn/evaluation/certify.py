@@ -1,0 +1,86 @@
+"""`lipbnn.certify`: proofs and counterexamples for a user's own model, in one call."""
+
+from copy import deepcopy
+
+import pandas as pd
+from tqdm import tqdm
+
+from lipbnn.errors import LipbnnError
+from lipbnn.evaluation.answers import BROKEN, SAFE, UNDECIDED, fixed_answers, predictive_answers
+from lipbnn.evaluation.arguments import (
+    Array,
+    Labels,
+    Model,
+    Radii,
+    checked_inputs,
+    checked_model,
+    checked_radii,
+    naming_the_argument,
+    plain,
+    user_call,
+)
+from lipbnn.evaluation.foreign import Foreign
+from lipbnn.model.posterior import Samples
+from lipbnn.model.seeding import generator
+from lipbnn.model.stored import Predictor, TrainedModel
+from lipbnn.settings.bounds import CertificateSettings, PredictiveSettings
+
+WORDS = {SAFE: "safe", BROKEN: "broken", UNDECIDED: "undecided"}
+
+
+def certify(
+    model: Model,
+    images: Array,
+    labels: Labels,
+    epsilon: Radii = 0.1,
+    norm: str | float = "inf",
+    *,
+    error: float = 0.001,
+    draws: int | None = None,
+    nodes: int = CertificateSettings().nodes,
+    seed: int = 0,
+    progress: bool = True,
+) -> pd.DataFrame:
+    """Decide for each image whether any change of at most `epsilon` within [0, 1] makes the model lose its label.
+
+    For one network, or a list whose probabilities are averaged, an answer is certain. For a model that draws noise, it
+    is about the exact mean of the probabilities over that noise. No file is written, and the model is left as it was.
+
+    Args:
+        model: As for `audit`, or a `predictor` of what `load` returns. It is taken in the mode that it is in.
+        error: The most probability that any of an image's answers is wrong, for a model that draws noise.
+        draws: The most draws behind a proof for one image and radius. By default, 100 to 10,000 by the model's size.
+        nodes: The budget for branching on one image and radius, for a model that draws no noise.
+        seed: Decides every random draw. The caller's random state is left as it was.
+
+    Returns:
+        One row for each radius and image, with the columns `image`, `epsilon` and `answer`: `safe`, `broken` or
+        `undecided`. An image that is misclassified as it stands is broken.
+    """
+    with user_call():
+        inputs = checked_inputs(images, labels)
+        radii, checked_norm = checked_radii(epsilon, norm, inputs)
+        with naming_the_argument():
+            given = {"error": plain(error), "draws": plain(draws), "nodes": plain(nodes)}
+            settings = PredictiveSettings(epsilon=radii, norm=checked_norm, **given)
+        if not isinstance(seed := plain(seed), int):
+            raise LipbnnError(f"seed should be a whole number, not {seed!r}.")
+        fixed = model if isinstance(model, Predictor) else None
+        if fixed:
+            model = TrainedModel(Samples(deepcopy(fixed.network), fixed.weights, chains=len(fixed.weights)), ())
+        with (
+            checked_model(model, inputs, seed) as (posterior, moved),
+            tqdm(desc="certifying", total=len(radii) * len(inputs.labels), unit="image", disable=not progress) as bar,
+        ):
+            for layer in posterior.network.modules():
+                if isinstance(layer, Foreign):  # Its guard against log 0 cannot be traced, nor is it needed here.
+                    layer.gives_logarithms = False
+            random = generator(seed, "certify", device=moved.images.device)
+            task = moved.images, moved.labels, settings, random, bar.update
+            if fixed:
+                answers = fixed_answers(posterior.draw(len(fixed.weights), random), fixed.average, *task)
+            else:
+                answers = predictive_answers(posterior, *task)
+    index = pd.MultiIndex.from_product([radii, range(len(inputs.labels))], names=["epsilon", "image"])
+    words = [WORDS[answer] for answer in answers.flatten().tolist()]
+    return index.to_frame(index=False)[["image", "epsilon"]].assign(answer=words)

@@ -1,7 +1,13 @@
-"""The verifier on a fully connected MNIST network of VNN-COMP, on one core: python benchmarks/verifier.py FOLDER
+"""`lipbnn.certify` on other people's MNIST networks, on one core: python benchmarks/verifier.py PART FOLDER
 
-FOLDER has the state dict of a ReLU `Sequential` as a .safetensors file, and an answers.csv with the columns test_image,
-label, epsilon and answer, which is safe or broken.
+Each network is the state dict of a `Sequential` of `NETWORKS`, in FOLDER/NAME.safetensors.
+
+dense     VNN-COMP 2021's mnistfc network with two layers of 256 units
+pooling   Its two verivital networks
+cnn       CNN-A-Adv of α,β-CROWN's benchmarks, at ε = 0.3
+
+The first two read their properties from FOLDER/answers.csv, with the columns test_image, epsilon, answer (safe, broken
+or open) and, for pooling, network. The last reads the column test_image of FOLDER/cnn-a-adv-images.csv.
 """
 
 import argparse
@@ -13,43 +19,56 @@ from pathlib import Path
 import pandas as pd
 import torch
 from safetensors.torch import load_file
+from torch import Tensor
+from torch.nn import AvgPool2d, Conv2d, Flatten, Linear, MaxPool2d, ReLU, Sequential
 
+import lipbnn
 from lipbnn.data.built_in import load_built_in
-from lipbnn.model.build import build_network
 from lipbnn.model.device import as_images, prepare_device
-from lipbnn.model.posterior import Ensemble
 from lipbnn.settings.bounds import CertificateSettings
-from lipbnn.settings.model import ModelSettings
-from lipbnn.verification.exact import decide
+
+NETWORKS = {
+    "mnist-256x2": Sequential(Flatten(), Linear(784, 256), ReLU(), Linear(256, 256), ReLU(), Linear(256, 10)),
+    "avgpool": Sequential(Conv2d(1, 32, 2), ReLU(), AvgPool2d(4), Flatten(), Linear(1152, 10)),
+    "maxpool": Sequential(Conv2d(1, 32, 2), ReLU(), MaxPool2d(4), Flatten(), Linear(1152, 10)),
+    "cnn-a-adv": Sequential(
+        *(Conv2d(1, 16, 4, 2, 1), ReLU(), Conv2d(16, 32, 4, 2, 1), ReLU()),
+        *(Flatten(), Linear(1568, 100), ReLU(), Linear(100, 10)),
+    ),
+}
 
 
-def measure(folder: Path, nodes: int) -> dict[str, float]:
-    device = prepare_device("cpu", 1)
-    (file,) = folder.glob("*.safetensors")
-    state = load_file(file)
-    layers = sorted({int(name.split(".")[0]) for name in state})
-    *widths, classes = (len(state[f"{layer}.bias"]) for layer in layers)
-    network = build_network(ModelSettings(widths=widths), (1, 28, 28), classes)
-    weights = torch.cat([state[f"{layer}.{part}"].flatten() for layer in layers for part in ("weight", "bias")])
-    data_dir = os.environ.get("LIPBNN_DATA")
+def mnist_test_set() -> tuple[Tensor, Tensor]:
+    """In the order of its file, on one core."""
+    device, data_dir = prepare_device("cpu", 1), os.environ.get("LIPBNN_DATA")
     mnist = load_built_in("mnist", Path(data_dir) if data_dir else None, Path("results/downloads"), ())
-    images, properties = as_images(mnist.x_test, device), pd.read_csv(folder / "answers.csv")
+    return as_images(mnist.x_test, device), torch.as_tensor(mnist.y_test).long()
 
-    started, decided, wrong = time.process_time(), 0, 0
-    for row in properties.itertuples():
-        image, label = images[row.test_image], torch.tensor(row.label)
-        answer, used, _ = decide(Ensemble(network, weights[None]), image, label, row.epsilon, nodes)
-        print(
-            f"image {row.test_image} at {row.epsilon}: {answer} after {used} nodes; known as {row.answer}", flush=True
-        )
-        decided += answer != "undecided"
-        wrong += {answer, row.answer} == {"safe", "broken"}
+
+def properties(part: str, folder: Path) -> pd.DataFrame:
+    if part == "cnn":
+        return pd.read_csv(folder / "cnn-a-adv-images.csv").assign(network="cnn-a-adv", epsilon=0.3, answer="open")
+    table = pd.read_csv(folder / "answers.csv")
+    return table.assign(network="mnist-256x2") if part == "dense" else table
+
+
+def measure(part: str, folder: Path, nodes: int) -> dict[str, float]:
+    (images, labels), table = mnist_test_set(), properties(part, folder)
+    started = time.process_time()
+    for (name, epsilon), own in table.groupby(["network", "epsilon"]):
+        model, chosen = NETWORKS[name].eval(), own["test_image"].tolist()
+        model.load_state_dict(load_file(folder / f"{name}.safetensors"))
+        found = lipbnn.certify(model, images[chosen], labels[chosen], epsilon, nodes=nodes)
+        table.loc[own.index, "ours"] = found["answer"].to_numpy()
     minutes, peak = (time.process_time() - started) / 60, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
-    return {"properties": len(properties), "decided": decided, "wrong": wrong, "minutes": minutes, "gigabytes": peak}
+    print(table[table["ours"] == "undecided"].to_string(index=False))
+    wrong = sum({*pair} == {"safe", "broken"} for pair in zip(table["answer"], table["ours"], strict=True))
+    return {**table["ours"].value_counts().to_dict(), "wrong": wrong, "minutes": minutes, "gigabytes": peak}
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("part", choices=["dense", "pooling", "cnn"])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--nodes", type=int, default=CertificateSettings().nodes, help="the budget of each property")
     for name, value in measure(**vars(parser.parse_args())).items():

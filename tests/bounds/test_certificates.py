@@ -64,7 +64,7 @@ def test_no_point_of_the_ball_is_below_the_floor(make_ensemble, activation, seed
 def test_the_floor_does_not_depend_on_the_batches(make_ensemble, monkeypatch):
     arguments = make_ensemble(0), torch.rand(7, 2, 1, 1, generator=seeded()), torch.arange(7) % 3, torch.arange(7) / 20
     whole = margin_floor(*arguments)
-    monkeypatch.setattr(crown, "CACHE_BUDGET", 1)
+    monkeypatch.setattr("lipbnn.bounds.entry.CACHE_BUDGET", 1)
     torch.testing.assert_close(margin_floor(*arguments), whole, rtol=1e-5, atol=1e-5)
 
 

@@ -5,23 +5,21 @@ Functions"). Rows are linear functions of a node's units: [S draws, N images, R,
 """
 
 from collections.abc import Mapping
-from functools import partial
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor
 
 from lipbnn.bounds.activations import Line, enclose, leak
 from lipbnn.bounds.ball import Ball, dot
+from lipbnn.bounds.entry import Entry, budget
 from lipbnn.bounds.graph import Graph
 from lipbnn.bounds.intervals import interval_leads, next_interval
 from lipbnn.bounds.nodes import Activation, Dense, Interval, Node
 from lipbnn.bounds.noise import Noisy
 from lipbnn.bounds.rewriting import without_max_pooling
-from lipbnn.model.predictive import CUDA_BUDGET
 from lipbnn.settings.bounds import MOST_MULTIPLICATIONS
 
-CACHE_BUDGET = 2**19
-"""How many numbers the largest tensors hold on a CPU: elementwise passes are much faster from its cache."""
 SLOPE_STEP, SLOPE_DECAY = 0.5, 0.6
 
 
@@ -29,7 +27,7 @@ SLOPE_STEP, SLOPE_DECAY = 0.5, 0.6
 def margin_floor(graph: Graph, ball: Ball, labels: Tensor) -> Tensor:
     """For each image, a lower bound on the label's mean logit minus any other."""
     graph, widest = without_max_pooling(graph, ball.pixels), max(node.size for node in graph.nodes[1:])
-    size = max(1, _budget(ball.pixels) // max(graph.draws * widest**2, graph.output.size * graph.image.size))
+    size = max(1, budget(ball.pixels) // max(graph.draws * widest**2, graph.output.size * graph.image.size))
     parts = [slice(start, start + size) for start in range(0, len(ball), size)]
     floors = torch.cat([Crown(graph, ball[part]).leads(labels[part], joint=True)[0] for part in parts])
     return floors.scatter(1, labels[:, None], torch.inf).amin(1)
@@ -68,18 +66,12 @@ class Crown:
 
     def floor(self, node: Node, rows: Tensor, joint: bool = False, slopes: Mapping[Node, Tensor] = {}) -> Tensor:
         """[S, N, R]: the least of each row over the ball. `slopes` replace those of some lower lines, for each row."""
-        ball, entry = self.ball, self.graph.entry
-        rows, offset = self.graph.pull(node, rows, partial(self._relaxed, slopes), entry)
-        layer, slack = self.layers[entry] if isinstance(entry, Noisy) else (entry, None)
-        at_center = offset + dot(rows, ball.center[None] if layer is None else layer(ball.center[None]))
-        at_center = at_center if slack is None else at_center - dot(rows.abs(), slack)
-        if layer is not None:
-            if ball.norm == "inf" and not joint:
-                return at_center - _deviation(rows, layer.weight, ball.reach)
-            rows = layer.pull(rows)[0]
-        if joint:  # The draws see one perturbation, so their linear bounds are averaged before its worst case is taken.
-            at_center, rows = at_center.mean(0, keepdim=True), rows.mean(0, keepdim=True)
-        return at_center - ball.fall(rows)
+        return self._entry.least(*self.graph.pull(node, rows, partial(self._relaxed, slopes), self.graph.entry), joint)
+
+    @cached_property
+    def _entry(self) -> Entry:
+        first = self.graph.entry
+        return Entry(self.ball, *self.layers[first]) if isinstance(first, Noisy) else Entry(self.ball, first)
 
     def _relaxed(self, slopes: Mapping[Node, Tensor], node: Node, rows: Tensor) -> tuple[Tensor, Tensor]:
         if isinstance(node, Noisy):
@@ -140,7 +132,7 @@ class Crown:
         passed = self.graph.nodes[self.graph.entry is not None and self.ball.norm == "inf" :]
         widest = max(own.size for own in passed if own.serial <= node.serial)
         fewest = 16 if self.graph.entry is None else 256  # A product with a dense matrix needs many rows to be fast.
-        return max(fewest, 2 * _budget(self.ball.pixels) // (self.graph.draws * len(self.ball) * widest))
+        return max(fewest, 2 * budget(self.ball.pixels) // (self.graph.draws * len(self.ball) * widest))
 
 
 def open_first(is_open: Tensor) -> Tensor:
@@ -159,24 +151,3 @@ def unit_rows(node: Node, chosen: Tensor, like: Tensor) -> tuple[Node, Tensor, T
         like.new_zeros(*chosen.shape, node.size).scatter_(3, chosen[..., None], 1),
         like.new_zeros(chosen.shape),
     )
-
-
-def _deviation(rows: Tensor, weight: Tensor, reach: Tensor) -> Tensor:
-    """At least |rows · W| · reach: how far the functions can fall within the box.
-
-    Nearly all of an MLP's work is here, so it is done in float32, and a bound on the rounding error is added.
-    """
-    rounding = (sum(weight.shape[1:]) + 4) * torch.finfo(torch.float32).eps * dot(rows.abs(), reach @ weight.abs().mT)
-    single, matrices = rows.expand(*rounding.shape, -1).float(), weight.float().expand(len(rounding), -1, -1)
-    images = max(1, _budget(rows) // (rows.shape[2] * weight.shape[2]))
-    draws, boxes = max(1, images // len(reach)), reach.float().split(images)
-    deviations = [
-        dot((part.flatten(1, 2) @ matrix).abs_().unflatten(1, part.shape[1:3]), box).flatten()
-        for some, matrix in zip(single.split(draws), matrices.split(draws), strict=True)
-        for part, box in zip(some.split(images, 1), boxes, strict=True)
-    ]
-    return torch.cat(deviations).view(rounding.shape) + rounding
-
-
-def _budget(values: Tensor) -> int:
-    return CUDA_BUDGET // 4 if values.is_cuda else CACHE_BUDGET

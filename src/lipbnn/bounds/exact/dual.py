@@ -70,7 +70,7 @@ class Relaxation:
             coefficients = self.coefficients[..., own]
             slopes = torch.where(coefficients < 0, self.chords[..., own], duals[0, ..., own], out=self.slopes[..., own])
             torch.mul(coefficients, slopes, out=passed[..., own]).sub_(pulls[..., own])
-            rows[..., : weight.shape[2]] += passed[..., own] @ weight
+            rows[..., : region.features + own.start] += weight.pull(passed[..., own])
         self.lifted = self.lifts * (self.coefficients < 0)
         offset = self.offset + passed.mul_(self.biases).addcmul_(self.coefficients, self.lifted).sum(-1)
         self.gradient = region.gradients(self.first, self.joint)
@@ -85,7 +85,7 @@ class Relaxation:
         points = region.ball.steepest(self.gradient[:, None], ROUNDS)[:, 0]
         values = torch.cat([region.featured(points), self.lifted], -1)
         for weight, bias, own in zip(region.weights, region.biases, region.places, strict=True):
-            torch.add(values[..., : weight.shape[2]] @ weight.mT, bias, out=inputs[..., own])
+            torch.add(bias, weight.times(values[..., : region.features + own.start]), out=inputs[..., own])
             values[..., region.features :][..., own].addcmul_(self.slopes[..., own], inputs[..., own])
         return points, torch.stack([self.coefficients.clamp(min=0), -self.sides]).mul_(inputs)
 

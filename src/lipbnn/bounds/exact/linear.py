@@ -22,7 +22,8 @@ def solve_leaf(region: Region, objective: Objective, sides: Tensor) -> tuple[Ten
     # Each unit's input, as a row on the features and a last entry for its offset.
     features, reach = region.features, region.ball.reach[0]
     rows = duals.new_zeros(len(sides), 0, features + 1)
-    for weight, bias, own in zip(region.weights, region.biases, region.places, strict=True):
+    for matrices, bias, own in zip(region.weights, region.biases, region.places, strict=True):
+        weight = matrices.entries
         earlier = (weight[..., features:] * relaxation.chords[..., : own.start]) @ rows
         rows = torch.cat([rows, torch.cat([weight[..., :features], bias.mT], -1) + earlier], 1)
     split = sides != 0

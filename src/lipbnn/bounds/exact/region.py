@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from lipbnn.bounds.ball import Ball
+from lipbnn.bounds.exact.matrices import Matrices
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,14 +25,14 @@ class Region:
     low: Tensor
     """[S, 1, units], of the units' inputs"""
     high: Tensor
-    weights: tuple[Tensor, ...] = ()
+    weights: tuple[Matrices, ...] = ()
     """For each layer, [S, its units, the variables before it]"""
     biases: tuple[Tensor, ...] = ()
     """[S, 1, its units]"""
 
     @cached_property
     def single(self) -> "Region":
-        weights, biases = (tuple(part.float() for part in parts) for parts in (self.weights, self.biases))
+        weights, biases = tuple(part.single for part in self.weights), tuple(part.float() for part in self.biases)
         entry = None if self.entry is None else self.entry.float()
         return Region(self.ball.single, entry, self.low.float(), self.high.float(), weights, biases)
 
@@ -42,11 +43,11 @@ class Region:
     @cached_property
     def places(self) -> list[slice]:
         """Each layer's among the units."""
-        return [slice(*ends) for ends in pairwise(accumulate((w.shape[1] for w in self.weights), initial=0))]
+        return [slice(*ends) for ends in pairwise(accumulate((bias.shape[2] for bias in self.biases), initial=0))]
 
     def extended(self, weight: Tensor, bias: Tensor, low: Tensor, high: Tensor) -> "Region":
         low, high = torch.cat([self.low, low], -1), torch.cat([self.high, high], -1)
-        return replace(self, low=low, high=high, weights=(*self.weights, weight), biases=(*self.biases, bias))
+        return replace(self, low=low, high=high, weights=(*self.weights, Matrices(weight)), biases=(*self.biases, bias))
 
     def featured(self, steps: Tensor) -> Tensor:
         """[S or 1, B, D] → [S, B, F]"""
@@ -58,9 +59,14 @@ class Region:
             return rows.sum(0, keepdim=True) if joint else rows
         return (rows.transpose(0, 1).flatten(1) @ self.entry.flatten(0, 1))[None] if joint else rows @ self.entry
 
-    def variables(self, steps: Tensor) -> Tensor:
-        """Their true values at steps [B, D]."""
-        values = self.featured(steps[None])
+    def linearized(self, rows: Tensor, steps: Tensor) -> tuple[Tensor, Tensor]:
+        """The true value [B] of rows [S, B, variables] at steps [B, D], summed over the draws, and its gradient."""
+        values, first = self.featured(steps[None]), self.features
         for weight, bias in zip(self.weights, self.biases, strict=True):
-            values = torch.cat([values, torch.baddbmm(bias, values, weight.mT).relu()], -1)
-        return values
+            values = torch.cat([values, (bias + weight.times(values)).relu_()], -1)
+        total, rows = (rows * values).sum((0, 2)), rows.clone()
+        for weight, own in zip(self.weights[::-1], self.places[::-1], strict=True):
+            rows[..., : first + own.start] += weight.pull(
+                rows[..., first:][..., own] * values[..., first:][..., own].sign()
+            )
+        return total, self.gradients(rows[..., :first], joint=True)[0]

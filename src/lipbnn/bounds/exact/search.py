@@ -132,16 +132,15 @@ class _Search:
         """Seek a counterexample, from those of the relaxation's minima where the true lead is least."""
         region, ball, rivals = self.region.single, self.ball.single, rivals.to(points.device).expand(len(points))
 
-        def lead(points: Tensor, objective: Objective) -> Tensor:
-            return ((region.variables(points) * objective.rows.float()).sum(-1) + objective.offset).sum(0)
+        def lead(points: Tensor, objective: Objective) -> tuple[Tensor, Tensor]:
+            values, gradients = region.linearized(objective.rows.float(), points)
+            return values + objective.offset.sum(0), gradients
 
         points = ball.nearest(points[None])[0]
-        kept = lead(points, self._lead(rivals)).argsort()[:STARTS]
+        kept = lead(points, self._lead(rivals))[0].argsort()[:STARTS]
         points, objective = points[kept], self._lead(rivals[kept])
         for step in range(DESCENT_STEPS):
-            with torch.enable_grad():
-                leads = lead(points.requires_grad_(), objective)
-                (gradient,) = torch.autograd.grad(leads.sum(), points)
+            leads, gradient = lead(points, objective)
             if self.found is not None or (leads.min() <= 0 and self._check(points[leads.argmin()])):
                 return
             points = ball.nearest(points + 0.5 * 0.88**step * ball.steepest(gradient[None]))[0]

@@ -6,4 +6,4 @@ description: >
   Zhang et al. trains here with one sample per step in place of 15, so a verdict is about these runs.
 cost: about 10 h on two cores
 figures: {main: recipes-overview}
-include: [parts/audit-blaas, parts/audit-recipes, parts/audit-exact, parts/audit-sebr]
+include: [parts/audit-blaas, parts/audit-recipes, parts/audit-exact, parts/audit-predictive, parts/audit-sebr]

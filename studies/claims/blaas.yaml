@@ -1,5 +1,27 @@
 # The claims of Blaas & Roberts. `paper` tests them as the paper does, with our guess at its recipe. `audit` tests them
 # on posteriors trained with Adam, and `recipes` under each of eleven SGD recipes.
+
+# The next three are the hope with which the paper starts, step by step. It finds that hope only partly borne out.
+- id: blaas-step-1
+  words: Tightening the prior from α² = 10 to 1 raises the accuracy under attack.
+  source: The hope of Blaas & Roberts, not their finding
+  tests:
+    - &step {protocol: audit, experiment: recipes, metric: adversarial_accuracy, each: dataset, above: 0,
+       where: {attack: strongest, recipe: adam}, treatment: {prior_variance: 1}, control: {prior_variance: 10},
+       note: "Under the strongest attack, adaptive included"}
+
+- id: blaas-step-2
+  words: Tightening the prior from α² = 1 to 0.1 raises the accuracy under attack.
+  source: The same hope
+  tests:
+    - {<<: *step, treatment: {prior_variance: 0.1}, control: {prior_variance: 1}}
+
+- id: blaas-step-3
+  words: Tightening the prior from α² = 0.1 to 0.01 raises the accuracy under attack.
+  source: The same hope
+  tests:
+    - {<<: *step, treatment: {prior_variance: 0.01}, control: {prior_variance: 0.1}}
+
 - id: blaas-prior-constant
   words: The prior has a Lipschitz constant that Eq. 10 measures, and it rises with α².
   source: Blaas & Roberts, Tables 1 and 2
@@ -70,27 +92,6 @@
        each: dataset, treatment: {prior_variance: 10}, control: {prior_variance: 0.1}, above: 0, guessed: true}
     - {<<: *sensitive, protocol: audit, experiment: recipes, where: {attack: pgd_sign, recipe: adam}}
     - {<<: *sensitive, protocol: recipes, experiment: guesses, across: recipe}
-
-# The next three are the hope with which the paper starts, step by step. It finds that hope only partly borne out.
-- id: blaas-step-1
-  words: Tightening the prior from α² = 10 to 1 raises the accuracy under attack.
-  source: The hope of Blaas & Roberts, not their finding
-  tests:
-    - &step {protocol: audit, experiment: recipes, metric: adversarial_accuracy, each: dataset, above: 0,
-       where: {attack: strongest, recipe: adam}, treatment: {prior_variance: 1}, control: {prior_variance: 10},
-       note: "Under the strongest attack, adaptive included"}
-
-- id: blaas-step-2
-  words: Tightening it from α² = 1 to 0.1 does too.
-  source: The same hope
-  tests:
-    - {<<: *step, treatment: {prior_variance: 0.1}, control: {prior_variance: 1}}
-
-- id: blaas-step-3
-  words: Tightening it from α² = 0.1 to 0.01 does too.
-  source: The same hope
-  tests:
-    - {<<: *step, treatment: {prior_variance: 0.01}, control: {prior_variance: 0.1}}
 
 - id: blaas-mnist-reversal
   words: On MNIST, α² = 1 is more accurate under attack than α² = 0.1, despite its larger constant.

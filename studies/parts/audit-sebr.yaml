@@ -136,3 +136,21 @@ experiments:
     title: MLP on Fashion-MNIST
     extends: sebr-long.mlp-fashion
     prediction: {samples: 30, average: probabilities, shared: true}
+  bounds-lenet:
+    title: LeNet on MNIST
+    description: >
+      The Lipschitz constant between its bounds, and what CROWN proves of 50 test images. Both are for the mean logits of
+      two fixed samples.
+    extends: sebr-long.lenet-mnist
+    data: {test_size: 100}
+    attacks: []
+    lipschitz: {samples: 10, norm_samples: 5, bracket: true, bracket_samples: 2, slope_samples: 50}
+    certificate: {samples: 2, images: 50, epsilon: [0.005, 0.01], radius: false}
+    report: {section: "Does SEBR lower the Lipschitz constant itself?"}
+    origins: {data.test_size: reduced}
+claims:
+  - id: sebr-bound-lenet
+    words: SEBR lowers the upper bound on LeNet's Lipschitz constant.
+    source: The aim of Zhang et al., with the true norm of each convolution
+    tests:
+      - {protocol: audit, experiment: bounds-lenet, metric: product_bound, along: sebr_lambda, below: 0, guessed: true}

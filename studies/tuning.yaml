@@ -80,3 +80,28 @@ experiments:
     extends: lambda-lenet-mnist
     dataset: fashion-mnist
     attacks: {<<: *curve, epsilon: [0.02, 0.04, 0.06, 0.08]}
+  strength-prior:
+    title: A tighter prior
+    description: >
+      For each defence, take the strength with the highest accuracy under the adaptive attack, averaged over both data
+      sets. Strengths that cost more than 15 points of clean accuracy on either, against α² = 1 alone, do not count.
+    extends: defences.frontier-prior
+    data: {validation_size: 10000}
+    seed: 1
+    prior_variance: [1, 0.3, 0.1, 0.03]
+    report: {section: "How strong should each defence be?"}
+  strength-decay:
+    title: Weight decay
+    extends: strength-sebr
+    penalty: weight_decay
+    sebr_lambda: [0.0006, 0.002, 0.006]
+  strength-sebr:
+    title: SEBR
+    extends: strength-prior
+    prior_variance: 1
+    sebr_lambda: [0.006, 0.02, 0.06]
+  strength-fgsm:
+    title: FGSM training
+    extends: strength-prior
+    prior_variance: 1
+    grid: {training.adversarial_epsilon: [0.05, 0.1, 0.2]}

@@ -10,8 +10,8 @@ from lipbnn.settings.run import slug
 Item = dict[str, Any]
 """An entry of `tables/index.json` or `figures/index.json`."""
 LEADING = (
-    *("frontier", "overview", "predictive", "shift", "roc", "draws", "prior-samples", "certificate", "histograms"),
-    *("strongest", "epsilon", "bracket", "rivals", "norms"),
+    *("measures", "frontier", "overview", "predictive", "shift", "roc", "draws", "prior-samples", "certificate"),
+    *("histograms", "strongest", "epsilon", "bracket", "rivals", "norms"),
 )
 """A section shows its first `MOST_FIGURES` in this order, besides the main figure. A report folds the others away."""
 MOST_FIGURES = 2

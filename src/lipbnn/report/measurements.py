@@ -203,12 +203,13 @@ class Measurement:
         """Its value of a key. With no heading above it, a number says what it is."""
         value = self[key]
         if key == "experiment":
-            titles = [other["settings"]["title"] for other in self.experiment.results.study["experiments"].values()]
-            return self.experiment.title if titles.count(self.experiment.title) == 1 else value
+            return self.experiment.title if study_titles(self.experiment).count(self.experiment.title) == 1 else value
         if key == "attack" and value is None:
             return "None"
         if value is None or (key in OF_TRAINING and key not in self.experiment.axes and self.imported):
             return "" if alone else labels.MISSING
+        if key == "variant" and self.definition.along == "factor":
+            return f"×{float(value):g}"
         if key == "variant" and self.definition.along:
             return labels.level_label(self.definition.along, float(value))
         is_label = key in self.experiment.settings["labelled"] and as_number(value) is None
@@ -235,6 +236,16 @@ def by_keys(found: Iterable[Measurement], keys: Sequence[str]) -> list[list[Meas
 
 def varies(found: Iterable[Measurement], key: str) -> bool:
     return len({one[key] for one in found} - {None}) > 1
+
+
+def study_titles(experiment: Experiment) -> list[str]:
+    return [other["settings"]["title"] for other in experiment.results.study["experiments"].values()]
+
+
+def titles(experiments: Sequence[Experiment]) -> dict[Experiment, str]:
+    """Or their names, where two of these have the same title."""
+    given = [experiment.title for experiment in experiments]
+    return {one: one.title if given.count(one.title) == 1 else one.name for one in experiments}
 
 
 def records(frame: pd.DataFrame) -> list[Row]:

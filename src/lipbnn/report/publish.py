@@ -25,7 +25,7 @@ from lipbnn.results.reading import Results, read_within
 from lipbnn.study.plan import Plan
 
 FORMATS = {"tables": "csv", "figures": "png"}
-KEPT_TABLES = ("published", "own")
+KEPT_TABLES = ("published", "own", "correlations")
 """The kinds that are also files. The others only set out rows of `metrics.csv` or `claims.csv`."""
 CARRIED = ("norms", "histograms", "training", "examples")
 """A reference leaves out the bulky files behind these kinds, so they stay as they were drawn."""

@@ -55,6 +55,13 @@ class EpistemicSettings(Settings):
     """Temperatures between its inverse and this are tried."""
 
 
+class RescalingSettings(Settings):
+    factors: Annotated[
+        Many[Annotated[float, Field(ge=0.001, le=1000)]], AfterValidator(lambda factors: tuple(sorted(set(factors))))
+    ] = Field((0.1, 1, 10), min_length=1)
+    """The logits are multiplied by each of these. Each costs the attacks and the Lipschitz estimates once more."""
+
+
 class Work(NamedTuple):
     """Roughly what a job computes. A cluster is asked for time and memory by this."""
 
@@ -211,6 +218,19 @@ class ShiftEvaluation(_Predicting):
         return Work(passes=sum(map(len, self.shift.severities.values())) * images * self.prediction.samples)
 
 
+class RescalingEvaluation(_Predicting):
+    kind: Literal["rescaling"] = "rescaling"
+    rescaling: RescalingSettings = RescalingSettings()
+
+    shares = ("prediction", "attacks")
+    needs_fixed_function = True
+
+    def work(self, images: int, train_images: int, units: int) -> Work:
+        attacks = sum(_passes(attack.model_copy(update={"masking": False}), images) for attack in self.attacks)
+        times, slopes = len(self.rescaling.factors), images * self.prediction.samples * (2 + USUAL_CLASSES)
+        return Work(passes=times * slopes, attack_passes=times * attacks, pairs=times * images**2)
+
+
 def _at_most(prediction: PredictionSettings, draws: int | None) -> PredictionSettings:
     return prediction.model_copy(update={"samples": min(prediction.samples, draws or prediction.samples)})
 
@@ -325,6 +345,8 @@ class Switches(Settings):
     """Take three measures of epistemic uncertainty, before and after temperature scaling, also under each attack."""
     shift: Switch[ShiftSettings] = False  # type: ignore[assignment]
     """Take accuracy, NLL, ECE and entropy on rotated and on noisy test images."""
+    rescaling: Switch[RescalingSettings] = False  # type: ignore[assignment]
+    """Multiply the trained logits by some factors, and take the accuracy under each attack and the slopes again."""
     metrics: Many[OwnMetric] = ()
     """Metrics of your own."""
 

@@ -19,7 +19,7 @@ class Metric(NamedTuple):
     """None for quantities that span orders of magnitude, which get three significant digits."""
     table: Literal["", "metrics", "calibration", "bracket", "radius", "sampler", "detection", "epistemic", "own"] = ""
     """The table that lists it, in the order of the rows here. Tables with a layout of their own name their metrics."""
-    along: Literal["", "rotation", "noise", "false_alarms"] = ""
+    along: Literal["", "rotation", "noise", "false_alarms", "factor"] = ""
     """For the points of a curve: what the number in the column `variant` is."""
 
     @property
@@ -108,6 +108,10 @@ METRICS = {
     "shift_noise_nll": Metric("NLL under noise", "", "lower", 3, along="noise"),
     "shift_noise_ece": Metric("ECE under noise", "", "lower", 3, along="noise"),
     "shift_noise_entropy": Metric("Entropy under noise", "nats", "", 3, along="noise"),
+    "rescaled_accuracy": Metric("Adversarial accuracy after rescaling", "%", "higher", 1, along="factor"),
+    "rescaled_lipschitz_l2": Metric("Lipschitz estimate after rescaling", along="factor"),
+    "rescaled_jacobian_norm": Metric("Largest Jacobian norm after rescaling", along="factor"),
+    "rescaled_linear_radius": Metric("Linearised radius after rescaling", "", "higher", along="factor"),
     "acceptance": Metric("Acceptance rate", decimals=2, table="sampler"),
     "r_hat": Metric("R-hat of the predictions", "", "lower", 3, "sampler"),
     "effective_samples": Metric("Effective sample size of the predictions", "", "higher", 0, "sampler"),

@@ -8,8 +8,9 @@ from lipbnn.settings.base import Many, Settings, Text
 from lipbnn.settings.claims import Filter
 
 FIGURES = (
-    *("frontier", "overview", "constant", "tradeoff", "strongest", "epsilon", "draws", "rivals", "prior-samples"),
-    *("bracket", "certificate", "predictive", "shift", "roc", "margin", "histograms", "norms", "training", "examples"),
+    *("measures", "frontier", "overview", "constant", "tradeoff", "strongest", "epsilon", "draws", "rivals"),
+    *("prior-samples", "bracket", "certificate", "predictive", "shift", "roc", "margin", "histograms", "norms"),
+    *("training", "examples"),
 )
 """The kinds of figures."""
 

@@ -19,7 +19,7 @@ from lipbnn.report.figures import write_figures
 from lipbnn.report.figures.axis import Axis
 from lipbnn.report.figures.panels import grid, log_scale, styled
 from lipbnn.report.figures.presets import frontier
-from lipbnn.report.figures.write import KINDS, drawings
+from lipbnn.report.figures.write import KINDS, OF_A_SECTION, drawings
 from lipbnn.report.measurements import read_experiments
 from lipbnn.results.reading import read_results
 from lipbnn.settings.presentation import FIGURES
@@ -88,7 +88,7 @@ def test_figures_exist_only_where_there_is_data_and_do_not_repeat(folder):
     kinds = {name: {item["kind"] for item in items if item["experiments"] == [name]} for name in STUDY["experiments"]}
     assert kinds["sweep"] == set(KINDS) - {"strongest", "epsilon", "draws", "histograms", "norms", *CURVES}
     assert kinds["threats"] == {"overview", "strongest", "epsilon", "rivals", "histograms", "norms"}
-    assert kinds["again"] == {"training"} and set(FIGURES) == {"frontier", *KINDS}
+    assert kinds["again"] == {"training"} and set(FIGURES) == {*OF_A_SECTION, *KINDS}
 
 
 def test_the_slopes_are_no_constants_and_show_their_mean_and_range_with_zero_in_view(folder, draw):

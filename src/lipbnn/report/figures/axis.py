@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 
 from lipbnn.report import labels
-from lipbnn.report.measurements import Measurements
+from lipbnn.report.measurements import Measurements, study_titles
 from lipbnn.study.grid.filters import as_number
 
 # The palette of Okabe and Ito, which readers with any common colour blindness can tell apart.
@@ -24,6 +24,8 @@ NOMINAL = (BLUE, ORANGE, GREEN, RED, PURPLE, SKY, "#000000", "#882255", "#999933
 """After those, some of Paul Tol's. None is grey, which is the colour of a line that stands for no value."""
 LEVEL = "~level"
 """The key of the number that a metric is measured `along`."""
+DEFENCE = "~defence"
+"""The key of an experiment's title, where each experiment of a section is one defence."""
 _CONTINUOUS = ("epsilon", "epoch", LEVEL)
 
 
@@ -105,7 +107,8 @@ def axis_of(found: Measurements, key: str) -> Axis:
     if key in _CONTINUOUS:
         return Axis(key, title)
     names = {one[key]: one.label(key) for one in found}
-    everywhere = _ordered([*(results.metrics[key].dropna().unique() if key in results.coordinates else ()), *names])
+    known = results.metrics[key].dropna().unique() if key in results.coordinates else ()
+    everywhere = _ordered([*(study_titles(found[0].experiment)[: len(NOMINAL)] if key == DEFENCE else known), *names])
     if _numbers(everywhere) is None:
         if len(everywhere) > len(NOMINAL):  # Colours that a reader can tell apart come first.
             everywhere = _ordered(names)

@@ -121,7 +121,8 @@ def _mark(panel: Axes, own: Measurements, x: Axis | None, everything: Measuremen
     if other := own[0][VERSUS]:
         panel.set_xlabel(other.name)
         if other.definition.unit != "%":
-            log_scale(panel, "x", [value for one in everything for value in _shown(one[VERSUS])])
+            alike = (one[VERSUS] for one in everything if one[VERSUS].name == other.name)
+            log_scale(panel, "x", [value for one in alike for value in _shown(one)])
     elif x and x.names:
         x.mark(panel, round(letters(panel.figure.bbox.width / panel.figure.dpi / _columns(panel) - 0.55)))
     elif x:

@@ -9,7 +9,7 @@ from operator import truediv
 import numpy as np
 
 from lipbnn.report import labels
-from lipbnn.report.figures.axis import is_numeric
+from lipbnn.report.figures.axis import DEFENCE, is_numeric
 from lipbnn.report.figures.panels import Drawing
 from lipbnn.report.figures.plot import VERSUS, Scale, leading_axes, plot
 from lipbnn.report.measurements import (
@@ -23,6 +23,7 @@ from lipbnn.report.measurements import (
     grouped,
     middle,
     strongest,
+    titles,
     varies,
     worded,
 )
@@ -110,14 +111,14 @@ def frontier(experiments: list[Experiment]) -> Drawing | None:
             return None
         own = _against(_attacked(experiment), experiment.select("clean_accuracy"))
         settings.add(frozenset(one.at(["dataset", "model", "images", "average", "samples", *APART]) for one in own))
-        found += [one.but(**{"~strength": one[main], "~defence": one.label("experiment")}) for one in own]
+        found += [one.but(**{"~strength": one[main], DEFENCE: titles(experiments)[experiment]}) for one in own]
     if len(experiments) < 2 or len(settings) > 1:
         return None
     notes = (
         "Each line joins the means of one experiment's strengths, and the dots are its runs. A defence is better only "
         "where its line lies above another's at the same clean accuracy."
     )
-    return _drawn("Robust against clean accuracy", notes, found, "~strength", "~defence")
+    return _drawn("Robust against clean accuracy", notes, found, "~strength", DEFENCE)
 
 
 def strongest_attack(experiment: Experiment) -> Drawing | None:

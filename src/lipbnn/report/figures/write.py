@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 from lipbnn.files import write_bytes, write_json
 from lipbnn.report import captions, exhibits, labels
-from lipbnn.report.figures import curves, images, presets
+from lipbnn.report.figures import curves, images, measures, presets
 from lipbnn.report.figures.axis import RED
 from lipbnn.report.figures.panels import Drawing, styled
 from lipbnn.report.figures.plot import VERSUS
@@ -40,6 +40,7 @@ KINDS: dict[str, Callable[[Experiment], Drawing | None]] = {
     "training": presets.training,
     "examples": images.examples,
 }
+OF_A_SECTION = {"measures": measures.measures, "frontier": presets.frontier}
 _ONE_PER_SECTION = ("training", "examples")
 
 
@@ -59,8 +60,9 @@ def drawings(experiments: list[Experiment]) -> Iterator[tuple[exhibits.Item, Dra
     main, names = exhibits.main_name(experiments[0].results.study), set[str]()
     shown: dict[str, list[set[Hashable]]] = {kind: [] for kind in KINDS}
     for members in grouped(experiments, lambda experiment: experiment.section).values():
-        if drawing := presets.frontier(members):
-            yield _item("frontier", members, drawing, names), drawing
+        for kind, joint in OF_A_SECTION.items():
+            if drawing := joint(members):
+                yield _item(kind, members, drawing, names), drawing
         done: set[str] = set()
         for experiment, (kind, preset) in product(members, KINDS.items()):
             if kind not in done and (drawing := preset(experiment)):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from operator import sub
 
-from lipbnn.report import labels
+from lipbnn.report import captions, labels, measures
 from lipbnn.report.measurements import (
     APART,
     DETAILS,
@@ -18,7 +18,7 @@ from lipbnn.report.measurements import (
     varies,
     worded,
 )
-from lipbnn.report.tables.table import Cell, Table, mean_cell, tabulate
+from lipbnn.report.tables.table import Cell, Column, Table, listing, mean_cell, tabulate
 from lipbnn.settings.metrics import OF_THE_PRIOR, listed_in
 from lipbnn.settings.run import short_name
 
@@ -237,6 +237,18 @@ PRESETS = {
         choose=lambda found: list(map(_by_shift, found)),
         minor=True,
     ),
+    "rescaling": Preset(
+        "the last layer rescaled",
+        {
+            "rescaled_lipschitz_l2": "Lipschitz estimate",
+            "rescaled_linear_radius": "Linearised radius",
+            "rescaled_accuracy": "Adversarial accuracy (%)",
+        },
+        "The trained logits are multiplied by the factor, and attacked anew. That changes no decision of a single "
+        "draw, but it changes how much each draw counts in a mean of probabilities.",
+        rows=("...", "~Factor"),
+        choose=lambda found: [one.but(**{"~Factor": one.label("variant")}, variant=None) for one in found],
+    ),
     "detection": Preset(
         "detection by uncertainty",
         listed_in("detection"),
@@ -253,6 +265,36 @@ def own_metrics(experiments: list[Experiment]) -> Preset:
     """The metrics that a study brings, on clean images and under the strongest attack."""
     names = [name for name, metric in experiments[0].results.metric_table.items() if metric.table == "own"]
     return Preset("the study's own metrics", names, "", choose=strongest)
+
+
+def correlations_tables(experiments: list[Experiment], section: str) -> Iterator[Table]:
+    """The numbers of the figure `measures`, and those of two more measures."""
+    found = [point for measure in measures.MEASURES for point in measures.points(experiments, measure)]
+    accuracies = [point.accuracy for point in found]
+    said = [key for key in measures.PLACE if key == "dataset" or varies(accuracies, key)]
+    rows: dict[str, dict[str, Cell]] = {}
+    for (measure, place), own in grouped(found, lambda p: (p.measure.metric, p.accuracy.labelled(said))).items():
+        if ranked := measures.correlation(own):
+            spread = "" if math.isnan(ranked.spread) else labels.number(measures.CORRELATION, ranked.spread)
+            cell = Cell(labels.number(measures.CORRELATION, ranked.mean, signed=True), spread)
+            rows.setdefault(measures.MEASURES[measure], {})[place] = cell
+    if not rows:
+        return
+    places = dict.fromkeys(place for row in rows.values() for place in row)
+    body: list[dict[Column, Cell | str]] = [
+        {Column("Measure", kind="word"): name, **{Column(place): row.get(place, Cell()) for place in places}}
+        for name, row in rows.items()
+    ]
+    caption = labels.joined(
+        "Spearman's rank correlation of each measure with the accuracy under attack, over the settings of the section. "
+        "If a small Lipschitz constant brought robustness, its measures would be near −1.",
+        captions.spread(accuracies),
+        captions.conditions(accuracies, {axis for one in experiments for axis in one.axes}),
+        by=" ",
+    )
+    table = listing("correlations", labels.titled(section, "rank correlations with robustness"), caption, body)
+    facts = frozenset(fact for point in found for one in point for fact in one.facts)
+    yield replace(table, experiments=tuple(one.name for one in experiments), facts=facts)
 
 
 @dataclass(frozen=True)

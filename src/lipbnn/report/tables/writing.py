@@ -120,6 +120,7 @@ def _section_tables(experiments: list[Experiment], section: str) -> Iterator[Tab
         "metrics": (presets.metrics_table(experiment) for experiment in trained if experiment not in by_attack),
         "attacks": presets.attacks_tables(by_attack),
         "published": (table for experiment in trained for table in papers.published_tables(experiment)),
+        "correlations": presets.correlations_tables(trained, section),
         "timing": papers.timing_tables(experiments, section),
         "norms": papers.norms_tables(experiments, section),
         **{kind: preset.tables(trained, section) for kind, preset in general.items()},

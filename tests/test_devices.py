@@ -80,6 +80,7 @@ EVALUATIONS = {
     "metrics": PREDICTOR | OWN_METRIC,
     "detection": PREDICTOR | {"detection": {"steps": 1}, "other_data": [OTHER]},
     "epistemic": PREDICTOR,
+    "rescaling": PREDICTOR | {"rescaling": {"factors": 2}},
     "shift": {"prediction": {"samples": 3}},
     "lipschitz": {"lipschitz": {"samples": 2, "prior": True, "bracket": True, "slope_samples": 4}},
     "certificate": {"certificate": {"epsilon": [0.02, 0.05], "samples": 2, "images": 3, "exact": True, "nodes": 200}},

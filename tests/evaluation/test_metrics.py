@@ -25,6 +25,7 @@ EVERYTHING = {
         "detection": {"steps": 1, "uncertainty": ["total", "aleatoric", "epistemic"]},
     },
     "shift": {},
+    "rescaling": {"rescaling": {"factors": 2}, "attacks": AttackSettings(method="fgsm").resolve()},
     "epistemic": {},
     "timing": {"timing": {"steps": 1, "penalties": ["sebr"]}},
 }

@@ -63,7 +63,7 @@ def read_overrides(config: Mapping[str, Any]) -> list[Axis]:
 
 def _has_labels(name: str, values: Any) -> bool:
     """These are natural names for labelled groups too, and were so before they became settings."""
-    later = ("inference", "detection", "epistemic", "metrics", "shift", "predictive")
+    later = ("inference", "detection", "epistemic", "metrics", "shift", "predictive", "rescaling")
     if name not in later or not isinstance(values, dict):
         return False
     return all(isinstance(group, dict | None) for group in values.values()) and set(values) != {"options"}

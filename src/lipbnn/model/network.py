@@ -1,5 +1,6 @@
 """An architecture without weights: a function of images and of one flat vector of parameters per sample."""
 
+from collections import Counter
 from collections.abc import Collection, Sequence
 from typing import Any, Self, cast
 
@@ -55,7 +56,9 @@ class Network(nn.Module):
         trunk, head = body, Head()
         if is_sequence := is_plain(body, nn.Sequential):
             layers = cast(nn.Sequential, body)
-            learned = [layer for layer in flat_layers if all(id(p) in position for p in layer.parameters())]
+            # The head draws each layer's noise apart, which is wrong for a parameter that serves twice.
+            uses = Counter(id(p) for _, p in body.named_parameters(remove_duplicate=False) if id(p) in position)
+            learned = [layer for layer in flat_layers if all(uses[id(p)] == 1 for p in layer.parameters())]
             end, head = split_head(list(layers), learned)
             trunk = layers[:end]
         self._trunk = (trunk,)  # In a tuple, so that torch does not register its layers a second time.

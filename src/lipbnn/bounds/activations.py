@@ -40,6 +40,7 @@ def enclose(activation: nn.Module, low: Tensor, high: Tensor) -> tuple[Line, Lin
     at_low = activation(low)
     chord = ((activation(high) - at_low) / (high - low).clamp(min=1e-30)).clamp(0, largest_slope(activation))
     if (slope := leak(activation)) is not None:
+        chord = chord.clamp(min=slope)  # Also where the interval is a point: optimised lower lines start from it.
         # The tangent passes through 0. The chord's own ends keep the upper line sound where its slope is rounded.
         tangent = torch.where(low + high > 0, 1, torch.full_like(low, slope))
         return Line(tangent, 0 * low), Line(chord, (at_low - chord * low).maximum(activation(high) - chord * high))

@@ -146,22 +146,24 @@ class Scale(Affine):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Resample(Affine):
-    """One matrix [1, new, old] along one axis of an image. Average pooling, padding and cropping are made of these."""
+    """One matrix [S, new, old] along one axis of an image. Average pooling, padding and cropping are made of these."""
 
     inner: int
     """The product of the axes after that one."""
 
     def linear(self, values: Tensor) -> Tensor:
-        return self._along(values, self.weight[0])
+        return self._along(values, self.weight)
 
     def transposed(self, rows: Tensor) -> Tensor:
-        return self._along(rows, self.weight[0].T)
+        return self._along(rows, self.weight.mT)
 
     def norm(self) -> Tensor:
-        return spectral_norm(self.weight[0])
+        return torch.stack([spectral_norm(matrix) for matrix in self.weight])
 
-    def _along(self, values: Tensor, matrix: Tensor) -> Tensor:
-        lines = values.reshape(-1, matrix.shape[1], self.inner)
+    def _along(self, values: Tensor, matrices: Tensor) -> Tensor:
+        if len(matrices) > 1:  # As for a random crop.
+            return torch.cat([*map(self._along, values.expand(len(matrices), -1, -1).split(1), matrices.split(1))])
+        matrix, lines = matrices[0], values.reshape(-1, matrices.shape[2], self.inner)
         return (lines[..., 0] @ matrix.T if self.inner == 1 else matrix @ lines).reshape(*values.shape[:2], -1)
 
 

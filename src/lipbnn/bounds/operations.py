@@ -72,7 +72,8 @@ def linear(call: Call, input: Tensor, weight: Tensor, bias: Tensor | None = None
     if weight.dim() != 2 or weight.shape[1] != call.source.size:
         raise UnsupportedError("on each part of an image apart")
     offsets = (weight.new_zeros(1) if bias is None else bias).view(1, 1, -1)
-    return Dense((call.source,), len(weight), weight[None], offsets, (call.slot(weight), call.slot(bias)))
+    of_each_unit = bias if bias is not None and bias.shape == weight.shape[:1] else None
+    return Dense((call.source,), len(weight), weight[None], offsets, (call.slot(weight), call.slot(of_each_unit)))
 
 
 def matmul(call: Call, input: Tensor, other: Tensor) -> Node:

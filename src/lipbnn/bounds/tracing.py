@@ -143,6 +143,7 @@ class _Tracer(TorchFunctionMode):
         kwargs = kwargs or {}
         name = (function.__self__ if function.__name__ == "__get__" else function).__name__.strip("_")
         if name in DESCRIBING or name.startswith(("is_", "new_")) or name.endswith("_like"):
+            self.uses.update(map(self.slot, _tensors([*args[1:], *kwargs.values()])))  # `new_tensor` copies these.
             return function(*args, **kwargs)
         arguments: dict[int | str, Any] = {**dict(enumerate(args)), **kwargs}
         tensors = _tensors([*arguments.values()])

@@ -1,7 +1,7 @@
 """Independent draws from a posterior as graphs, with the noise of Gaussian dense layers drawn in their outputs."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
+from collections.abc import Collection
 from functools import partial
 from typing import Any
 
@@ -15,6 +15,7 @@ from lipbnn.bounds.noise import with_noise
 from lipbnn.bounds.rewriting import folded
 from lipbnn.bounds.tracing import graph_of, require_one_structure, trace
 from lipbnn.model.posterior import MeanField, Posterior
+from lipbnn.model.seeding import global_state
 
 BAYESIAN_TORCH = {
     "bayesian_torch.layers.variational_layers.linear_variational.LinearReparameterization",
@@ -32,7 +33,9 @@ class Draws:
         self.example = graph_of(posterior.draw(2, generator), images, leads_only=True)
         self.stds: list[Tensor] = []
         if isinstance(posterior, MeanField):
+            state = global_state(images.device)
             self.at_mean, left = self._traced(posterior.mean), posterior.std.clone()
+            self.has_own_noise = state != global_state(images.device)
             self.stds, parts = self.network.unflatten(posterior.std.double()[None]), self.network.unflatten(left)
             for node in self.at_mean.nodes:
                 if isinstance(node, Dense) and node.slots[0] is not None:
@@ -43,45 +46,58 @@ class Draws:
     def graph(self, count: int) -> Graph:
         """So many new draws."""
         device, of_draws = self.generator.device, list[list[Tensor]]()
-        if self.stds and self.posterior.size == 1:
+        if self.stds and self.posterior.size == 1 and not self.has_own_noise:
             graphs = [self.at_mean]
         elif self.stds:
             graphs = [*map(self._traced, self.posterior.draw(count, self.generator).weights)]
         else:
             graphs = []
             for weights in self.posterior.draw(count, self.generator).weights:
-                with _means_of_bayesian_torch() as (means, own):
-                    graphs.append(self._traced(weights, means))
+                graph, own = self._with_means(weights)
+                graphs.append(graph)
                 of_draws.append(own)
 
         def noise(units: int) -> Tensor:
             return torch.randn(count, 1, units, generator=self.generator, dtype=torch.float64, device=device)
 
         require_one_structure([self.at_mean, *graphs] if self.stds else graphs)
-        stds = self.stds or [*map(joined, zip(*of_draws, strict=False))]
+        stds = self.stds or [*map(joined, zip(*of_draws, strict=True))]
         graph = stacked(graphs, torch.float64)
         return folded(graph.rewritten(partial(with_noise, stds=stds, noise=noise)) if stds else graph)
 
     def _traced(self, weights: Tensor, parts: list[Tensor] | None = None) -> Graph:
         return trace(self.network, weights, leads_only=True, parts=parts)
 
+    def _with_means(self, weights: Tensor, drawn: Collection[int] = ()) -> tuple[Graph, list[Tensor]]:
+        """With bayesian-torch's dense layers at their means, but for the calls `drawn`, and each slot's deviations."""
+        hook = _ByMeans(drawn)
+        with nn.modules.module.register_module_forward_hook(hook):
+            graph = self._traced(weights, hook.means)
+        # A layer whose input does not depend on the image is no node, so none could add its noise.
+        seen = {slot for node in graph.nodes if isinstance(node, Dense) for slot in node.slots}
+        lost = [call for slot, call in enumerate(hook.calls) if slot not in seen]
+        return self._with_means(weights, [*drawn, *lost]) if lost else (graph, hook.stds)
 
-@contextmanager
-def _means_of_bayesian_torch() -> Iterator[tuple[list[Tensor], list[Tensor]]]:
-    """Within it, that library's dense layers answer by their means. Each call adds these and their deviations."""
-    means: list[Tensor] = []
-    stds: list[Tensor] = []
 
-    def by_means(layer: nn.Module, inputs: tuple[Any, ...], output: Any) -> Any:
-        kind, own = type(layer), layer._parameters
-        if f"{kind.__module__}.{kind.__name__}" not in BAYESIAN_TORCH or "forward" in vars(layer) or not inputs:
+class _ByMeans:
+    """A forward hook for all modules. Each call that it replaces by its mean adds slots for the weight and the bias."""
+
+    def __init__(self, drawn: Collection[int]) -> None:
+        self.drawn, self.thread, self.call = drawn, threading.get_ident(), 0
+        self.means, self.stds, self.calls = list[Tensor](), list[Tensor](), list[int]()
+
+    def __call__(self, layer: Any, inputs: tuple[Any, ...], output: Any) -> Any:
+        if f"{type(layer).__module__}.{type(layer).__name__}" not in BAYESIAN_TORCH:
             return None
-        pairs = [(own.get(f"mu_{role}"), own.get(f"rho_{role}")) for role in ("weight", "bias")]
-        found = [(mean.clone(), softplus(rho.double())) for mean, rho in pairs if mean is not None and rho is not None]
-        means.extend(mean for mean, _ in found)
-        stds.extend(std[None] for _, std in found)
-        answer = linear(inputs[0], *(mean for mean, _ in found))
+        if threading.get_ident() != self.thread or "forward" in vars(layer) or layer.quant_prepare or not inputs:
+            return None
+        self.call += 1
+        if self.call in self.drawn:
+            return None
+        roles = ["weight"] if layer.mu_bias is None else ["weight", "bias"]
+        means = [getattr(layer, f"mu_{role}").clone() for role in roles]
+        self.means += means
+        self.stds += [softplus(getattr(layer, f"rho_{role}").double())[None] for role in roles]
+        self.calls += [self.call] * len(roles)
+        answer = linear(inputs[0], *means)
         return (answer, *output[1:]) if isinstance(output, tuple) else answer
-
-    with nn.modules.module.register_module_forward_hook(by_means):
-        yield means, stds

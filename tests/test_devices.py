@@ -39,6 +39,7 @@ def spread(predictor, images, labels):
     return predictor(images).amax((0, 2))
 """
 CHAINS = {"chains": 2, "warmup": 3, "draws": 4, "steps": 2}
+DEFENDED = {"adversarial_epsilon": 0.1}
 RUNS = {
     "vi": {"sebr_lambda": 0.01, "training": {"track_norms": True, "samples": 3, "sampling": "local"}},
     "vi, convolutions": {
@@ -46,6 +47,9 @@ RUNS = {
         **{"penalty": "sebr_literal", "sebr_lambda": 0.01, "training": {"augment": True, "adversarial_epsilon": 0.1}},
     },
     "vi, sgd": {"prior": "scale_mixture", "penalty": "direct", "sebr_lambda": 0.01, "training": {"optimizer": "sgd"}},
+    "vi, pgd": {"penalty": "jacobian", "sebr_lambda": 0.01, "training": DEFENDED | {"adversarial_method": "pgd"}},
+    "vi, interval": {"model": "lenet-bn", "training": DEFENDED | {"adversarial_method": "interval"}},
+    "dropout, trades": {"inference": "dropout", "training": DEFENDED | {"adversarial_method": "trades"}},
     "map": {"inference": "map", "penalty": "weight_decay", "sebr_lambda": 0.01},
     "ensemble": {"inference": {"name": "ensemble", "options": {"members": 2}}, "model": "lenet-bn"},
     "dropout": {"inference": "dropout"},

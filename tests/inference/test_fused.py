@@ -68,6 +68,8 @@ def test_every_dense_recipe_needs_no_autograd(new_trainer, optimizer, activation
         {"sebr_lambda": 0.5, "penalty": {"layers": [-1], "options": {"squared": False, "iterations": 1}}},
         {"sebr_lambda": 0.02, "training": {"sampling": "local", "kl_weight": 0.2, "initial_std": [1e-3, 2]}},
         {"training": {"adversarial_epsilon": 0.1, "augment": True, "samples": 2}},
+        *({"training": {"adversarial_epsilon": 0.1, "adversarial_method": m}} for m in ("pgd", "trades", "interval")),
+        {"sebr_lambda": 0.1, "penalty": "jacobian"},
         {"sebr_lambda": 0.02, "prior": "laplace", "training": {"kl_weight": 0.5}},
         {"sebr_lambda": 0.02, "penalty": "sebr_literal", "prior": "scale_mixture"},
         {"sebr_lambda": 0.02, "penalty": "direct", "training": {"sampling": "local"}},

@@ -20,6 +20,8 @@ def drift(layers, generator):
 """
 BUILT_IN = {"model": {"widths": [6]}, "prior": "scale_mixture"}
 OWN = {"model": "own.py:net", "penalty": "own.py:drift"}
+RISING = {"training": {"epochs": 4, "batch_size": 20, "adversarial_method": "interval", "adversarial_epsilon": 0.1}}
+RISING["training"]["adversarial_ramp"] = 0.9
 
 
 @pytest.fixture
@@ -44,9 +46,7 @@ def train(blobs, tmp_path, monkeypatch):
 
         monkeypatch.setattr(loop, "train", until_killed)
         try:
-            job.train_run(
-                RunSettings(**base, **settings), tmp_path / "data", tmp_path / folder, "cpu", threads, 0, code
-            )
+            job.train_run(RunSettings(**base | settings), tmp_path / "data", tmp_path / folder, "cpu", threads, 0, code)
         except KeyboardInterrupt:
             return None
         return [(tmp_path / folder / name).read_bytes() for name in (POSTERIOR, HISTORY)]
@@ -54,7 +54,7 @@ def train(blobs, tmp_path, monkeypatch):
     return run
 
 
-@pytest.mark.parametrize("settings", [BUILT_IN, OWN])
+@pytest.mark.parametrize("settings", [BUILT_IN, OWN, OWN | RISING])
 def test_a_resumed_run_has_the_bytes_of_an_undisturbed_one(train, tmp_path, capsys, settings):
     train("cut", settings, killed_after=2)
     assert not (tmp_path / "cut" / POSTERIOR).exists()

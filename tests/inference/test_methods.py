@@ -160,6 +160,14 @@ def plan(keys, file="study.yaml"):
     [
         ("inference: hmc, sebr_lambda: 0.1", "sebr_lambda: cannot be combined with `inference: hmc`"),
         ("inference: laplace, training: {augment: true}", "augment: cannot be combined"),
+        ("inference: hmc, training: {adversarial_epsilon: 0.1}", "adversarial_epsilon: cannot be combined"),
+        ("training: {adversarial_method: pgd}", "adversarial_method: pgd needs a radius"),
+        ("training: {adversarial_method: trade}", "Did you mean 'trades'"),
+        ("training: {adversarial_epsilon: 0.1, adversarial_steps: 7}", "`pgd` or `trades`, not `fgsm`"),
+        ("training: {adversarial_method: pgd, adversarial_beta: 1}", "`adversarial_beta` needs .* `trades`, not"),
+        ("training: {adversarial_method: interval, adversarial_ramp: 2}", "adversarial_ramp: should be .*at most 1"),
+        ("penalty: {name: jacobian, layers: 1}", "leave out `layers`"),
+        ("penalty: {name: jacobian, options: {projections: 0}}", "projections: should be at least 1"),
         ("inference: sghmc, training: {kl_weight: 0}", "kl_weight: should be above 0"),
         ("inference: map, timing: true", "times the steps of `inference: vi`"),
         ("inference: map, prior: own.py:KlOnly", "needs the prior's density"),
@@ -198,6 +206,27 @@ def test_trained_runs_are_named_by_their_files_which_are_found_from_the_study_fi
 
 def test_a_setting_that_a_method_does_not_read_names_no_new_run():
     assert len(plan("grid: {inference: [vi, map], training.initial_std: [0.1, 0.2]}").runs) == 3
+
+
+def test_all_defences_share_the_ordinary_run_at_a_radius_of_0():
+    runs = plan("grid: {adversarial_method: [fgsm, pgd, trades, interval], adversarial_epsilon: [0, 0.1]}").runs
+    assert len(runs) == 5 and plan("").runs.keys() < runs.keys()
+
+
+@pytest.mark.parametrize("inference", ["vi", "laplace"])
+def test_a_defence_costs_what_its_steps_do_and_a_trial_cuts_them(inference):
+    def seconds(keys):
+        (run,) = plan(f"inference: {inference}, {keys}").runs.values()
+        return training_cost(run).seconds
+
+    defended = "training: {adversarial_epsilon: 0.1, adversarial_method: "
+    assert seconds("") < seconds(defended + "fgsm}") < seconds(defended + "interval}")
+    assert seconds("") < seconds("penalty: weight_decay, sebr_lambda: 1") < seconds("penalty: jacobian, sebr_lambda: 1")
+    for method in ("pgd", "trades"):
+        long = f"{defended}{method}, adversarial_steps: 70}}"
+        assert 5 * seconds(f"{defended}{method}}}") < seconds(long)
+        (run,) = as_trial(plan(long), lambda name: True).runs.values()
+        assert (run.training.defence, run.training.adversarial_steps) == (method, 2)
 
 
 def test_costs_follow_the_work_and_a_trial_cuts_it():

@@ -4,13 +4,14 @@ For any one input h, its output has the law of M h + b + σ(h) ξ, with σ(h)² 
 for a drawn ξ is far tighter than one for drawn weights, since the worst case cannot exploit each weight's own noise.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
 
 from lipbnn.bounds.nodes import Dense, Interval, Node, Scale
+from lipbnn.model.network import Network
 
 TINY = 1e-20
 """Added to each variance, so that σ has a gradient everywhere."""
@@ -70,6 +71,16 @@ class Noisy(Node):
 
     def _std(self, inputs: Tensor) -> Tensor:
         return (inputs.square() @ self.variance.squeeze(0).mT + self.bias_variance + TINY).sqrt()
+
+
+def left_to_draw(nodes: Iterable[Node], network: Network, std: Tensor) -> Tensor:
+    """`std` [P], with 0 for the weights whose noise `with_noise` draws in the outputs of these nodes."""
+    parts = network.unflatten(left := std.clone())
+    for node in nodes:
+        if isinstance(node, Dense) and node.slots[0] is not None:
+            for slot in (slot for slot in node.slots if slot is not None):
+                parts[slot].zero_()
+    return left
 
 
 def with_noise(node: Node, stds: list[Tensor], noise: Callable[[int], Tensor]) -> Node:

@@ -15,6 +15,7 @@ from lipbnn.evaluation.checks import IMAGES, Checks, Noise
 from lipbnn.inference.problem import Problem, channel_statistics
 from lipbnn.inference.start import initial_mean
 from lipbnn.inference.trained import Imported
+from lipbnn.inference.vi.interval import WorstLogits
 from lipbnn.inference.weights import some
 from lipbnn.model.build import build_network
 from lipbnn.model.device import as_images
@@ -55,6 +56,8 @@ def try_module(run: RunSettings, evaluations: Sequence[Evaluation], images: Tens
         trial.gradients()
         trial.storage()
         trial.layers()
+        if run.training.defence == "interval":
+            WorstLogits(trial.network, trial.weights, images, run.model.name)
         network = trial.network
     for evaluation in evaluations:
         if check := getattr(import_module(f"lipbnn.evaluation.{evaluation.kind}"), "check", None):

@@ -11,7 +11,7 @@ from lipbnn.errors import LipbnnError
 from lipbnn.inference.map import Descent, Point, descend
 from lipbnn.inference.problem import Problem
 from lipbnn.model.dropout import Dropout, dropped_slots, masks
-from lipbnn.model.posterior import MeanField
+from lipbnn.model.posterior import Ensemble, MeanField
 
 
 def fit(problem: Problem, rate: float) -> Dropout:
@@ -29,6 +29,11 @@ def fit(problem: Problem, rate: float) -> Dropout:
 class Masked(Point):
     rate: float
     layers: list[nn.Module]
+
+    def draw(self, samples: int, generator: torch.Generator) -> Ensemble:
+        """With one mask for all images, as at evaluation."""
+        kept = Dropout(self.network, torch.ones_like(self.mean), self.rate).draw(samples, generator).weights
+        return Ensemble(self.network, self.mean * kept)
 
     def logits(self, images: Tensor, samples: int, generator: torch.Generator, local: bool = False) -> Tensor:
         with ExitStack() as hooks:

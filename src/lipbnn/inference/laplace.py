@@ -2,6 +2,7 @@
 
 With features a and Λ = diag(p) − ppᵀ, the likelihood's Hessian in that layer is H = Σ Λ ⊗ aaᵀ over the images. It is
 taken as diagonal in the eigenvectors of its two partial traces, where its diagonal is exact. With two classes, so is H.
+A defence or a penalty moves the mode, and adds nothing to H.
 """
 
 import logging

@@ -27,7 +27,7 @@ def built_in(model: str, shape: Shape, classes: int, widths: tuple[int, ...], ac
 
 
 def _convolution(block: Block, channels: int, activation: nn.Module) -> list[nn.Module]:
-    layers: list[nn.Module] = [nn.Conv2d(channels, block.filters, block.kernel, padding=block.padding)]
+    layers: list[nn.Module] = [nn.Conv2d(channels, block.filters, block.kernel, block.stride, block.padding)]
     if block.batch_norm:
         layers.append(nn.BatchNorm2d(block.filters))
     if not block.pooling:

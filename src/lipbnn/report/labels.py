@@ -57,7 +57,9 @@ PENALTIES = {
     "sebr_literal": "Literal SEBR",
     "direct": "Direct E‖W‖₂",
     "weight_decay": "Weight decay",
+    "jacobian": "Jacobian",
 }
+DEFENCES = {"fgsm": "FGSM training", "pgd": "PGD training", "trades": "TRADES", "interval": "Interval training"}
 LEVELS = {"rotation": "Angle (degrees)", "noise": "Standard deviation σ", "false_alarms": "Clean images rejected (%)"}
 """What a metric can be measured along."""
 SHIFTED = {
@@ -71,6 +73,7 @@ _PROPER_NAMES = {"sgd": "SGD", "adam": "Adam", "sebr": "SEBR"}
 _VALUES = {
     "attack": ATTACKS,
     "penalty": PENALTIES,
+    **dict.fromkeys(("adversarial_method", "training.adversarial_method"), DEFENCES),
     "dataset": {
         "mnist": "MNIST",
         "mnist-5k": "MNIST-5k",
@@ -84,6 +87,7 @@ _VALUES = {
         "mlp": "MLP",
         "lenet": "LeNet",
         "lenet-bn": "LeNet with batch norm",
+        "cnn-small": "Small CNN",
         "vgg16": "VGG16",
     },
     "prior": {"gaussian": "Gaussian", "laplace": "Laplace", "scale_mixture": "Scale mixture"},
@@ -177,6 +181,13 @@ def cell_label(cell: str) -> str:
 def inference(run: Mapping[str, Any]) -> InferenceSettings:
     """Of a run in `study.json`, whose `training` has its defaults in the keys that this method does not read."""
     return InferenceSettings(**run["inference"])
+
+
+def laplace_note(runs: Iterable[Mapping[str, Any]]) -> str:
+    """For a caption about these runs in `study.json`, if one is a Laplace approximation around no true mode."""
+    moved = (run for run in runs if run["sebr_lambda"] or run["training"]["adversarial_epsilon"])
+    note = "Laplace with a defence or a penalty lies around the mode so trained, with the plain posterior's curvature."
+    return note * any(inference(run).name == "laplace" for run in moved)
 
 
 def lead(title: str) -> str:

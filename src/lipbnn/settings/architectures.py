@@ -19,9 +19,10 @@ class Block(NamedTuple):
     """Whether pooling keeps an odd last row and column."""
     pools_first: bool = False
     """Max pooling commutes with a monotone activation, and before it leaves it a quarter of the work."""
+    stride: int = 1
 
     def convolved(self, side: int) -> int:
-        return side + 2 * self.padding - self.kernel + 1
+        return (side + 2 * self.padding - self.kernel) // self.stride + 1
 
     def pooled(self, side: int) -> int:
         if not self.pooling:
@@ -40,6 +41,7 @@ class LayerSize(NamedTuple):
 CONVOLUTIONS: dict[str, tuple[Block, ...]] = {
     "lenet": (Block(6, 5, 2, "max", pools_first=True), Block(16, 5, 0, "max", pools_first=True)),
     "lenet-bn": (Block(6, 5, 2, "average", batch_norm=True), Block(16, 5, 0, "average", batch_norm=True)),
+    "cnn-small": (Block(8, 4, 1, stride=2), Block(16, 4, 1, stride=2)),
     "vgg16": tuple(
         Block(filters, 3, 1, "max" if place == depth else None, batch_norm=True, rounds_up=True)
         for filters, depth in ((64, 2), (128, 2), (256, 3), (512, 3), (512, 3))

@@ -34,7 +34,7 @@ WIDEST_MASS = 2048
 
 
 def descent_work(training: TrainingSettings, images: int, members: int = 1) -> Work:
-    batch = min(training.batch_size, images) * (2 if training.adversarial_epsilon else 1)
+    batch = min(training.batch_size, images) * training.passes
     return Work(members * training.epochs * ceil(images / training.batch_size), batch, 4 * members)
 
 
@@ -136,12 +136,12 @@ def chain_work(options: HmcOptions | SghmcOptions, training: TrainingSettings, i
 
 _OF_THE_POSTERIOR: dict[str, Any] = {
     "training": DESCENT,
-    "refuses": OTHER_OBJECTIVES,
     "because": "is about the posterior of the plain likelihood and the prior",
     "tempers": True,
 }
 _SAMPLER: dict[str, Any] = {
     **_OF_THE_POSTERIOR,
+    "refuses": OTHER_OBJECTIVES,
     "draws": lambda options: options.chains * options.draws,
     "chains": lambda options: options.chains,
     "work": chain_work,
@@ -160,7 +160,7 @@ METHODS = {
         trial={"members": 4},
     ),
     "dropout": Method("MC dropout", DropoutOptions, DESCENT),
-    "laplace": Method("Laplace", **_OF_THE_POSTERIOR),
+    "laplace": Method("Laplace", refuses=("training.augment",), **_OF_THE_POSTERIOR),
     "sghmc": Method("SGHMC", SghmcOptions, **_SAMPLER),
     "hmc": Method("HMC", HmcOptions, **_SAMPLER),
     "trained": Method(

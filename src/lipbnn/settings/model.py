@@ -13,16 +13,17 @@ MODELS: dict[str, dict[str, Any]] = {
     "mlp": {"widths": (32, 64, 32)},
     "lenet": {"widths": (120, 84), "normalize": True},
     "lenet-bn": {"widths": (120, 84), "normalize": True},
+    "cnn-small": {"widths": (100,)},
     "vgg16": {"normalize": True},
 }
 PRIORS = ("gaussian", "laplace", "scale_mixture")
-PENALTIES = ("sebr", "sebr_literal", "direct", "weight_decay")
+PENALTIES = ("sebr", "sebr_literal", "direct", "weight_decay", "jacobian")
 
 
 class ModelSettings(Component):
     name: str = "mlp-small"
     """`mlp-small` (32-64-32), `mlp-1200` (1200-1200), `mlp`, `lenet` (max pooling), `lenet-bn` (batch norm and
-    average pooling), `vgg16`, or `file.py:function`."""
+    average pooling), `cnn-small` (strides in place of pooling), `vgg16`, or `file.py:function`."""
     widths: Many[Count] = ()
     """Sizes of the fully connected hidden layers. Each built-in model has its own default."""
     activation: Literal["relu", "leaky_relu", "elu", "tanh", "sigmoid"] = "relu"
@@ -73,7 +74,7 @@ class PriorSettings(Component):
 class PenaltySettings(Component):
     name: str = "sebr"
     """Zhang et al.'s `sebr` (Theorem 2), `sebr_literal` (Algorithm 1) or `direct` (Eq. 13);
-    `weight_decay`; or `file.py:function`."""
+    `weight_decay`; `jacobian`; or `file.py:function`."""
     layers: Many[int] | None = None
     """Which linear and convolutional layers are penalised: 1 is the first, -1 the last. By default, all."""
 
@@ -88,3 +89,9 @@ class PenaltySettings(Component):
         if layers is not None and (not layers or 0 in layers):
             raise ValueError("should name at least one layer, counting from 1, or from -1 for the last")
         return layers
+
+    @model_validator(mode="after")
+    def _has_layers(self) -> Self:
+        if self.layers and self.name == "jacobian":
+            raise ValueError("`jacobian` is about the whole network, so leave out `layers`")
+        return self

@@ -128,11 +128,17 @@ class SampledOptions(SebrOptions):
     """Monte Carlo draws per step."""
 
 
+class JacobianOptions(Settings):
+    projections: Count = 1
+    """Random directions of the logits for each image and step."""
+
+
 OPTIONS: dict[str, type[Settings]] = {
     "scale_mixture": ScaleMixtureOptions,
     "sebr": SebrOptions,
     "sebr_literal": SampledOptions,
     "direct": SampledOptions,
+    "jacobian": JacobianOptions,
     **{f"inference: {name}": method.options for name, method in METHODS.items() if method.options},
 }
 """The `options` of the built-in parts that take any."""

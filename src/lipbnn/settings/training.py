@@ -1,10 +1,19 @@
 """How a posterior starts and how it is fitted."""
 
-from typing import Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from lipbnn.settings.base import Count, Many, Natural, NonNegative, Positive, Settings
+
+DEFENCES: dict[str, dict[str, float]] = {
+    "fgsm": {},
+    "pgd": {"adversarial_steps": 7, "adversarial_ramp": 0},
+    "trades": {"adversarial_steps": 7, "adversarial_ramp": 0, "adversarial_beta": 1},
+    "interval": {"adversarial_ramp": 0.5},
+}
+"""The options that each `adversarial_method` takes, with their defaults."""
+DEFENCE_OPTIONS = tuple(dict.fromkeys(key for options in DEFENCES.values() for key in options))
 
 
 class TrainingSettings(Settings):
@@ -35,9 +44,18 @@ class TrainingSettings(Settings):
     augment: bool = False
     """Crop at random after padding by 4 pixels, and mirror half of the images."""
     adversarial_epsilon: NonNegative = 0
-    """If positive, half of the likelihood term comes from FGSM images of this radius, made on the mean network."""
+    """If positive, the radius in L∞ of adversarial training."""
+    adversarial_method: Literal["fgsm", "pgd", "trades", "interval"] = "fgsm"
+    """The [defence](inference.md#defences) that is trained at that radius."""
     adversarial_clip: bool = True
-    """Keep those images in [0, 1]."""
+    """Keep its images in [0, 1]."""
+    adversarial_steps: Count | None = None
+    """Gradient steps of the attack in `pgd` and `trades`. By default, 7."""
+    adversarial_beta: Positive | None = None
+    """β, the factor on the divergence in `trades`. By default, 1."""
+    adversarial_ramp: Annotated[NonNegative, Field(le=1)] | None = None
+    """The share of training over which the radius rises from 0. By default, 0.5 in `interval`, and 0 in `pgd` and
+    `trades`."""
     initial_mean: Literal["normal", "uniform", "fan_in", "module"] = "normal"
     """The means start as N(0, scale²), as U(-scale, scale), as U(±1/√fan-in), or at the module's own values,
     such as pretrained ones."""
@@ -52,6 +70,14 @@ class TrainingSettings(Settings):
     track_norms: bool = False
     """Record E‖W‖₂ and its bound for each layer and epoch."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _with_options_of_defence(cls, value: Any) -> Any:
+        if not isinstance(value, dict):
+            return value
+        defaults = DEFENCES.get(str(value.get("adversarial_method")), {})
+        return value | {key: default for key, default in defaults.items() if value.get(key) is None}
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if (self.schedule == "step") != bool(self.milestones):
@@ -60,4 +86,17 @@ class TrainingSettings(Settings):
             raise ValueError("`restart_optimizer` needs `schedule: step` and its `milestones`")
         if self.momentum and self.optimizer != "sgd":
             raise ValueError("`momentum` needs `optimizer: sgd`")
+        for key in DEFENCE_OPTIONS:
+            if getattr(self, key) is not None and key not in DEFENCES[self.adversarial_method]:
+                takers = " or ".join(f"`{method}`" for method, options in DEFENCES.items() if key in options)
+                raise ValueError(f"`{key}` needs the `adversarial_method` {takers}, not `{self.adversarial_method}`")
         return self
+
+    @property
+    def defence(self) -> str | None:
+        return self.adversarial_method if self.adversarial_epsilon else None
+
+    @property
+    def passes(self) -> int:
+        """How often a step's gradient takes each image through the network: also as a twin, or as two ends."""
+        return 1 if self.defence in (None, "pgd") else 2

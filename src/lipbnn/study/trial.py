@@ -23,6 +23,7 @@ _LIMITS = {
     "norm_samples": 2,
     "bracket_samples": 2,
     "restarts": 1,
+    "adversarial_steps": 2,
     "queries": 2,
     "images": 4,
     "nodes": 40,

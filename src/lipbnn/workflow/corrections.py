@@ -41,6 +41,11 @@ def _may_draw_globally(run: RunSettings) -> bool:
     return any(file.is_file() and re.search(rb"random|numpy|scipy|sklearn", source_of(file)) for file in modules)
 
 
+def _may_draw_under_dropout(run: RunSettings) -> bool:
+    modules = (file for files in _plugins(run.penalty) for file in files)
+    return run.inference.name == "dropout" and any(file.is_file() and b"draw" in source_of(file) for file in modules)
+
+
 def _plugins(*components: Component) -> list[list[Path]]:
     return [plugin_files(Path(parts[0])) for part in components if (parts := plugin_parts(part.name))]
 
@@ -83,6 +88,11 @@ CORRECTIONS = (
         "numpy-seed",
         "gave a plug-in draws from NumPy's and Python's global generators that did not follow the seed",
         _may_draw_globally,
+    ),
+    Correction(
+        "dropout-draw",
+        "left out the masks of `inference: dropout` if a penalty called `sampler.draw`",
+        _may_draw_under_dropout,
     ),
 )
 

@@ -28,9 +28,11 @@ SECONDS_PER_UPDATE = 3e-9
 SECONDS_PER_CALL = 2.5e-4
 """What Python adds to a gradient by hand. One by autograd takes `AUTOGRAD_CALLS` of these."""
 AUTOGRAD_CALLS = 3
-PENALTY_DRAWS = {"": 0, "sebr": 0.5, "sebr_literal": 30, "direct": 30}
+PENALTY_DRAWS = {"": 0, "sebr": 0.5, "sebr_literal": 30, "direct": 30, "jacobian": 1}
 """What a penalty takes for each parameter, in draws. A user's is guessed at `OWN_PENALTY_DRAWS`."""
 OWN_PENALTY_DRAWS = 3
+INTERVAL_CALLS = 14
+"""What Python adds to a gradient of interval bounds."""
 
 STAGE_SECONDS = {"collect": (2, 0.1), "tables": (2, 0.5), "figures": (4, 4), "report": (5, 0.5)}
 
@@ -74,6 +76,7 @@ def training_cost(run: RunSettings) -> Cost:
     if run.inference.name != "vi":
         work = run.inference.method.work(run.inference.resolved, training, _train_images(run))
         seconds = work.gradients * _gradient_seconds(size, work.images, bool(run.sebr_lambda))
+        seconds += work.gradients * _defence_seconds(run, run.penalty.name if run.sebr_lambda else "")
         held = (64 + 12 * work.copies) * size.parameters + 24 * work.images * size.activations
         held += 48 * work.masses * size.mass  # Three matrices each, and their copies in a checkpoint.
         held += 4 * (work.transposes and size.dense) * _train_images(run) * prod(_extent(run.source).shape)
@@ -141,13 +144,29 @@ def _step_seconds(run: RunSettings, penalty: str, fused: bool = True) -> float:
     # Sampled activations take two products for each one, but all samples share those of the first layer.
     shared = (training.samples - 1) * size.first_share if local else 0
     passes = (training.samples - shared) * (6 if local else 3) - size.first_share * (2 if local else training.samples)
-    passes = 2 * passes + 2 if training.adversarial_epsilon else passes
+    passes *= training.passes
     draws = (0 if local else training.samples) + PENALTY_DRAWS.get(penalty, OWN_PENALTY_DRAWS)
-    by_autograd = [not (size.dense and fused), run.prior.name != "gaussian", penalty not in ("", "sebr")]
+    by_hand = training.defence not in ("trades", "interval")
+    by_autograd = [not (size.dense and fused and by_hand), run.prior.name != "gaussian", penalty not in ("", "sebr")]
     calls = 1 + bool(penalty) + AUTOGRAD_CALLS * sum(by_autograd)
     updates = 1 + 2 * sum(by_autograd)
     per_parameter = draws * SECONDS_PER_DRAW + updates * SECONDS_PER_UPDATE
-    return calls * SECONDS_PER_CALL + size.passes(passes * training.batch_size) + size.parameters * per_parameter
+    seconds = calls * SECONDS_PER_CALL + size.passes(passes * training.batch_size) + size.parameters * per_parameter
+    return seconds + _defence_seconds(run, penalty)
+
+
+def _defence_seconds(run: RunSettings, penalty: str) -> float:
+    """What a step takes besides the gradient on its batch: the attack, the bounds, or the Jacobian's projections."""
+    training, calls, passes = run.training, 0, 0
+    if training.defence == "interval":
+        calls, passes = INTERVAL_CALLS * training.samples, 4 * training.samples
+    elif training.defence:
+        steps = training.adversarial_steps or 1
+        calls, passes = (AUTOGRAD_CALLS * steps, 3 * steps) if training.defence == "pgd" else (2 * steps, 2 * steps)
+    if penalty == "jacobian":
+        projections = int(str(run.penalty.options.get("projections", 1)))
+        calls, passes = calls + 2 * projections, passes + 1 + 3 * projections
+    return calls * SECONDS_PER_CALL + _size(run).passes(passes * training.batch_size)
 
 
 def _gradient_seconds(size: Size, images: int, penalised: bool) -> float:
@@ -160,7 +179,8 @@ def _gradient_seconds(size: Size, images: int, penalised: bool) -> float:
 def _step_bytes(run: RunSettings) -> float:
     size, training = _size(run), run.training
     drawn = 1 if training.sampling == "local" else training.samples
-    return (64 + 16 * drawn) * size.parameters + 24 * training.batch_size * training.samples * size.activations
+    images = training.batch_size * training.samples * (6 if training.defence == "interval" else training.passes)
+    return (64 + 16 * drawn) * size.parameters + 24 * images * size.activations
 
 
 def _resting_bytes(run: RunSettings) -> float:

@@ -32,7 +32,7 @@ class FusedStep:
         self._to_std = kernels.to_std(run.training.std_parameter, trainer.std_parameter, self.std)
 
         self.likelihood: Callable[[Tensor, Tensor], list[float]] = self._likelihood_by_autograd
-        if network.is_dense:
+        if network.is_dense and trainer.defence not in ("trades", "interval"):  # Those have losses of their own.
             parts = [part for layer in network.dense_layers(self.mean) for part in layer[:2] if part is not None]
             if _places(parts) == _places(network.unflatten(self.mean)):  # None is frozen, shared or derived.
                 self.likelihood = Backpropagation(trainer, self.std, self.gradients)

@@ -12,9 +12,10 @@ Step = Callable[[Tensor], None]
 
 
 def can_record(trainer: Trainer) -> bool:
-    """A user's code may branch on values, which no recording can follow."""
+    """No recording can follow a radius that rises, or code that may branch on values, as a user's may."""
     run = trainer.run
-    return trainer.mean.is_cuda and not any(plugin_parts(part.name) for part in (run.model, run.prior, run.penalty))
+    is_own = any(plugin_parts(part.name) for part in (run.model, run.prior, run.penalty))
+    return trainer.mean.is_cuda and not is_own and trainer.defence in (None, "fgsm") and run.penalty.name != "jacobian"
 
 
 def recorded_step(trainer: Trainer) -> Step:

@@ -1,4 +1,4 @@
-"""Penalties on the layers' weights, which λ multiplies. A user's function has the same first two arguments."""
+"""The penalties, which λ multiplies. A user's function has the same first two arguments."""
 
 import inspect
 from collections.abc import Callable, Sequence
@@ -6,9 +6,11 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor
+from torch.nn.functional import normalize
 
 from lipbnn.inference.vi.bound import noise_bound, power_iteration, tracked_spectral_norm
 from lipbnn.model.norms import top_singular_vector
+from lipbnn.model.posterior import Sampler
 from lipbnn.model.seeding import normal_like
 
 ITERATIONS = 3
@@ -69,9 +71,22 @@ def weight_decay(layers: Sequence[Layer], generator: torch.Generator) -> Tensor:
     return torch.stack([layer.mean.square().sum() for layer in layers]).sum() / 2
 
 
+def jacobian(
+    layers: Sequence[Layer], generator: torch.Generator, sampler: Sampler, images: Tensor, projections: int = 1
+) -> Tensor:
+    """Half the mean of ‖∂ logits / ∂ image‖²_F under one draw, estimated along random directions of the logits.
+
+    Hoffman, Roberts & Yaida, "Robust Learning with Jacobian Regularization".
+    """
+    logits = sampler.logits(images.requires_grad_(), 1, generator)[0]
+    directions = normalize(normal_like(logits, generator, projections), dim=2)
+    slopes = [torch.autograd.grad(logits, images, own, create_graph=True)[0].flatten() for own in directions]
+    return torch.stack([slope.dot(slope) for slope in slopes]).mean() * (logits.shape[1] / (2 * len(images)))
+
+
 def _total(per_layer: list[Tensor], squared: bool) -> Tensor:
     values = torch.stack(per_layer)
     return torch.dot(values, values) / 2 if squared else values.sum()
 
 
-PENALTIES = {"sebr": sebr, "sebr_literal": sebr_literal, "direct": direct, "weight_decay": weight_decay}
+PENALTIES = {penalty.__name__: penalty for penalty in (sebr, sebr_literal, direct, weight_decay, jacobian)}

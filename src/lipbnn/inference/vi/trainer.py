@@ -8,18 +8,18 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from lipbnn.attacks.projected import pgd
 from lipbnn.errors import LipbnnError
 from lipbnn.inference.problem import Problem
 from lipbnn.inference.start import initial_mean
 from lipbnn.inference.vi.augment import crop_and_flip
+from lipbnn.inference.vi.defences import Adversary, divergence
+from lipbnn.inference.vi.interval import WorstLogits
 from lipbnn.inference.vi.optimizers import Optimizer
 from lipbnn.inference.vi.penalties import PENALTIES, Layer, asked_for
 from lipbnn.inference.vi.start import STD_PARAMETERS, initial_std_parameter
 from lipbnn.model import seeding
 from lipbnn.model.plugins import find
-from lipbnn.model.posterior import Ensemble, FixedPredictor, MeanField
-from lipbnn.settings.attack import AttackSettings
+from lipbnn.model.posterior import MeanField
 
 TERMS = ("loss", "nll", "kl", "penalty", "accuracy")
 
@@ -40,7 +40,9 @@ class Trainer:
         self.generators = {purpose: torch.Generator(device) for purpose in ("weights", "prior", "penalty", "augment")}
         self.sums = torch.zeros(len(TERMS), dtype=torch.float64, device=device)
         """Each of `TERMS`, summed over the images since it was last cleared."""
-        (self._fgsm,) = AttackSettings(method=("fgsm",), clip=settings.adversarial_clip).resolve()
+        self.defence, self._adversary = settings.defence, Adversary(settings)
+        if self.defence == "interval":
+            self._worst_logits = WorstLogits(self.network, self.mean, self.images, run.model.name)
         self._penalty = partial(find(run.penalty.name, PENALTIES), **run.penalty.options)
         self._asked = asked_for(self._penalty)
         self.memories: dict[int, dict[str, Tensor]] = {index: {} for index in self._penalised_layers()}
@@ -50,7 +52,8 @@ class Trainer:
             self.penalty(self.posterior(), self.images[: settings.batch_size], self.labels[: settings.batch_size])
 
     def reseed(self, epoch: int) -> None:
-        """An epoch's draws depend on its number alone, so a checkpoint needs no random state."""
+        """An epoch's draws and radii depend on its number alone, so a checkpoint needs no state of either."""
+        self._seen = max(0, epoch - 1) * len(self.labels)
         for purpose, generator in self.generators.items():
             generator.manual_seed(seeding.derive(self.run.seed, purpose, epoch))
 
@@ -77,26 +80,39 @@ class Trainer:
         return loss, nll, kl, penalty, accuracy
 
     def batch(self, indices: Tensor) -> tuple[Tensor, Tensor]:
+        """The next step's."""
+        self._seen += len(indices)
         return self.images.index_select(0, indices), self.labels.index_select(0, indices)
+
+    @property
+    def radius(self) -> float:
+        """Of adversarial training. Over the ramp, it rises with each batch."""
+        settings = self.run.training
+        ramp = (settings.adversarial_ramp or 0) * settings.epochs * len(self.labels)
+        return settings.adversarial_epsilon * (self._seen / ramp if self._seen < ramp else 1)
 
     def augmented(self, images: Tensor) -> Tensor:
         return crop_and_flip(images, self.generators["augment"]) if self.run.training.augment else images
 
     def with_adversarial(self, images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        """A batch, followed by its adversarial twins if the run has these."""
-        if not (epsilon := self.run.training.adversarial_epsilon):
+        """A batch as `likelihood` takes it: with its adversarial images, if the run has these."""
+        if self.defence in (None, "interval"):
             return images, labels
-        fixed = FixedPredictor(Ensemble(self.network, self.mean.detach()[None]))
         with self._as_evaluated():
-            found = pgd(fixed, images, labels, epsilon, self._fgsm, self.generators["augment"])
-        return torch.cat([images, found]), labels.repeat(2)
+            return self._adversary(self.posterior(), images, labels, self.radius, self.generators["augment"])
 
     def likelihood(self, posterior: MeanField, images: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
-        """The NLL and the accuracy, averaged over samples and images."""
-        settings = self.run.training
-        logits = posterior.logits(images, settings.samples, self.generators["weights"], settings.sampling == "local")
-        logits, labels = logits.flatten(0, 1), labels if len(logits) == 1 else labels.repeat(len(logits))
-        return cross_entropy(logits, labels), (logits.argmax(1) == labels).mean(dtype=logits.dtype)
+        """The NLL, or what the defence puts in its place, and the accuracy, averaged over samples and images."""
+        settings, generator = self.run.training, self.generators["weights"]
+        if self.defence == "trades":  # An image and its twin must meet the same draw.
+            clean, attacked = posterior.draw(settings.samples, generator)(images).chunk(2, 1)
+            nll, accuracy = _scores(clean, labels.chunk(2)[0])
+            return torch.add(nll, divergence(clean, attacked), alpha=settings.adversarial_beta), accuracy
+        if self.defence == "interval":
+            box = self._adversary.box(images, self.radius)
+            draws = [self._worst_logits(posterior, images, box, labels, generator) for _ in range(settings.samples)]
+            return _scores(torch.stack(draws), labels)
+        return _scores(posterior.logits(images, settings.samples, generator, settings.sampling == "local"), labels)
 
     def kl(self, posterior: MeanField) -> Tensor:
         """Per training image."""
@@ -162,3 +178,8 @@ class Trainer:
         if self.run.sebr_lambda and (not chosen or max(map(abs, chosen)) > count):
             raise LipbnnError(f"penalty.layers is {list(chosen)}, but the model has {count} linear or conv layers.")
         return sorted({layer - 1 if layer > 0 else count + layer for layer in chosen})
+
+
+def _scores(logits: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+    logits, labels = logits.flatten(0, 1), labels if len(logits) == 1 else labels.repeat(len(logits))
+    return cross_entropy(logits, labels), (logits.argmax(1) == labels).mean(dtype=logits.dtype)

@@ -11,7 +11,7 @@ from lipbnn.settings.component import plugin_parts
 from lipbnn.settings.inference import ChainOptions, InferenceSettings
 from lipbnn.settings.run import short_name
 from lipbnn.settings.study import PGD_ATTACKS, ExperimentSettings
-from lipbnn.settings.training import TrainingSettings
+from lipbnn.settings.training import DEFENCE_OPTIONS, TrainingSettings
 from lipbnn.study.grid.checks import Where, with_checked_options
 from lipbnn.study.reading.plugin_source import lacks_method
 
@@ -26,6 +26,12 @@ def checked_inference(settings: ExperimentSettings, where: Where) -> InferenceSe
                 f"cannot be combined with `inference: {name}`, which {method.because}. "
                 f"Leave it out, or give {name} an experiment of its own."
             )
+    if (defence := settings.training.adversarial_method) != "fgsm" and (
+        "adversarial_epsilon" not in settings.training.model_fields_set
+    ):
+        raise where("training", "adversarial_method").error(
+            f"{defence} needs a radius, such as `adversarial_epsilon: 0.1`. A radius of 0 trains without a defence."
+        )
     if method.tempers and not settings.training.kl_weight:
         raise where("training", "kl_weight").error(f"should be above 0, since `inference: {name}` needs a prior.")
     if settings.timing and name != "vi":
@@ -57,9 +63,12 @@ def _with_files_found(inference: InferenceSettings, seed: int, where: Where) -> 
 
 
 def training_for(inference: InferenceSettings, training: TrainingSettings) -> TrainingSettings:
-    """With the keys that the method does not read at their defaults."""
+    """With the keys that the method does not read at their defaults, and `sampling` as the defence has it."""
     unread = TrainingSettings.model_fields.keys() - set(inference.method.training)
-    return training.model_copy(update={key: TrainingSettings.model_fields[key].default for key in unread})
+    unread |= set() if training.defence else {"adversarial_method", *DEFENCE_OPTIONS}
+    sampling = {"trades": "weights", "interval": "local"}.get(training.defence or "", training.sampling)
+    defaults = {key: TrainingSettings.model_fields[key].default for key in unread}
+    return training.model_copy(update={"sampling": sampling} | defaults)
 
 
 def applies(attack: Attack, entry: AttackSettings, inference: InferenceSettings, where: Where, index: int) -> bool:

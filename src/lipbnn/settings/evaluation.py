@@ -270,7 +270,8 @@ class LipschitzEvaluation(Evaluation):
         return self.model_copy(update={"lipschitz": self.lipschitz.model_copy(update=counts)})
 
 
-_ADAPTIVE = {"attack": AttackSettings(method=("adaptive",)).resolve()[0].model_dump(mode="json")}
+def _adaptive_preset() -> dict[str, Any]:
+    return {"attack": AttackSettings(method=("adaptive",)).resolve()[0].model_dump(mode="json")}
 
 
 class CertificateEvaluation(Evaluation):
@@ -286,7 +287,7 @@ class CertificateEvaluation(Evaluation):
         return Work(passes=min(images, settings.images) * (each + 20 * settings.nodes * settings.exact))
 
     def decisive_settings(self) -> dict[str, Any]:
-        return super().decisive_settings() | _ADAPTIVE
+        return super().decisive_settings() | _adaptive_preset()
 
 
 class PredictiveEvaluation(Evaluation):
@@ -301,7 +302,7 @@ class PredictiveEvaluation(Evaluation):
         return Work(passes=count * (draws * (units + 100) + 20 * settings.nodes), attack_passes=count * 5000)
 
     def decisive_settings(self) -> dict[str, Any]:
-        return super().decisive_settings() | _ADAPTIVE
+        return super().decisive_settings() | _adaptive_preset()
 
 
 class TimingEvaluation(Evaluation):

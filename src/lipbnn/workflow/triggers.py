@@ -116,7 +116,9 @@ def planned_sources(plugins: list[Path], fingerprint: str) -> dict[Path, bytes]:
 def _training_modules(run: RunSettings) -> tuple[list[str], list[str]]:
     """Those that it starts from, and those that they import but it does not run."""
     method = [] if plugin_parts(run.inference.name) else [f"inference.{run.inference.name}"]
-    return ["inference.job", *method], [] if run.training.adversarial_epsilon else ["attacks"]
+    unused = [] if run.training.adversarial_epsilon else ["attacks"]
+    unused += [] if run.training.defence == "interval" else ["bounds", "inference.vi.interval"]
+    return ["inference.job", *method], unused
 
 
 def _published(plan: Plan) -> list[Path]:

@@ -11,7 +11,7 @@ from torch.nn.functional import linear, softplus
 
 from lipbnn.bounds.graph import Graph, joined, stacked
 from lipbnn.bounds.nodes import Dense
-from lipbnn.bounds.noise import with_noise
+from lipbnn.bounds.noise import left_to_draw, with_noise
 from lipbnn.bounds.rewriting import folded
 from lipbnn.bounds.tracing import graph_of, require_one_structure, trace
 from lipbnn.model.posterior import MeanField, Posterior
@@ -34,14 +34,11 @@ class Draws:
         self.stds: list[Tensor] = []
         if isinstance(posterior, MeanField):
             state = global_state(images.device)
-            self.at_mean, left = self._traced(posterior.mean), posterior.std.clone()
+            self.at_mean = self._traced(posterior.mean)
             self.has_own_noise = state != global_state(images.device)
-            self.stds, parts = self.network.unflatten(posterior.std.double()[None]), self.network.unflatten(left)
-            for node in self.at_mean.nodes:
-                if isinstance(node, Dense) and node.slots[0] is not None:
-                    for slot in (slot for slot in node.slots if slot is not None):
-                        parts[slot].zero_()
-            self.posterior = MeanField(self.network, posterior.mean, left)  # What still has to be drawn as weights.
+            self.stds = self.network.unflatten(posterior.std.double()[None])
+            left = left_to_draw(self.at_mean.nodes, self.network, posterior.std)
+            self.posterior = MeanField(self.network, posterior.mean, left)
 
     def graph(self, count: int) -> Graph:
         """So many new draws."""

@@ -1,11 +1,70 @@
 # yaml-language-server: $schema=study.schema.json
-title: Does SEBR do more than shrink the weights?
+title: What makes a Bayesian network robust?
 description: >
-  SEBR, a tighter prior and weight decay, each from weak to strong, on the small network of Blaas & Roberts with Adam.
-  All trade clean for robust accuracy, so they are compared as frontiers, under the adaptive attack. Zhang et al. run no
-  such control, and the claims are ours.
-cost: about 10 min on two cores
+  Eight defences, each from weak to strong, on the small network of Blaas & Roberts with the same data and epochs, under
+  the adaptive attack. Neither paper runs such a comparison, and the claims are ours. The strengths in the table were
+  chosen on validation images, in the study tuning.
+cost: about 80 min on two cores
+figures: {main: plain-measures}
 experiments:
+  plain:
+    title: No defence
+    extends: parts/audit-blaas.certificates
+    prior_variance: 1
+    grid:
+      seed: [10, 20, 30, 40, 50]
+    attacks: {method: adaptive, epsilon: 0.1}
+    lipschitz: {bracket: false, prior: false}
+    certificate: false
+    report: {section: "Which measure tells robustness?"}
+    origins: {sebr_lambda: assumed, seed: assumed, prior_variance: assumed}
+  prior: {title: A tighter prior, extends: plain, prior_variance: [0.3, 0.1, 0.03]}
+  decay: {title: Weight decay, extends: plain, penalty: weight_decay, sebr_lambda: [0.0006, 0.002, 0.006]}
+  sebr: {title: SEBR, extends: plain, sebr_lambda: [0.006, 0.02, 0.06]}
+  jacobian: {title: Jacobian penalty, extends: plain, penalty: jacobian, sebr_lambda: [0.01, 0.03, 0.1]}
+  fgsm:
+    title: FGSM training
+    extends: plain
+    grid: {training.adversarial_epsilon: [0.05, 0.1, 0.2]}
+  pgd:
+    title: PGD training
+    extends: plain
+    training: &pgd {adversarial_method: pgd, adversarial_steps: 3}
+    grid: {training.adversarial_epsilon: [0.03, 0.06, 0.1]}
+  trades:
+    title: TRADES
+    extends: plain
+    training: &trades {adversarial_method: trades, adversarial_steps: 3, adversarial_epsilon: 0.1}
+    grid: {training.adversarial_beta: [0.3, 1, 6]}
+  interval:
+    title: Interval training
+    extends: plain
+    training: {adversarial_method: interval}
+    grid: {training.adversarial_epsilon: [0.02, 0.05, 0.1]}
+  map:
+    title: Not Bayesian (MAP)
+    description: One network, fitted under the same priors.
+    extends: plain
+    inference: map
+    prior_variance: [1, 0.1]
+    # It has no draws to keep secret. This only lets it share a column with the others.
+    attacks: &unknown {method: adaptive, epsilon: 0.1, knows: posterior}
+  sgd:
+    title: Trained with SGD
+    description: The recipe that matches the table of Blaas & Roberts, in place of Adam.
+    extends: plain
+    training: {optimizer: sgd, learning_rate: 0.3, schedule: constant, initial_mean_scale: 0.03}
+    prior_variance: [1, 0.1]
+  rescaled:
+    title: The last layer rescaled
+    extends: plain
+    grid:
+      network:
+        No defence: {}
+        SEBR: {sebr_lambda: 0.02}
+        TRADES: {training: {<<: *trades, adversarial_beta: 1}}
+    lipschitz: false
+    rescaling: {factors: [0.1, 1, 10]}
   frontier-sebr:
     title: SEBR
     extends: parts/audit-blaas.certificates

@@ -81,27 +81,21 @@ experiments:
     dataset: fashion-mnist
     attacks: {<<: *curve, epsilon: [0.02, 0.04, 0.06, 0.08]}
   strength-prior:
+    <<: &validation
+      data: {validation_size: 10000}
+      seed: 1
+      lipschitz: false
+      report: {section: "How strong should each defence be?"}
     title: A tighter prior
     description: >
       For each defence, take the strength with the highest accuracy under the adaptive attack, averaged over both data
       sets. Strengths that cost more than 15 points of clean accuracy on either, against α² = 1 alone, do not count.
-    extends: defences.frontier-prior
-    data: {validation_size: 10000}
-    seed: 1
+    extends: defences.prior
     prior_variance: [1, 0.3, 0.1, 0.03]
-    report: {section: "How strong should each defence be?"}
-  strength-decay:
-    title: Weight decay
-    extends: strength-sebr
-    penalty: weight_decay
-    sebr_lambda: [0.0006, 0.002, 0.006]
-  strength-sebr:
-    title: SEBR
-    extends: strength-prior
-    prior_variance: 1
-    sebr_lambda: [0.006, 0.02, 0.06]
-  strength-fgsm:
-    title: FGSM training
-    extends: strength-prior
-    prior_variance: 1
-    grid: {training.adversarial_epsilon: [0.05, 0.1, 0.2]}
+  strength-decay: {<<: *validation, title: Weight decay, extends: defences.decay}
+  strength-sebr: {<<: *validation, title: SEBR, extends: defences.sebr}
+  strength-jacobian: {<<: *validation, title: Jacobian penalty, extends: defences.jacobian}
+  strength-fgsm: {<<: *validation, title: FGSM training, extends: defences.fgsm}
+  strength-pgd: {<<: *validation, title: PGD training, extends: defences.pgd}
+  strength-trades: {<<: *validation, title: TRADES, extends: defences.trades}
+  strength-interval: {<<: *validation, title: Interval training, extends: defences.interval}

@@ -97,7 +97,7 @@ def _topics(results: Results) -> set[str]:
         if run["sebr_lambda"]:
             topics.add(run["penalty"]["name"])
         if run["training"]["adversarial_epsilon"]:
-            topics.add("adversarial_training")
+            topics.add(f"training:{run['training'].get('adversarial_method', 'fgsm')}")
     return topics
 
 

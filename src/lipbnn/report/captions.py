@@ -53,7 +53,8 @@ def conditions(found: Measurements, shown: Iterable[str] = ()) -> str:
         predictor and f"Predictor: {predictor}.",
         others and f"{'The other metrics use' if predictor else 'Measured with'} {others}.",
     ]
-    return joined(*sentences, _settings(found, set(shown)), scale(found), by=" ")
+    laplace = labels.laplace_note(one.run for one in found)
+    return joined(*sentences, _settings(found, set(shown)), laplace, scale(found), by=" ")
 
 
 def spread(found: Measurements) -> str:

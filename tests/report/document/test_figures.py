@@ -266,3 +266,10 @@ def test_a_frontier_joins_each_defences_means_in_the_order_of_its_strength(made_
         assert line.get_xdata() == pytest.approx(means["clean_accuracy"].tolist())
         assert line.get_ydata() == pytest.approx(means["adversarial_accuracy"].tolist())
     assert frontier([penalty, far]) is None
+
+
+@pytest.mark.parametrize("method", ["laplace", "map"])
+def test_a_caption_says_where_a_penalised_laplace_lies(made_up, tmp_path, draw, method):
+    experiment = {"inference": method, "sebr_lambda": [0, 0.02], "lipschitz": False, "attacks": "adaptive"}
+    _, caption = draw(made_up(tmp_path, {"experiments": {"e": experiment}}), "e", "overview")
+    assert ("curvature" in caption) == (method == "laplace")

@@ -52,6 +52,7 @@ def own(tmp_path):
 
 def defence(method, **options):
     start = {"initial_mean_scale": 0.5, "initial_std": [0.05, 0.3]}
+    start |= {"adversarial_clean_share": 0} if method == "interval" else {}
     return start | {"adversarial_method": method, "adversarial_epsilon": EPSILON, "adversarial_ramp": 0} | options
 
 
@@ -183,13 +184,16 @@ def test_at_a_tiny_radius_interval_has_the_ordinary_loss_on_average(new_trainer,
     assert mean_loss(adversarial_epsilon=1e-7) == pytest.approx(mean_loss(adversarial_epsilon=0), rel=0.12)
 
 
-def test_interval_is_exact_for_a_linear_mode(new_problem, blobs):
-    images, labels = blobs(8, (1, 2, 2))
-    descent = Descent(new_problem("map", images, labels % 2, 2, model={"widths": []}, training=defence("interval")))
+@pytest.mark.parametrize("share", [0, 0.3])
+def test_interval_is_exact_for_a_linear_mode(new_problem, blobs, share):
+    (images, labels), training = blobs(8, (1, 2, 2)), defence("interval", adversarial_clean_share=share)
+    descent = Descent(new_problem("map", images, labels % 2, 2, model={"widths": []}, training=training))
     corners = EPSILON * torch.tensor([*product((-1, 1), repeat=4)]).view(-1, 1, 1, 2, 2)
     logits = [forward(descent, (images + corner).clamp(0, 1), descent.mean) for corner in corners]
     losses = torch.stack([cross_entropy(own, labels % 2, reduction="none") for own in logits])
-    torch.testing.assert_close(descent.objective(images, labels % 2)[1], losses.amax(0).mean())
+    clean = cross_entropy(forward(descent, images, descent.mean), labels % 2)
+    expected = share * clean + (1 - share) * losses.amax(0).mean()
+    torch.testing.assert_close(descent.objective(images, labels % 2)[1], expected)
 
 
 def test_a_draw_in_dropout_training_has_its_masks(new_problem):
@@ -204,7 +208,7 @@ def test_the_radius_rises_with_each_batch_over_the_ramp(new_trainer):
     trainer, radii = new_trainer(training=defence("interval", epochs=3, adversarial_ramp=0.5)), []
     trainer._adversary.box = lambda images, radius, box=trainer._adversary.box: radii.append(radius) or box(images, 0)
     list(train(trainer))
-    assert radii == pytest.approx([EPSILON * min(1, step / 4.5) for step in range(1, 10)])
+    assert radii == pytest.approx([EPSILON * min(1, step / 4.5) ** 3 for step in range(1, 10)])
 
 
 @pytest.mark.parametrize("inference", ["vi", "map", {"name": "ensemble", "options": {"members": 2}}, "dropout"])

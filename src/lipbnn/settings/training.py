@@ -10,7 +10,7 @@ DEFENCES: dict[str, dict[str, float]] = {
     "fgsm": {},
     "pgd": {"adversarial_steps": 7, "adversarial_ramp": 0},
     "trades": {"adversarial_steps": 7, "adversarial_ramp": 0, "adversarial_beta": 1},
-    "interval": {"adversarial_ramp": 0.5},
+    "interval": {"adversarial_ramp": 0.5, "adversarial_clean_share": 0.5},
 }
 """The options that each `adversarial_method` takes, with their defaults."""
 DEFENCE_OPTIONS = tuple(dict.fromkeys(key for options in DEFENCES.values() for key in options))
@@ -54,8 +54,10 @@ class TrainingSettings(Settings):
     adversarial_beta: Positive | None = None
     """β, the factor on the divergence in `trades`. By default, 1."""
     adversarial_ramp: Annotated[NonNegative, Field(le=1)] | None = None
-    """The share of training over which the radius rises from 0. By default, 0.5 in `interval`, and 0 in `pgd` and
-    `trades`."""
+    """The share of training over which the radius rises from 0, as a cube. By default, 0.5 in `interval`, and 0 in
+    `pgd` and `trades`."""
+    adversarial_clean_share: Annotated[NonNegative, Field(lt=1)] | None = None
+    """The share of the ordinary NLL in the loss of `interval`. By default, 0.5."""
     initial_mean: Literal["normal", "uniform", "fan_in", "module"] = "normal"
     """The means start as N(0, scale²), as U(-scale, scale), as U(±1/√fan-in), or at the module's own values,
     such as pretrained ones."""

@@ -160,6 +160,8 @@ def _defence_seconds(run: RunSettings, penalty: str) -> float:
     training, calls, passes = run.training, 0, 0
     if training.defence == "interval":
         calls, passes = INTERVAL_CALLS * training.samples, 4 * training.samples
+        if training.adversarial_clean_share:
+            calls, passes = calls + 2 * AUTOGRAD_CALLS, passes + 4 * training.samples
     elif training.defence:
         steps = training.adversarial_steps or 1
         calls, passes = (AUTOGRAD_CALLS * steps, 3 * steps) if training.defence == "pgd" else (2 * steps, 2 * steps)

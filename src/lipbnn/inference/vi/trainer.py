@@ -86,10 +86,13 @@ class Trainer:
 
     @property
     def radius(self) -> float:
-        """Of adversarial training. Over the ramp, it rises with each batch."""
+        """Of adversarial training. Over the ramp it rises with each batch, as the cube of the share done.
+
+        A new network's bounds are vast, and if the radius rises evenly, it narrows them by switching its units off.
+        """
         settings = self.run.training
         ramp = (settings.adversarial_ramp or 0) * settings.epochs * len(self.labels)
-        return settings.adversarial_epsilon * (self._seen / ramp if self._seen < ramp else 1)
+        return settings.adversarial_epsilon * (self._seen / ramp if self._seen < ramp else 1) ** 3
 
     def augmented(self, images: Tensor) -> Tensor:
         return crop_and_flip(images, self.generators["augment"]) if self.run.training.augment else images
@@ -111,7 +114,11 @@ class Trainer:
         if self.defence == "interval":
             box = self._adversary.box(images, self.radius)
             draws = [self._worst_logits(posterior, images, box, labels, generator) for _ in range(settings.samples)]
-            return _scores(torch.stack(draws), labels)
+            nll, accuracy = _scores(torch.stack(draws), labels)
+            if share := settings.adversarial_clean_share:
+                clean = posterior.logits(images, settings.samples, generator, type(posterior) is MeanField)
+                nll = torch.lerp(nll, _scores(clean, labels)[0], share)
+            return nll, accuracy
         return _scores(posterior.logits(images, settings.samples, generator, settings.sampling == "local"), labels)
 
     def kl(self, posterior: MeanField) -> Tensor:

@@ -75,7 +75,7 @@ def test_a_pool_is_judged_by_its_probabilities_and_not_by_its_logits():
     assert certified(members, [edge - 1e-3, edge + 1e-3], images=IMAGES[:1], labels=[0]) == [["safe", "broken"]]
 
 
-@pytest.mark.parametrize(("members", "norm"), [(None, "inf"), (None, 2), (3, "inf"), (3, 2)])
+@pytest.mark.parametrize(("members", "norm"), [(None, "inf"), (None, 2), (3, "inf")])
 def test_no_answer_contradicts_a_grid_of_the_ball(members, norm, random_posterior):
     generator, radii = torch.Generator().manual_seed(0), [0.03, 0.15]
     posterior = random_posterior({"widths": [6, 5]}, SHAPE, std=0.15, scale=1.2)

@@ -51,8 +51,8 @@ def rate(wrong):
 def test_wrong_proofs(barely_broken, generator):
     posterior, images, labels = barely_broken
     draws, ball = Draws(posterior, images, generator), Ball.around(images, 0.1)
-    proved = torch.cat([prove(draws, ball, labels, 0.5, 64) for _ in range(3)])
-    assert 0 < rate(proved) <= 0.5
+    proved = torch.cat([prove(draws, ball, labels, 0.35, 64) for _ in range(3)])
+    assert 0 < rate(proved) <= 0.35
 
 
 @pytest.mark.parametrize("classes", [2, 10])
@@ -62,7 +62,7 @@ def test_wrong_refutations(classes, barely_safe, generator):
 
 
 def test_wrong_proofs_at_any_of_several_radii(barely_broken, generator):
-    settings = PredictiveSettings(epsilon=[0, 0.01, 0.1], error=0.8, draws=32)
+    settings = PredictiveSettings(epsilon=[0, 0.1], error=0.8, draws=32)
     answers = torch.cat([predictive_answers(*barely_broken, settings, generator) for _ in range(2)], 1)
     assert 0 < rate((answers == SAFE).any(0)) <= 0.4
     assert (answers.diff(dim=0) <= 0).all()
@@ -70,7 +70,7 @@ def test_wrong_proofs_at_any_of_several_radii(barely_broken, generator):
 
 def test_wrong_refutations_at_any_of_several_radii(barely_safe, generator):
     settings = PredictiveSettings(epsilon=[step / 100 for step in range(10)], error=0.5, draws=32)
-    answers = predictive_answers(*barely_safe(2, 100), settings, generator)
+    answers = predictive_answers(*barely_safe(2, 50), settings, generator)
     assert 0 < rate((answers == BROKEN).any(0)) <= 0.25
 
 

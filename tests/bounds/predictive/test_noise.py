@@ -33,6 +33,7 @@ def mlp(activation, *widths, bias=True):
 
 MODELS = {
     "linear": lambda: mlp(nn.ReLU),
+    "through the origin": lambda: mlp(nn.ReLU, bias=False),
     "no bias": lambda: mlp(nn.ReLU, 2, bias=False),
     "deep": lambda: mlp(nn.ReLU, 3, 3, 2),
     "tanh": lambda: mlp(nn.Tanh, 3, 3),
@@ -57,10 +58,10 @@ def test_no_point_of_the_ball_has_a_smaller_lead(name, norm, mean_field, generat
     torch.manual_seed(0)
     posterior = mean_field(MODELS[name](), SHAPE, 3, 1.0)
     posterior.std *= 2 * torch.rand(len(posterior.std)) ** 2
-    if name in ("linear", "deep"):
+    if name in ("linear", "through the origin", "deep"):
         posterior.network.set_normalization(torch.tensor(0.5), torch.tensor(0.3))
     graph = Draws(posterior, IMAGES, generator).graph(24)
-    for index, radius in [(0, 0.0), (0, 0.001), (0, 0.1), (1, 0.05), (2, 0.6)]:
+    for index, radius in [(0, 0.0), (0, 0.001), (0, 0.1), (0, 0.4), (1, 0.05), (2, 0.6)]:
         ball, label = Ball.around(IMAGES[index, None], radius, norm), torch.tensor([index])
         logits = graph(points_of(ball))
         least = (logits[..., label] - logits).amin(1, keepdim=True)

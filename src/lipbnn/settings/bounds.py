@@ -68,7 +68,7 @@ class PredictiveSettings(Settings):
     """The ball's norm."""
     images: Count = 200
     """How many of the test images are taken."""
-    error: Annotated[float, Field(gt=0, lt=1)] = 0.001
+    error: Annotated[float, Field(ge=1e-100, lt=1)] = 0.001
     """The most probability that any of an image's answers is wrong."""
     draws: Count | None = None
     """The most draws behind a proof for one image and radius. By default, 100 to 10,000 by the network's size."""

@@ -94,6 +94,11 @@ CORRECTIONS = (
         "left out the masks of `inference: dropout` if a penalty called `sampler.draw`",
         _may_draw_under_dropout,
     ),
+    Correction(
+        "tied-local",
+        "drew a weight or bias that two linear layers share once for each of them under `sampling: local`",
+        lambda run: run.inference.name == "vi" and run.training.sampling == "local" and _has_own_module(run),
+    ),
 )
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from itertools import chain, count
 from math import prod, sqrt
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
@@ -83,6 +83,16 @@ class Affine(Node):
     def draws(self) -> int:
         return max(len(self.weight), len(self.bias))
 
+    def of_draw(self, draw: int) -> Self:
+        weight, bias = (part[draw % len(part), None] for part in (self.weight, self.bias))
+        return replace(self, weight=weight, bias=bias)
+
+    def _by_draw(self, values: Tensor, apply: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+        """`apply` takes one draw's weight, and values [B, units]."""
+        if len(self.weight) == 1:
+            return apply(self.weight[0], values.flatten(0, 1)).unflatten(0, values.shape[:2])
+        return torch.stack([*map(apply, self.weight, values.expand(len(self.weight), -1, -1))])
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dense(Affine):
@@ -124,11 +134,6 @@ class Convolution(Affine):
     def fan_in(self) -> int:
         return prod(self.weight.shape[2:])
 
-    def _by_draw(self, values: Tensor, apply: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
-        if len(self.weight) == 1:
-            return apply(self.weight[0], values.flatten(0, 1)).unflatten(0, values.shape[:2])
-        return torch.stack([*map(apply, self.weight, values.expand(len(self.weight), -1, -1))])
-
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Scale(Affine):
@@ -146,25 +151,23 @@ class Scale(Affine):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Resample(Affine):
-    """One matrix [S, new, old] along one axis of an image. Average pooling, padding and cropping are made of these."""
+    """A matrix [S, new, old] along one axis of an image. Average pooling, padding and cropping are made of these."""
 
     inner: int
     """The product of the axes after that one."""
 
     def linear(self, values: Tensor) -> Tensor:
-        return self._along(values, self.weight)
+        return self._by_draw(values, self._along)
 
     def transposed(self, rows: Tensor) -> Tensor:
-        return self._along(rows, self.weight.mT)
+        return self._by_draw(rows, lambda matrix, own: self._along(matrix.T, own))
 
     def norm(self) -> Tensor:
         return torch.stack([spectral_norm(matrix) for matrix in self.weight])
 
-    def _along(self, values: Tensor, matrices: Tensor) -> Tensor:
-        if len(matrices) > 1:  # As for a random crop.
-            return torch.cat([*map(self._along, values.expand(len(matrices), -1, -1).split(1), matrices.split(1))])
-        matrix, lines = matrices[0], values.reshape(-1, matrices.shape[2], self.inner)
-        return (lines[..., 0] @ matrix.T if self.inner == 1 else matrix @ lines).reshape(*values.shape[:2], -1)
+    def _along(self, matrix: Tensor, values: Tensor) -> Tensor:
+        lines = values.reshape(-1, matrix.shape[1], self.inner)
+        return (lines[..., 0] @ matrix.T if self.inner == 1 else matrix @ lines).reshape(len(values), -1)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

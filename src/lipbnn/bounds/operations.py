@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from lipbnn.bounds.convolution import Geometry
+from lipbnn.bounds.convolution import HELD_NUMBERS, Geometry
 from lipbnn.bounds.nodes import Activation, Convolution, Dense, MaxPool, Node, Resample, Scale, Sum
 
 
@@ -125,7 +125,7 @@ def divide(call: Call, input: Any, other: Any, rounding_mode: str | None = None)
 
 
 def batch_norm(call: Call, *_: Any, training: bool = True, **__: Any) -> Node:
-    if training:
+    if training or 0 not in call.nodes:
         raise UnsupportedError("with the statistics of the batch")
     return elementwise(call)
 
@@ -147,7 +147,7 @@ def leaky_relu(call: Call, input: Tensor, negative_slope: float = 0.01, inplace:
     return Activation((call.source,), call.units, nn.LeakyReLU(negative_slope))
 
 
-def elu(call: Call, input: Tensor, alpha: float = 1.0, inplace: bool = False) -> Node:
+def elu(call: Call, input: Tensor, alpha: float = 1.0, *, inplace: bool = False) -> Node:
     if not 0 <= alpha <= 1:
         raise UnsupportedError("with an alpha outside [0, 1]")
     return Activation((call.source,), call.units, nn.ELU(alpha))
@@ -185,28 +185,29 @@ def resample(call: Call, *_: Any, **__: Any) -> Node:
 
 
 def pad(call: Call, input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Node:
-    if value or len(pad) > 6:
+    if value or any(pad[2 * min(3, input.dim() - 1) :]):
         raise UnsupportedError("with a value other than 0, or of the batch")
     return resample(call)
 
 
 def crop(call: Call, input: Tensor, index: Any) -> Node:
     parts = index if isinstance(index, tuple) else (index,)
-    if input.dim() != 4 or parts[0] not in (..., slice(None)) or not all(p is ... or type(p) is slice for p in parts):
+    only_slices = len(parts) <= input.dim() == 4 and all(part is ... or type(part) is slice for part in parts)
+    if not only_slices or parts[0] not in (..., slice(None)):
         raise UnsupportedError("other than slices of the channels, height and width")
     return resample(call)
 
 
 def pool_axes(call: Call, input: Tensor, dim: Any = None, keepdim: bool = False) -> Node:
     axes = [] if dim is None else [axis % input.dim() for axis in ([dim] if isinstance(dim, int) else dim)]
-    if not axes or 0 in axes or not 3 <= input.dim() <= 4:
+    if not axes or 0 in axes or not 3 <= input.dim() <= 4 or input[0].numel() != call.units:
         raise UnsupportedError("other than over the channels, height or width")
     return _separable(call.source, input.shape[1:], call.filled(0), lambda x: call.function(x, axes, keepdim=True))[0]
 
 
 def reshape(call: Call, *_: Any, **__: Any) -> Node:
     """Values are flat anyway. The tracer sees to it that the images stay apart."""
-    return call.nodes.get(0) or call.source
+    return call.source
 
 
 def _separable(
@@ -214,10 +215,10 @@ def _separable(
 ) -> tuple[Node, tuple[int, ...]]:
     """A linear map that acts on each axis apart. Images of one bright slice show its matrix there, up to a factor."""
     shape, factor = list(shape), function(like.new_ones(1, *shape)).sum()
-    matrices = []
+    matrices, size = [], max(1, HELD_NUMBERS // prod(shape))
     for axis, side in enumerate(shape):
         slices = torch.eye(side).to(like).view(side, *(side if own == axis else 1 for own in range(len(shape))))
-        parts = [function(part.expand(-1, *shape).contiguous()) for part in slices.split(64)]
+        parts = (function(part.expand(-1, *shape).contiguous()) for part in slices.split(size))
         matrix = torch.cat([part.movedim(axis + 1, 1).flatten(2).sum(2) for part in parts]).T
         matrices.append(matrix / matrix.max())
         factor = factor / matrices[-1].sum()
@@ -230,8 +231,8 @@ def _separable(
     return node, tuple(shape)
 
 
-def _pair(value: int | Sequence[int]) -> tuple[int, ...]:
-    return (value, value) if isinstance(value, int) else (value[0], value[-1])
+def _pair(value: Any) -> tuple[int, ...]:
+    return (int(value[0]), int(value[-1])) if isinstance(value, Sequence) else (int(value), int(value))
 
 
 HANDLERS: dict[str, Callable[..., Node]] = {
@@ -253,7 +254,8 @@ HANDLERS: dict[str, Callable[..., Node]] = {
     **dict.fromkeys(("add", "sub", "subtract", "rsub", "mul", "multiply", "neg"), elementwise),
     **dict.fromkeys(("div", "divide", "true_divide"), divide),
     **dict.fromkeys(("dropout", "dropout1d", "dropout2d", "alpha_dropout"), dropout),
-    **dict.fromkeys(("flatten", "unflatten", "view", "reshape", "view_as", "squeeze", "unsqueeze"), reshape),
-    **dict.fromkeys(("clone", "contiguous", "detach", "data", "to", "float", "double", "type_as", "cpu"), reshape),
+    **dict.fromkeys(("flatten", "unflatten", "view", "reshape", "squeeze", "unsqueeze"), reshape),
+    **dict.fromkeys(("view_as", "reshape_as", "clone", "contiguous", "detach", "data"), reshape),
+    **dict.fromkeys(("to", "float", "double", "type", "type_as", "cpu", "cuda"), reshape),
 }
 """By the function's name, without the underscores of an operator or of its version in place."""

@@ -1,5 +1,6 @@
 """From any module to its graph, by watching which torch functions its `forward` calls."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -9,22 +10,27 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from lipbnn.bounds.graph import Graph, stacked
-from lipbnn.bounds.nodes import Dense, Node
+from lipbnn.bounds.nodes import Dense, Node, Scale
 from lipbnn.bounds.operations import HANDLERS, Call, UnsupportedError, reshape
 from lipbnn.bounds.rewriting import folded
 from lipbnn.errors import LipbnnError
 from lipbnn.model.network import Network
 from lipbnn.model.posterior import Ensemble
+from lipbnn.model.predictive import CPU_BUDGET
 
 CHECKED_IMAGES = 8
 TOLERANCE = 1e-4
 """The graph's logits may differ from the module's by this share of the largest value in the network."""
-DESCRIBING = {"shape", "size", "dim", "ndim", "numel", "len", "dtype", "device", "requires_grad", "stride", "grad_fn"}
-"""These, and all that start with `is_`, say nothing of a tensor's values."""
-OVERWRITING = {"uniform", "normal", "bernoulli", "zero", "fill"}
-"""Nothing of the tensor is left after one of these. The functions `…_like` and `new_…` take only its shape."""
+BY_TYPE = re.compile(r"dtype|device|layout|requires_grad|grad_fn|is_(?!nonzero).*|new_.*")
+BY_SHAPE = re.compile(r"shape|size|dim|ndim|numel|len|stride|.*_like")
+"""These two kinds of function read no value of their first argument."""
+AFTER_ANOTHER = {"to", "type_as", "view_as", "reshape_as", "expand_as"}
+"""These read no value of their second."""
+OVERWRITING = {"uniform_", "normal_", "bernoulli_", "zero_", "fill_"}
+"""Nothing of the first argument is left after one of these."""
 BOUNDABLE = (
     "Use only linear layers, 2-D convolutions, batch norm, average and max pooling, sums, flattening, ReLU, LeakyReLU, "
     "ELU, tanh and sigmoid"
@@ -48,12 +54,19 @@ class _Unknown(Node):
     detail: str = ""
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class _LogSoftmax(_Unknown):
+    """Over the classes. It changes no difference of logits."""
+
+
 def graph_of(ensemble: Ensemble, images: Tensor, leads_only: bool = False) -> Graph:
     """The draws in float64, checked against the module on the first images.
 
     With `leads_only`, only differences of logits matter, so a `log_softmax` at the end is left out.
     """
-    graphs = [trace(ensemble.network, weights, leads_only=leads_only) for weights in ensemble.weights]
+    with _Exposing():
+        graphs = [trace(ensemble.network, ensemble.weights[0], leads_only=leads_only)]
+    graphs += [trace(ensemble.network, weights, leads_only=leads_only) for weights in ensemble.weights[1:]]
     require_one_structure(graphs)
     graph = folded(stacked(graphs, torch.float64))
     check(graph, ensemble, images, leads_only)
@@ -68,17 +81,17 @@ def require_one_structure(graphs: Sequence[Graph]) -> None:
 
 @torch.no_grad()
 def check(graph: Graph, ensemble: Ensemble, images: Tensor, leads_only: bool) -> None:
-    images = images[:CHECKED_IMAGES]
-    values = graph.values(images.flatten(1).double())
+    size = max(1, CPU_BUDGET // (graph.draws * sum(node.size for node in graph.nodes)))
     # A module's own noise may take the shape of the batch, and the graph is that of one image.
-    batches = [images] if ensemble.network.has_weights else images.split(1)
-    errors = values[graph.output] - torch.cat([ensemble(batch) for batch in batches], 1)
-    errors = errors - errors.mean(-1, keepdim=True) if leads_only else errors
-    if not errors.abs().max() <= TOLERANCE * max(part.abs().max() for part in [*values.values()][1:]):
-        raise UnboundableError(
-            "gives other logits than the torch functions that it was seen to call. It may compute outside of torch, "
-            "overflow, or change from call to call"
-        )
+    for batch in images[:CHECKED_IMAGES].split(size if ensemble.network.has_weights else 1):
+        values = graph.values(batch.flatten(1).double())
+        errors = values[graph.output] - ensemble(batch)
+        errors = errors - errors.mean(-1, keepdim=True) if leads_only else errors
+        if not errors.abs().max() <= TOLERANCE * max(part.abs().max() for part in [*values.values()][1:]):
+            raise UnboundableError(
+                "gives other logits than the torch functions that it was seen to call. It may compute outside of "
+                "torch, overflow, or change from call to call"
+            )
 
 
 def trace(
@@ -101,10 +114,13 @@ def trace(
     except RuntimeError as error:  # It runs without the tracer, so it does something that cannot be watched.
         raise UnboundableError(f"cannot be traced ({str(error).splitlines()[0]})") from error
     output = tracer.node(logits)
-    if output is None or not output.sources:
+    if output is None:
         raise UnboundableError("computes its logits in a way that torch does not see")
-    if leads_only and isinstance(output, _Unknown) and output.name == "log_softmax" and not output.detail:
+    while leads_only and isinstance(output, _LogSoftmax):
         output = output.sources[0]
+    if output is tracer.image:  # The bounds expect a node after it.
+        ones = images.new_ones(1, 1, output.size, dtype=dtype)
+        output = Scale((output,), output.size, ones, 0 * ones)
     graph = Graph(output)
     _refuse_unknown(graph)
     return graph.rewritten(tracer.without_shared_slots)
@@ -126,6 +142,18 @@ def _refuse_unknown(graph: Graph) -> None:
             raise UnboundableError(f"calls `{node.name}` {node.detail}".strip())
 
 
+class _Exposing(TorchDispatchMode):
+    """Takes each operator through Python, so that the tracer also meets those of TorchScript and of extensions."""
+
+    def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        return operator(*args, **(kwargs or {}))
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """Or torch would import its compiler, which takes seconds."""
+        return False
+
+
 class _Tracer(TorchFunctionMode):
     """Tensors that depend on the image have a node. All others are constants: weights, and what is made of them."""
 
@@ -142,26 +170,23 @@ class _Tracer(TorchFunctionMode):
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         name = (function.__self__ if function.__name__ == "__get__" else function).__name__.strip("_")
-        if name in DESCRIBING or name.startswith(("is_", "new_")) or name.endswith("_like"):
-            self.uses.update(map(self.slot, _tensors([*args[1:], *kwargs.values()])))  # `new_tensor` copies these.
-            return function(*args, **kwargs)
         arguments: dict[int | str, Any] = {**dict(enumerate(args)), **kwargs}
-        tensors = _tensors([*arguments.values()])
-        self.uses.update(map(self.slot, tensors))
-        if not (sources := tuple(filter(None, map(self.node, tensors)))):
+        read = self._read(name, arguments, function.__name__ in OVERWRITING)
+        self.uses.update(map(self.slot, _tensors([*read.values()])))
+        if not (sources := tuple(filter(None, map(self.node, _tensors([*read.values()]))))):
+            if function.__name__ in OVERWRITING and args and self.node(args[0]):
+                self._overwrite(args[0], None)
             return function(*args, **kwargs)
-        nodes = {
-            key: own for key, value in arguments.items() if isinstance(value, Tensor) and (own := self.node(value))
-        }
+        nodes = {key: own for key, value in read.items() if isinstance(value, Tensor) and (own := self.node(value))}
         node = self._make(Call(function, name, arguments, nodes, self.dtype, self.slot), sources, args, kwargs)
         result = function(*args, **kwargs)
         if not _tensors(result):  # The values have left torch, perhaps to steer the module.
             _refuse_unknown(Graph(_Unknown(sources, 0, name)))
-        if not isinstance(node, _Unknown) and not self._fits(result, node):
+        if type(node) is not _Unknown and not self._fits(result, node):
             node = _Unknown(sources, 0, name, "so that it mixes images, or changes the type of their numbers")
         for tensor in _tensors(result):
-            if any(tensor is own for own in tensors) and node is not self.node(tensor):
-                self._overwrite(tensor, None if name in OVERWRITING and len(sources) == 1 else node)
+            if any(tensor is own for own in _tensors([*arguments.values()])) and node is not self.node(tensor):
+                self._overwrite(tensor, node)
             else:
                 self._track(tensor, node)
         return result
@@ -169,9 +194,7 @@ class _Tracer(TorchFunctionMode):
     def node(self, tensor: Tensor) -> Node | None:
         if id(tensor) in self.tracked:
             return self.tracked[id(tensor)][1]
-        if _memory(tensor) in self.memory:
-            return _Unknown((self.image,), 0, "an operation in place", "on a part of a tensor")
-        return None
+        return self._changed_in_part() if _memory(tensor) in self.memory else None
 
     def slot(self, tensor: Tensor | None) -> int | None:
         known = len(self.slots)  # More parts may come as the module runs.
@@ -184,13 +207,29 @@ class _Tracer(TorchFunctionMode):
         weight, bias = (slot if self.uses[slot] == 1 else None for slot in node.slots)
         return replace(node, slots=(weight, bias))
 
+    def _read(self, name: str, arguments: dict[int | str, Any], overwrites: bool) -> dict[int | str, Any]:
+        """The arguments whose values matter."""
+        by_shape = BY_SHAPE.fullmatch(name) or (name in AFTER_ANOTHER and name not in ("to", "type_as"))
+        if name in AFTER_ANOTHER:
+            unread: tuple[int | str, ...] = 1, "other", "tensor"
+        else:
+            unread = (0, "input") if by_shape or overwrites or BY_TYPE.fullmatch(name) else ()
+        for tensor in _tensors([*map(arguments.get, unread)]) if by_shape or overwrites else ():
+            if type(node := self.node(tensor)) is _Unknown:  # As after `nonzero`, its shape may tell of values.
+                _refuse_unknown(Graph(node))
+        return {key: value for key, value in arguments.items() if key not in unread}
+
     def _make(self, call: Call, sources: tuple[Node, ...], args: Any, kwargs: Any) -> Node:
         handler: Callable[..., Node] | None = HANDLERS.get(call.name)
-        if call.name == "log_softmax":  # `trace` may leave out one over the classes.
-            over_classes = call.arguments.get("dim", call.arguments.get(1)) in (1, -1) and call.input.dim() == 2
-            return _Unknown(sources, 0, call.name, "" if over_classes else "over something else than the classes")
+        if isinstance(call.function, torch._ops.OpOverload | torch._ops.OpOverloadPacket):
+            return _Unknown(sources, 0, call.name.partition(".")[0], "in TorchScript or through `torch.ops`")
+        if call.name == "log_softmax":
+            axis = call.arguments.get("dim", call.arguments.get(1))
+            if axis in (1, -1, None) and call.input.shape == (self.batch, sources[0].size):
+                return _LogSoftmax(sources, sources[0].size, call.name)
+            return _Unknown(sources, 0, call.name, "over something else than the classes")
         is_known = handler is reshape or not any(isinstance(source, _Unknown) for source in sources)
-        if handler is None or not call.nodes or not is_known:
+        if handler is None or len(call.nodes) < len(sources) or not is_known:
             return _Unknown(sources, 0, call.name)
         try:
             if kwargs.get("out") is not None or not _binds(handler, call, args, kwargs):
@@ -212,10 +251,12 @@ class _Tracer(TorchFunctionMode):
         """A change in place also shows in every view of the tensor. Without a node, it has become a constant."""
         before, views = self.node(tensor), [*self.memory.pop(_memory(tensor), ()), tensor]
         found = {id(view): (view, self.tracked.pop(id(view), (view, before))[1]) for view in reversed(views)}
-        partly = _Unknown((self.image,), 0, "an operation in place", "on a part of a tensor")
         is_whole = all(own is before for _, own in found.values())
         for view, own in found.values() if node or not is_whole else ():
-            self._track(view, node if node and own is before else partly)
+            self._track(view, node if node and own is before else self._changed_in_part())
+
+    def _changed_in_part(self) -> Node:
+        return _Unknown((self.image,), 0, "an operation in place", "on a part of a tensor")
 
 
 def _binds(handler: Callable[..., Node], call: Call, args: Any, kwargs: Any) -> bool:
@@ -227,6 +268,8 @@ def _binds(handler: Callable[..., Node], call: Call, args: Any, kwargs: Any) -> 
 
 
 def _tensors(value: Any) -> list[Tensor]:
+    if isinstance(value, slice):
+        return _tensors([value.start, value.stop, value.step])
     if isinstance(value, list | tuple):
         return [tensor for part in value for tensor in _tensors(part)]
     return [value] if isinstance(value, Tensor) else []

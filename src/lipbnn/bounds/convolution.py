@@ -1,5 +1,7 @@
 """The operator norm of a convolution, at the size and padding of its image."""
 
+from collections.abc import Callable
+from functools import partial
 from math import ceil, pi, prod
 from typing import NamedTuple
 
@@ -11,6 +13,8 @@ from torch.nn.grad import conv2d_input
 EXACT_UNITS = 2048
 """With no more inputs or no more outputs than this, the norm is computed from the explicit Gram matrix."""
 HELD_NUMBERS = 2**22
+
+Map = Callable[[Tensor], Tensor]
 
 
 class Geometry(NamedTuple):
@@ -44,12 +48,16 @@ def convolution_norm(kernel: Tensor, geometry: Geometry) -> Tensor:
 
 
 def exact_norm(kernel: Tensor, geometry: Geometry) -> Tensor:
-    inputs, outputs = prod(geometry.shape), prod(geometry.output(kernel))
-    there, back = (geometry.forward, geometry.transposed)[:: 1 if inputs <= outputs else -1]
-    size = max(1, HELD_NUMBERS // (kernel[0].numel() * outputs // len(kernel) + inputs + outputs))
-    basis = torch.eye(min(inputs, outputs)).to(kernel)
-    gram = torch.cat([back(kernel, there(kernel, part)) for part in basis.split(size)])
-    return torch.linalg.eigvalsh(gram)[-1].clamp(min=0).sqrt()
+    maps = partial(geometry.forward, kernel), partial(geometry.transposed, kernel)
+    outputs = prod(geometry.output(kernel))
+    return gram_norm(*maps, prod(geometry.shape), outputs, kernel, kernel[0].numel() * outputs // len(kernel))
+
+
+def gram_norm(forward: Map, transposed: Map, inputs: int, outputs: int, like: Tensor, workspace: int) -> Tensor:
+    """Of a linear map on flat values [B, units], which needs `workspace` numbers for each of the B."""
+    there, back = (forward, transposed) if inputs <= outputs else (transposed, forward)
+    basis = torch.eye(min(inputs, outputs)).to(like).split(max(1, HELD_NUMBERS // (workspace + inputs + outputs)))
+    return torch.linalg.eigvalsh(torch.cat([back(there(part)) for part in basis]))[-1].clamp(min=0).sqrt()
 
 
 def periodic_norm(kernel: Tensor, geometry: Geometry) -> Tensor:

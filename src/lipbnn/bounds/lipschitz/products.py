@@ -1,13 +1,15 @@
 """Upper bounds on the L2 constant that multiply the norms of the layers, and add up where branches join."""
 
 from collections.abc import Sequence
+from functools import partial, reduce
 
 import torch
 from torch import Tensor
 
+from lipbnn.bounds.convolution import EXACT_UNITS, gram_norm
 from lipbnn.bounds.graph import Graph, stacked
 from lipbnn.bounds.lipschitz.averages import Draw
-from lipbnn.bounds.nodes import Dense, Node, Sum
+from lipbnn.bounds.nodes import Affine, Convolution, Dense, Node, Resample, Sum
 from lipbnn.bounds.rewriting import folded
 from lipbnn.bounds.tracing import trace
 from lipbnn.model.network import Network
@@ -47,14 +49,45 @@ def _graph(network: Network, weights: Tensor) -> Graph:
 
 
 def _norms(graph: Graph, frobenius: bool = False) -> list[Tensor]:
-    norms = (node.weight.norm() if frobenius and isinstance(node, Dense) else node.norm() for node in graph.nodes[1:])
+    norms = (node.weight.norm() if frobenius and isinstance(node, Dense) else _norm(node) for node in graph.nodes[1:])
     return [torch.as_tensor(norm, dtype=torch.float64).cpu().flatten() for norm in norms]
 
 
 def _composed(graph: Graph, norms: Sequence[Tensor]) -> Tensor:
-    own = dict(zip(graph.nodes[1:], norms, strict=True))
+    found = {graph.image: torch.ones((), dtype=torch.float64)}
+    for node, norm in zip(graph.nodes[1:], norms, strict=True):
+        run = _with_padding(node)
+        before = [found[source] for source in (run[0] if run else node).sources]
+        found[node] = before[0] + before[1] if isinstance(node, Sum) else norm * before[0]
+    return found[graph.output]
 
-    def step(node: Node, *before: Tensor) -> Tensor:
-        return before[0] + before[1] if isinstance(node, Sum) else own[node] * before[0]
 
-    return graph.walk(torch.ones((), dtype=torch.float64), step)[graph.output]
+def _with_padding(node: Node) -> list[Affine]:
+    """A convolution and the resampling before it, if the two are small enough to get one exact norm.
+
+    Padding that repeats pixels has a norm of 2 or so, of which a convolution loses nearly all.
+    """
+    if not isinstance(node, Convolution):
+        return []
+    run: list[Affine] = [node]
+    while isinstance(source := run[0].sources[0], Resample):
+        run.insert(0, source)
+    return run if len(run) > 1 and min(source.size, node.size) <= EXACT_UNITS else []
+
+
+def _norm(node: Node) -> Tensor | float:
+    if not (run := _with_padding(node)):
+        return node.norm()
+
+    def forward(layers: list[Affine], values: Tensor) -> Tensor:
+        return reduce(lambda own, layer: layer.linear(own), layers, values[None])[0]
+
+    def transposed(layers: list[Affine], rows: Tensor) -> Tensor:
+        return reduce(lambda own, layer: layer.transposed(own), layers[::-1], rows[None])[0]
+
+    sizes, workspace = (run[0].sources[0].size, node.size), node.fan_in * max(layer.size for layer in run)
+    draws = ([layer.of_draw(draw) for layer in run] for draw in range(max(layer.draws for layer in run)))
+    like = run[-1].weight
+    return torch.stack(
+        [gram_norm(partial(forward, own), partial(transposed, own), *sizes, like, workspace) for own in draws]
+    )

@@ -53,14 +53,17 @@ class Crown:
             if isinstance(node, Noisy):
                 self._linearize(node)
 
-    def leads(self, labels: Tensor, joint: bool = False, steps: int = 0) -> Tensor:
+    def leads(
+        self, labels: Tensor, joint: bool = False, steps: int = 0, rivals: slice | Tensor = slice(None)
+    ) -> Tensor:
         """As `interval_leads`, and at least as tight. If `joint`, [1, N, K] for the mean of the draws' logits.
 
         So many `steps` choose better slopes (Xu et al., "Fast and Complete: Enabling Complete Neural Network …").
+        Only the classes `rivals` are bounded.
         """
-        output, rough = self.graph.output, interval_leads(self.graph, self.intervals, labels)
+        output, rough = self.graph.output, interval_leads(self.graph, self.intervals, labels)[..., rivals]
         classes = torch.eye(output.size).to(rough)
-        parts = [(classes[labels, None] - part)[None] for part in classes.split(self._rows_at_a_time(output))]
+        parts = [(classes[labels, None] - part)[None] for part in classes[rivals].split(self._rows_at_a_time(output))]
         floors = torch.cat([self._optimized(rows, joint, steps) for rows in parts], -1)
         return floors.fmax(rough.mean(0) if joint else rough)
 

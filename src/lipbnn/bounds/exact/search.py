@@ -25,6 +25,8 @@ NARROWING_SHARE = 0.6
 APART_SHARE = 0.8
 """Of an attempt's nodes, for the draws' own trees. Only the joint tree that follows can close every gap."""
 STARTS, DESCENT_STEPS = 64, 40
+BATCH_UNITS = 2**24
+"""Units times rivals whose slopes are optimised at a time."""
 
 Answer = Literal["safe", "broken", "undecided"]
 
@@ -48,10 +50,9 @@ def decide(graph: Graph, ensemble: Ensemble, ball: Ball, label: Tensor, nodes: i
     """
     crown = Crown(without_max_pooling(graph, ball.pixels), ball)
     search = _Search(Reduction(crown), lambda flat: ensemble.mean_logits(flat.view(-1, *ensemble.network.shape)), label)
+    if not nodes or not can_branch(graph) or search.reduction.numbers > MOST_NUMBERS:
+        return Decision("safe" if _holds_unsplit(crown, label, search.slack) else "undecided", 0)
     search.drop(crown.leads(label[None], joint=True)[0, 0])
-    if search.rivals and (not nodes or not can_branch(graph) or search.reduction.numbers > MOST_NUMBERS):
-        search.drop(crown.leads(label[None], joint=True, steps=8)[0, 0])
-        return Decision("undecided" if search.rivals else "safe", 0)
     price = search.reduction.price
     nodes, limit, share = nodes // price, FIRST_NODES, 0.0
     while search.rivals and search.found is None:
@@ -64,6 +65,19 @@ def decide(graph: Graph, ensemble: Ensemble, ball: Ball, label: Tensor, nodes: i
     if search.found is not None:
         return Decision("broken", search.nodes * price, search.found)
     return Decision("undecided" if search.rivals else "safe", search.nodes * price)
+
+
+def _holds_unsplit(crown: Crown, label: Tensor, slack: float) -> bool:
+    """The nearest rival comes first, so that many classes cost little where nothing can be proved."""
+    order = crown.graph(crown.ball.pixels).mean(0)[0].argsort(descending=True)
+    rivals = order[order != label]
+    size = max(1, BATCH_UNITS // (crown.graph.draws * sum(node.size for node in crown.graph.nodes)))
+    for left in (rivals[:1], *rivals[1:].split(size)):
+        for steps in (0, 8):
+            left = left[~(crown.leads(label[None], True, steps, left)[0, 0] > slack)] if len(left) else left
+        if len(left):
+            return False
+    return True
 
 
 class _Search:

@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING, Any
 from lipbnn.errors import LipbnnError
 
 if TYPE_CHECKING:
-    from lipbnn.bounds.export import export
     from lipbnn.evaluation.audit import attack, audit
     from lipbnn.evaluation.certify import certify
-    from lipbnn.evaluation.properties import export_certificates
+    from lipbnn.evaluation.properties import export, export_certificates
     from lipbnn.evaluation.study_images import load_test_images
     from lipbnn.evaluation.uncertainty import classification_uncertainty, regression_uncertainty
     from lipbnn.model.stored import load
@@ -37,7 +36,7 @@ _HOMES = {
     "attack": "lipbnn.evaluation.audit",
     "audit": "lipbnn.evaluation.audit",
     "certify": "lipbnn.evaluation.certify",
-    "export": "lipbnn.bounds.export",
+    "export": "lipbnn.evaluation.properties",
     "export_certificates": "lipbnn.evaluation.properties",
     "read_results": "lipbnn.results.reading",
     "load": "lipbnn.model.stored",

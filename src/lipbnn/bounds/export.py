@@ -1,10 +1,8 @@
 """A predictor and its robustness properties as ONNX and VNN-LIB 1.0, which the verifiers of VNN-COMP read."""
 
-import os
-from contextlib import suppress
+from collections.abc import Sequence
 from copy import deepcopy
 from importlib.util import find_spec
-from math import isfinite
 from pathlib import Path
 from typing import Any
 
@@ -13,59 +11,30 @@ import torch
 from numpy import format_float_positional
 from torch import Tensor, nn
 
-from lipbnn.bounds.graph import Layer
-from lipbnn.bounds.tracing import UnboundableError, graph_of
+from lipbnn.bounds.writing import IR_VERSION, OPSET, require_room
 from lipbnn.errors import LipbnnError
-from lipbnn.model.modes import draws_noise
 from lipbnn.model.posterior import Ensemble
 from lipbnn.model.predictive import log_predictive
-from lipbnn.model.stored import Predictor
 
 NETWORK, INSTANCES = "network.onnx", "instances.csv"
 TIMEOUT = 300
 """Seconds. The competition's list of instances has a column for it."""
-OPSET, IR_VERSION = 18, 8
-"""The oldest that torch writes. Verifiers pin old releases of onnxruntime."""
 FIXED_SHAPES = ("Reshape", "Expand", "Squeeze", "Slice", "Resize")
-"""With one of these, the graph may hold the size of the batch that was traced, and so takes only one image."""
-MOST_WEIGHTS = 5 * 10**8
-"""An ONNX file holds under 2 GB."""
+"""With one of these, torch's graph may hold the size of the batch that was traced, and so takes only one image."""
 
 
-def export(
-    predictor: Predictor,
-    images: Tensor,
-    labels: Tensor,
-    epsilon: float | list[float],
-    folder: str | os.PathLike[str],
-) -> pd.DataFrame:
-    """Write the network, and for each image and radius the property that its L∞ ball in [0, 1] keeps the label.
-
-    The folder must be new or empty. Returns each property's file, image and radius.
-    """
+def require_exportable(folder: Path) -> None:
     if not (find_spec("onnx") and find_spec("onnxscript")):
         raise LipbnnError("Exporting needs ONNX. Install it with: pip install 'lipbnn[export]'")
-    if not isinstance(predictor, Predictor):
-        raise LipbnnError("Only fixed draws can be exported. Pass `lipbnn.load(run).predictor(samples=…)`.")
-    folder, images, labels = Path(folder), torch.as_tensor(images).cpu(), torch.as_tensor(labels).cpu()
-    radii = torch.tensor(epsilon, dtype=torch.float64).flatten().unique().tolist()
-    predictor = deepcopy(predictor).cpu()
-    classes = predictor(images[:1]).shape[1]
-    if not ((images >= 0) & (images <= 1)).all():
-        raise LipbnnError("The images should lie in [0, 1]. Any normalisation is part of the network.")
-    if labels.shape != images.shape[:1] or not torch.isin(labels, torch.arange(classes)).all():
-        raise LipbnnError(f"There should be one label from 0 to {classes - 1} for each of the {len(images)} images.")
-    if not all(isfinite(radius) and radius >= 0 for radius in radii):
-        raise LipbnnError(f"epsilon is {epsilon}, but a radius is a finite number, and not negative.")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise LipbnnError(f"{folder} is not an empty folder. Choose a new one.")
-    if not predictor.network.has_weights or draws_noise(predictor, images[:1]):
-        raise LipbnnError(
-            "The module draws its own noise, which no ONNX file can hold fixed. Import its means and deviations "
-            "into a plain module instead."
-        )
 
-    network = _as_onnx(_scores(predictor, images.float()), images[:1].float())
+
+def write_properties(
+    network: Any, images: Tensor, labels: Tensor, radii: Sequence[float], folder: Path
+) -> pd.DataFrame:
+    """`network` is an ONNX model whose largest output is the prediction."""
+    images, classes = images.cpu(), network.graph.output[0].type.tensor_type.shape.dim[1].dim_value
     folder.mkdir(parents=True, exist_ok=True)
     (folder / NETWORK).write_bytes(network.SerializeToString())
     rows = [(f"image{index}_{radius!r}.vnnlib", index, radius) for radius in radii for index in range(len(images))]
@@ -75,7 +44,10 @@ def export(
     return pd.DataFrame(rows, columns=["property", "image", "epsilon"])
 
 
-def _as_onnx(module: nn.Module, image: Tensor) -> Any:
+def by_torch(ensemble: Ensemble, of_logits: bool) -> Any:
+    """An ONNX model of the draws' own operations, for a predictor that has no graph."""
+    require_room(ensemble.weights.numel())
+    module, image = _Scores(ensemble, of_logits).cpu().eval(), torch.zeros(1, *ensemble.network.shape)
     try:
         program = torch.onnx.export(
             module, (image,), input_names=["X"], output_names=["Y"], opset_version=OPSET, dynamo=True, verbose=False
@@ -108,25 +80,12 @@ def _is_flattened(before: Any, after: Any) -> bool:
     return bool(before.shape and after.shape and len(after.shape) == 2 and before.shape[0] == after.shape[0] == 1)
 
 
-def _scores(predictor: Predictor, images: Tensor) -> nn.Module:
-    """A module whose largest output is the prediction, and whose log-softmax is the predictor's output."""
-    ensemble = Ensemble(predictor.network, predictor.weights)
-    of_logits = predictor.average == "logits" or len(ensemble) == 1
-    with suppress(UnboundableError):
-        graph = graph_of(ensemble, images)
-        start, layers = graph.head()
-        if of_logits and start is graph.image:
-            return _side_by_side(layers).eval()
-    _require_room(ensemble.weights.numel())
-    return _Scores(ensemble, of_logits).eval()
-
-
 class _Scores(nn.Module):
     """Each draw has layers and weights of its own, as verifiers expect."""
 
     def __init__(self, ensemble: Ensemble, of_logits: bool) -> None:
         super().__init__()
-        self.network, self.of_logits = ensemble.network, of_logits
+        self.network, self.of_logits = deepcopy(ensemble.network), of_logits
         self.draws = nn.ModuleList(map(self._body_under, ensemble.weights))
 
     def _body_under(self, weights: Tensor) -> nn.Module:
@@ -145,27 +104,6 @@ class _Scores(nn.Module):
         if len(logits) == 1:
             return logits[0]
         return torch.stack(logits).mean(0) if self.of_logits else log_predictive(torch.stack(logits))
-
-
-def _side_by_side(layers: list[Layer]) -> nn.Sequential:
-    """The mean of the draws' logits as one fully connected network, the form that every verifier takes."""
-    draws = len(layers[0].weight)
-    first, *later = (layer.weight[0].numel() for layer in layers)
-    _require_room(draws * first + draws**2 * sum(later))
-    modules: list[nn.Module] = [nn.Flatten()]
-    for index, (weights, biases, activation) in enumerate(layers):
-        weight, bias = torch.block_diag(*weights.float()) if index else weights.flatten(0, 1), biases.flatten()
-        if index == len(layers) - 1:
-            weight, bias = weight.unflatten(0, (draws, -1)).mean(0), biases.mean(0)
-        linear = nn.Linear(weight.shape[1], len(weight), device="meta")
-        linear.weight, linear.bias = nn.Parameter(weight.float()), nn.Parameter(bias.float())
-        modules += [linear, activation or nn.Identity()]
-    return nn.Sequential(*modules)
-
-
-def _require_room(weights: int) -> None:
-    if weights > MOST_WEIGHTS:
-        raise LipbnnError(f"The exported network would have {weights:.1e} weights, too many for ONNX. Use fewer draws.")
 
 
 def _property(image: Tensor, label: int, classes: int, epsilon: float) -> str:

@@ -1,6 +1,9 @@
 """`lipbnn.certify`: proofs and counterexamples for a user's own model, in one call."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from copy import deepcopy
+from dataclasses import replace
 
 import pandas as pd
 from tqdm import tqdm
@@ -9,6 +12,7 @@ from lipbnn.errors import LipbnnError
 from lipbnn.evaluation.answers import BROKEN, SAFE, UNDECIDED, fixed_answers, predictive_answers
 from lipbnn.evaluation.arguments import (
     Array,
+    Inputs,
     Labels,
     Model,
     Radii,
@@ -20,7 +24,7 @@ from lipbnn.evaluation.arguments import (
     user_call,
 )
 from lipbnn.evaluation.foreign import Foreign
-from lipbnn.model.posterior import Samples
+from lipbnn.model.posterior import Posterior, Samples
 from lipbnn.model.seeding import generator
 from lipbnn.model.stored import Predictor, TrainedModel
 from lipbnn.settings.bounds import CertificateSettings, PredictiveSettings
@@ -58,29 +62,47 @@ def certify(
         `undecided`. An image that is misclassified as it stands is broken.
     """
     with user_call():
-        inputs = checked_inputs(images, labels)
+        inputs = unit_inputs(images, labels)
         radii, checked_norm = checked_radii(epsilon, norm, inputs)
         with naming_the_argument():
             given = {"error": plain(error), "draws": plain(draws), "nodes": plain(nodes)}
             settings = PredictiveSettings(epsilon=radii, norm=checked_norm, **given)
         if not isinstance(seed := plain(seed), int):
             raise LipbnnError(f"seed should be a whole number, not {seed!r}.")
-        fixed = model if isinstance(model, Predictor) else None
-        if fixed:
-            model = TrainedModel(Samples(deepcopy(fixed.network), fixed.weights, chains=len(fixed.weights)), ())
         with (
-            checked_model(model, inputs, seed) as (posterior, moved),
+            traceable(model, inputs, seed) as (posterior, moved),
             tqdm(desc="certifying", total=len(radii) * len(inputs.labels), unit="image", disable=not progress) as bar,
         ):
-            for layer in posterior.network.modules():
-                if isinstance(layer, Foreign):  # Its guard against log 0 cannot be traced, nor is it needed here.
-                    layer.gives_logarithms = False
             random = generator(seed, "certify", device=moved.images.device)
             task = moved.images, moved.labels, settings, random, bar.update
-            if fixed:
-                answers = fixed_answers(posterior.draw(len(fixed.weights), random), fixed.average, *task)
+            if isinstance(model, Predictor):
+                answers = fixed_answers(posterior.draw(len(model.weights), random), model.average, *task)
             else:
                 answers = predictive_answers(posterior, *task)
     index = pd.MultiIndex.from_product([radii, range(len(inputs.labels))], names=["epsilon", "image"])
     words = [WORDS[answer] for answer in answers.flatten().tolist()]
     return index.to_frame(index=False)[["image", "epsilon"]].assign(answer=words)
+
+
+def unit_inputs(images: Array, labels: Labels) -> Inputs:
+    """The bounds know only inputs in [0, 1]."""
+    inputs = checked_inputs(images, labels, bounds=None)
+    least, most = inputs.given.min(), inputs.given.max()
+    if least < 0 or most > 1:
+        raise LipbnnError(
+            f"images should lie in [0, 1], but range from {least:.4g} to {most:.4g}. Scale them to that range, and "
+            "put any normalisation into the model, as in `lambda x: model((x - mean) / std)`."
+        )
+    return replace(inputs, bounds=None)
+
+
+@contextmanager
+def traceable(model: Model, inputs: Inputs, seed: int = 0) -> Iterator[tuple[Posterior, Inputs]]:
+    """As `checked_model`. A predictor becomes the pool of its draws."""
+    if isinstance(model, Predictor):
+        model = TrainedModel(Samples(deepcopy(model.network), model.weights, chains=len(model.weights)), ())
+    with checked_model(model, inputs, seed) as (posterior, moved):
+        for layer in posterior.network.modules():
+            if isinstance(layer, Foreign):  # Its guard against log 0 cannot be traced, nor is it needed here.
+                layer.gives_logarithms = False
+        yield posterior, moved

@@ -47,14 +47,15 @@ class Checks:
         grain = torch.rand(self.images.shape, generator=generator(0, "checks")).to(images)
         self.dim = 0.25 + 0.4 * self.images.flip(0) + 0.1 * grain
 
-    def all(self, needs_gradient: bool = True) -> Noise:
+    def all(self, needs_gradient: bool = True, has_jacobians: bool = True) -> Noise:
+        """Without `has_jacobians`, whoever measures them has to warn of log-probabilities."""
         logits = self._logits(self.images)
         if not logits.isfinite().all():
             raise self.refusal("returns values that are not finite. It should return logits.")
         self.no_probabilities()
         if ((logits >= 0) & (logits <= 1)).all() and logits.max() > 0.5:
             self.warn("returns only values in [0, 1]. If it ends in a sigmoid, remove that to get its logits.")
-        if (logits.logsumexp(1).abs() < 1e-3).all():
+        if has_jacobians and (logits.logsumexp(1).abs() < 1e-3).all():
             self.warn(
                 "returns log-probabilities. Predictions are as from logits, but its Jacobian and Lipschitz estimates "
                 "are those of the log-softmax, and do not compare with other models'. Remove it to get the logits'."
@@ -79,7 +80,7 @@ class Checks:
             what = list(found.shape) if isinstance(found, Tensor) else f"a {type(found).__name__}"
             raise self.refusal(
                 f"should map {len(images)} images to logits [{len(images)}, classes] with two or more classes, not to "
-                f"{what}. Wrap it in a module that returns just those.",
+                f"{what}. Wrap it in a module or a function that returns just those.",
                 self.advice,
             )
         return found

@@ -64,11 +64,12 @@ class Foreign(nn.Module):
                 "returns the logarithm of probabilities that round to 0, and so has no gradient to attack. Return the "
                 "logits, or their `log_softmax`."
             )
-        self.noise, self.classes, self.gives_logarithms = checks.all(), logits.shape[1], gives_logarithms
+        self.noise = checks.all(has_jacobians=False)
+        self.classes, self.gives_logarithms = logits.shape[1], gives_logarithms
         if not self.noise.repeats:
-            checks.warn("answers differently under the same seed, so this audit cannot be repeated.")
+            checks.warn("answers differently under the same seed, so this result cannot be repeated.")
         if self.noise.draws and isinstance(function, nn.Module) and "" in in_training(function):
-            checks.warn("is in training mode, and is audited with its noise. To audit it without, call `eval()` first.")
+            checks.warn("is in training mode, and is taken with its noise. To leave that out, call `eval()` first.")
         self.activations = _activations(self, checks.images)
 
     def forward(self, images: Tensor) -> Tensor:

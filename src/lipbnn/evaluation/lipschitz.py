@@ -52,6 +52,11 @@ def add_jacobian(record: Record, subject: Subject, samples: int) -> None:
     """`jacobian_norm` and `linear_radius`, under the very draws of Eq. 10."""
     network, drawn = subject.posterior.network, subject.posterior.count(samples)
     parts = linearized(network, lambda: first_samples(network, _posterior(subject, "pairs"), drawn), subject.x_test)
+    if any(getattr(layer, "gives_logarithms", False) for layer in network.modules()):
+        log.warning(
+            "The model returns log-probabilities, so its jacobian_norm is that of the log-softmax, and does not "
+            "compare with other models'. Remove the log-softmax to get the logits'."
+        )
     norms, radii = [], []
     for block, logits, jacobians in parts:
         if not (logits.sum() + jacobians.sum()).isfinite():

@@ -94,8 +94,13 @@ experiments:
     prior_variance: [1, 0.3, 0.1, 0.03]
   strength-decay: {<<: *validation, title: Weight decay, extends: defences.decay}
   strength-sebr: {<<: *validation, title: SEBR, extends: defences.sebr}
-  strength-jacobian: {<<: *validation, title: Jacobian penalty, extends: defences.jacobian}
+  strength-jacobian:
+    <<: *validation
+    title: Jacobian penalty
+    description: To save time, this, PGD training, TRADES and interval training are compared after 25 epochs, not 100.
+    extends: defences.jacobian
+    training: &short {epochs: 25}
   strength-fgsm: {<<: *validation, title: FGSM training, extends: defences.fgsm}
-  strength-pgd: {<<: *validation, title: PGD training, extends: defences.pgd}
-  strength-trades: {<<: *validation, title: TRADES, extends: defences.trades}
-  strength-interval: {<<: *validation, title: Interval training, extends: defences.interval}
+  strength-pgd: {<<: *validation, title: PGD training, extends: defences.pgd, training: *short}
+  strength-trades: {<<: *validation, title: TRADES, extends: defences.trades, training: *short}
+  strength-interval: {<<: *validation, title: Interval training, extends: defences.interval, training: *short}

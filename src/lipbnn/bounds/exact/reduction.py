@@ -63,8 +63,8 @@ class Reduction:
                 still = open_first(_is_open(*ends))
                 chosen = chosen.gather(2, still)
                 if still.numel():
-                    rows = weight.take_along_dim(still.mT, 1)
-                    region = region.extended(rows, *(part.gather(2, still) for part in (bias, *ends)))
+                    weight = weight.gather(1, still.mT.expand(-1, -1, weight.shape[2]))
+                    region = region.extended(weight, *(part.gather(2, still) for part in (bias, *ends)))
             slope = leak(node.function) or 0.0
             self.kept[node] = chosen, torch.where(low >= 0, 1, torch.full_like(low, slope)).scatter(2, chosen, slope)
         return region, used
@@ -77,8 +77,13 @@ class Reduction:
     def written_out(self, node: Node, chosen: Tensor) -> tuple[Tensor, Tensor]:
         """Units [S, 1, R] of a node as rows [S, R, variables] on the last region's variables so far, and offsets."""
         size = max(1, HELD_NUMBERS // (self.graph.draws * max(own.size for own in self.graph.nodes)))
-        weights, biases = zip(*(self._written_out(node, part) for part in chosen.split(size, 2)), strict=True)
-        return torch.cat(weights, 1), torch.cat(biases, 2)
+        variables = (self.entry or self.graph.image).size + sum(places.shape[2] for places, _ in self.kept.values())
+        # Filled in place, since the memory of many small parts would not go back to the system.
+        weight = self.ball.center.new_empty(self.graph.draws, chosen.shape[2], variables)
+        bias = weight.new_empty(chosen.shape)
+        for part, rows, offsets in zip(chosen.split(size, 2), weight.split(size, 1), bias.split(size, 2), strict=True):
+            rows[:], offsets[:] = self._written_out(node, part)
+        return weight, bias
 
     def _written_out(self, node: Node, chosen: Tensor) -> tuple[Tensor, Tensor]:
         center = self.ball.center[None]

@@ -95,6 +95,7 @@ class _Search:
 
     def attempt(self, narrowing: int, limit: int) -> None:
         """Take the rivals from the worst on, until one cannot be ruled out before `limit` nodes are used in all."""
+        vars(self).pop("region", None)  # Two large ones would not fit in 2 GB.
         self.region, used = self.reduction.region(max(limit, FIRST_NODES), narrowing)
         self.last_layer, self.nodes = self.reduction.logits(), self.nodes + used
         floors: dict[int, float] = {}

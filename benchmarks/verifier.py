@@ -24,8 +24,8 @@ from torch.nn import AvgPool2d, Conv2d, Flatten, Linear, MaxPool2d, ReLU, Sequen
 
 import lipbnn
 from lipbnn.data.built_in import load_built_in
+from lipbnn.evaluation.certify import NODES
 from lipbnn.model.device import as_images, prepare_device
-from lipbnn.settings.bounds import CertificateSettings
 
 NETWORKS = {
     "mnist-256x2": Sequential(Flatten(), Linear(784, 256), ReLU(), Linear(256, 256), ReLU(), Linear(256, 10)),
@@ -70,6 +70,6 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("part", choices=["dense", "pooling", "cnn"])
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--nodes", type=int, default=CertificateSettings().nodes, help="the budget of each property")
+    parser.add_argument("--nodes", type=int, default=NODES, help="the budget of each property")
     for name, value in measure(**vars(parser.parse_args())).items():
         print(f"{name:<24}{value:8.2f}")

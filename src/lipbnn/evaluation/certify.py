@@ -27,8 +27,10 @@ from lipbnn.evaluation.foreign import Foreign
 from lipbnn.model.posterior import Posterior, Samples
 from lipbnn.model.seeding import generator
 from lipbnn.model.stored import Predictor, TrainedModel
-from lipbnn.settings.bounds import CertificateSettings, PredictiveSettings
+from lipbnn.settings.bounds import PredictiveSettings
 
+NODES = 10_000
+"""About ten seconds for an image that stays undecided, on a small convolutional network."""
 WORDS = {SAFE: "safe", BROKEN: "broken", UNDECIDED: "undecided"}
 
 
@@ -41,7 +43,7 @@ def certify(
     *,
     error: float = 0.001,
     draws: int | None = None,
-    nodes: int = CertificateSettings().nodes,
+    nodes: int = NODES,
     seed: int = 0,
     progress: bool = True,
 ) -> pd.DataFrame:

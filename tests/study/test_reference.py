@@ -23,7 +23,7 @@ def editor():
 
 def test_the_committed_schema_and_reference_are_current():
     for path, text in generated_files().items():
-        assert path.read_text("utf-8") == text, "Run: python -m lipbnn.study.authoring.manual"
+        assert path.read_text("utf-8") == text, "Run: python -m lipbnn.study.reference"
 
 
 @pytest.mark.parametrize("path", [*sorted(STUDIES.glob("*.yaml")), TEMPLATES / "study.yaml.in"], ids=lambda p: p.name)

@@ -1,16 +1,19 @@
 """`docs/settings.md` and the schema, from the settings' definition."""
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel
+from pydantic.fields import FieldInfo
 
 from lipbnn import shipped
 from lipbnn.files import write_text
 from lipbnn.settings.attack import METHODS, AttackSettings
 from lipbnn.settings.base import Settings
 from lipbnn.settings.claims import Claim, Comparison
+from lipbnn.settings.component import Component
 from lipbnn.settings.evaluation import SWITCHES
 from lipbnn.settings.model import MODELS, ModelSettings
 from lipbnn.settings.presentation import ColumnSettings, FigureSettings, TableSettings
@@ -27,15 +30,20 @@ _INTRODUCTION = f"""\
 Every key of a study file. [Study files](study-files.md) shows how they work together.
 
 - A single value stands for a list of one, and a name for a mapping with only that `name` or `method`.
+- Whatever has a `name` also takes `options`, the keyword arguments for its class or function.
 - The names of data sets, models, priors, penalties and attacks ignore case, hyphens and underscores.
-- `null` removes an inherited key. A path starts from the folder of the file that contains it.
-- Whole numbers, grids and files have [limits](limits.md).
+- A path starts from the folder of the file that contains it.
+- Numbers are not negative unless their meaning allows it, and whole ones have [limits](limits.md).
 
-For completion and checks in an editor with a YAML language server, start the file with
-`# yaml-language-server: $schema=PATH`, where `PATH` leads to [`{SCHEMA_FILE}`](../studies/{SCHEMA_FILE})."""
+[`{SCHEMA_FILE}`](../studies/{SCHEMA_FILE}) has each key's exact type and range. For completion in an editor, start your
+file with `# yaml-language-server: $schema=PATH`."""
 
-_TYPES = {"integer": "whole number", "number": "number", "string": "text", "boolean": "`true` or `false`"}
+_SECTIONS = "It also takes the sections below. One that is on or off by default takes `true`, `false` or its keys."
+
 _BOUNDS = {"exclusiveMinimum": "gt", "minimum": "ge", "exclusiveMaximum": "lt", "maximum": "le"}
+_EVIDENT: tuple[dict[str, int], ...] = ({}, {"gt": 0}, {"ge": 0}, {"ge": 1})
+"""The ranges of sizes and counts, which the page does not spell out."""
+_HEAD = ["Key", "Default", "Meaning"]
 
 
 def generated_files() -> dict[Path, str]:
@@ -43,25 +51,54 @@ def generated_files() -> dict[Path, str]:
 
 
 def settings_page() -> str:
-    parts = [_INTRODUCTION, "## The study", _keys(StudySettings), "## An experiment", _keys(ExperimentSettings)]
-    for name, section in sections_in(ExperimentSettings).items():
-        parts += [f"### `{name}`", _keys(section), *_presets(section)]
-    parts.append("## Options of the built-in priors, penalties and inference methods")
-    for section in dict.fromkeys(OPTIONS.values()):
-        parts += ["### " + " and ".join(f"`{name}`" for name in OPTIONS if OPTIONS[name] is section), _keys(section)]
+    sections = sections_in(ExperimentSettings)
+    parts = [_INTRODUCTION, "## The study", _keys(StudySettings)]
+    parts += ["## An experiment", _keys(ExperimentSettings, without=sections), _SECTIONS]
+    for name, section in sections.items():
+        parts += [f"### `{name}`", _lead(name), _keys(section), *_presets(section)]
+    parts += ["## Options of the built-in priors, penalties and inference methods", _options()]
     parts += ["## A claim", _keys(Claim), "### `tests`", _keys(Comparison)]
     parts += ["## A table", _keys(TableSettings), "### `columns`", _keys(ColumnSettings)]
     return "\n\n".join([*parts, "## `figures`", _keys(FigureSettings)]) + "\n"
 
 
-def _keys(section: type[Settings]) -> str:
+def _keys(section: type[Settings], without: Container[str] = ()) -> str:
+    return _table(_HEAD, _rows(section, without))
+
+
+def _rows(section: type[Settings], without: Container[str] = ()) -> Iterator[tuple[str, str, str]]:
     properties = section.model_json_schema()["properties"]
-    rows = []
     for name, field in section.model_fields.items():
-        default = "required" if field.is_required() else _value(field.default) if not field.default_factory else ""
-        allowed = "`true`, `false` or mapping" if name in SWITCHES else _allowed(properties[name])
-        rows.append([f"`{name}`", allowed, default, " ".join((field.description or "").split())])
-    return _table(["Key", "Takes", "Default", "Meaning"], rows)
+        if name not in without and not (name == "options" and issubclass(section, Component)):
+            # Of a union, the first choice is the usual one. The others are `null` and short forms.
+            schema = properties[name].get("anyOf", [properties[name]])[0]
+            meaning = _meaning(field)
+            meaning += _allowed(schema.get("items", schema), meaning)
+            yield f"`{name}`" + " (list)" * (schema.get("type") == "array"), _default(field), meaning
+
+
+def _lead(name: str) -> str:
+    field = ExperimentSettings.model_fields[name]
+    if name in SWITCHES:
+        return f"{_meaning(field)} It is {'on' if field.default else 'off'} by default."
+    return _meaning(field) + (f" The default is {_default(field)}." if _default(field) else "")
+
+
+def _options() -> str:
+    """An option that several parts take alike has one row."""
+    takers = defaultdict(list)
+    for name, section in OPTIONS.items():
+        for row in _rows(section):
+            takers[row].append(f"`{name.removeprefix('inference: ')}`")
+    return _table(["Of", *_HEAD], ([", ".join(names), *row] for row, names in takers.items()))
+
+
+def _meaning(field: FieldInfo) -> str:
+    return " ".join((field.description or "").split())
+
+
+def _default(field: FieldInfo) -> str:
+    return "required" if field.is_required() else "" if field.default_factory else _value(field.default)
 
 
 def _presets(section: type[Settings]) -> list[str]:
@@ -75,7 +112,7 @@ def _presets(section: type[Settings]) -> list[str]:
         keys = [key for key, field in section.model_fields.items() if field.default is None]
         lead = (
             "Each method has its own defaults, and yours has those of `pgd_sign`. No `step_size` means 2.5 ε / steps, "
-            "or in `adaptive` a first step of 2 ε."
+            "or in `adaptive` a first step of 2 ε. No `prediction` means [the default one](#prediction)."
         )
     else:
         return []
@@ -83,25 +120,23 @@ def _presets(section: type[Settings]) -> list[str]:
     return [lead, _table(["Key", *(f"`{name}`" for name in presets)], rows)]
 
 
-def _allowed(schema: dict[str, Any]) -> str:
-    if "anyOf" in schema:
-        return " or ".join(_allowed(choice) for choice in schema["anyOf"] if choice.get("type") != "null")
-    if "enum" in schema:
-        return ", ".join(f"`{choice}`" for choice in schema["enum"])
-    if schema.get("type") == "array":
-        return f"list: {_allowed(schema['items'])}" if "items" in schema else "two numbers"
+def _allowed(schema: dict[str, Any], meaning: str) -> str:
+    """A sentence on the choices or the range, unless the meaning leaves no doubt of them."""
+    choices = [f"`{choice}`" for choice in schema.get("enum", ())]
+    if not all(choice in meaning for choice in choices):
+        return f" It takes {', '.join(choices[:-1])} or {choices[-1]}."
     bounds = {short: schema.get(long, schema.get(short)) for long, short in _BOUNDS.items()}
-    limits = allowed_range({name: bound for name, bound in bounds.items() if bound is not None})
-    return _TYPES.get(schema.get("type", ""), "mapping") + (f", {limits}" if limits else "")
+    bounds = {name: bound for name, bound in bounds.items() if bound is not None}
+    return "" if bounds in _EVIDENT else f" It is {allowed_range(bounds)}."
 
 
 def _value(value: Any) -> str:
+    if isinstance(value, BaseModel):
+        value = value.model_dump(exclude_defaults=True)
     return "" if value in (None, "", (), {}) else f"`{_flow(value)}`"
 
 
 def _flow(value: Any) -> str:
-    if isinstance(value, BaseModel):
-        value = value.model_dump()
     if isinstance(value, dict):
         return "{" + ", ".join(f"{key}: {_flow(item)}" for key, item in value.items()) + "}"
     if isinstance(value, tuple):
@@ -109,7 +144,7 @@ def _flow(value: Any) -> str:
     return f"{value:g}" if isinstance(value, float) else str(value).lower()
 
 
-def _table(head: list[str], rows: Iterable[list[str]]) -> str:
+def _table(head: list[str], rows: Iterable[Sequence[str]]) -> str:
     lines = [head, ["---"] * len(head), *rows]
     return "\n".join("| " + " | ".join(cell.replace("|", r"\|") for cell in line) + " |" for line in lines)
 

@@ -4,6 +4,7 @@
     python benchmarks/adaptive.py --run FOLDER --data FILE
 
 All attacks meet the same random predictor, images and threat model, and are scored on the same fresh samples.
+pyautoattack stops at an image's first misclassification, which a fresh prediction may undo.
 """
 
 import argparse

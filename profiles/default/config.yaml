@@ -9,7 +9,7 @@ keep-going: true
 # After a kill, the same command finishes the study.
 rerun-incomplete: true
 
-# Snakemake's lock would outlive a kill. The workflow takes one that cannot: see docs/install.md.
+# Snakemake's lock would outlive a kill. The workflow takes one that cannot: see docs/running.md.
 nolock: true
 
 # Code counts by the fingerprints in `params`, and not by a rule's text or environment: see docs/reruns.md.

@@ -1,4 +1,7 @@
-"""The Jacobian of the mean logits at each image, for any differentiable model, and two numbers that follow from it."""
+"""The Jacobian of the mean logits at each image, for any differentiable model, and two numbers that follow from it.
+
+It is the gradient that the module's `backward` gives, and one image's whole Jacobian must fit in memory.
+"""
 
 from collections.abc import Callable, Iterable, Iterator
 from math import ceil

@@ -6,6 +6,16 @@ description: >
   chosen on validation images, in the study tuning.
 cost: about 80 min on two cores
 figures: {main: plain-measures}
+tables:
+  main:
+    title: Each defence at its chosen strength
+    experiment: chosen
+    rows: method
+    across: dataset
+    columns:
+      - {metric: clean_accuracy, heading: Clean (%)}
+      - {metric: adversarial_accuracy, heading: Under attack (%)}
+      - {metric: predictive_certified_accuracy, heading: Proved (%)}
 experiments:
   plain:
     title: No defence
@@ -29,7 +39,7 @@ experiments:
   pgd:
     title: PGD training
     extends: plain
-    training: &pgd {adversarial_method: pgd, adversarial_steps: 3}
+    training: {adversarial_method: pgd, adversarial_steps: 3}
     grid: {training.adversarial_epsilon: [0.03, 0.06, 0.1]}
   trades:
     title: TRADES
@@ -62,9 +72,30 @@ experiments:
       network:
         No defence: {}
         SEBR: {sebr_lambda: 0.02}
-        TRADES: {training: {<<: *trades, adversarial_beta: 1}}
+        TRADES: {training: *trades}
     lipschitz: false
     rescaling: {factors: [0.1, 1, 10]}
+  chosen:
+    title: Which defence helps most?
+    description: >
+      Each defence at the strength that was most robust on validation images. The prior's is the strongest that was
+      tried, and weight decay's the weakest. TRADES, which did best there, also trains one network that is not Bayesian.
+    extends: plain
+    grid:
+      method:
+        No defence: {}
+        A tighter prior: {prior_variance: 0.03}
+        Weight decay: {penalty: weight_decay, sebr_lambda: 0.0006}
+        SEBR: {sebr_lambda: 0.02}
+        Jacobian penalty: {penalty: jacobian, sebr_lambda: 0.03}
+        FGSM training: {training: {adversarial_epsilon: 0.1}}
+        PGD training: {training: {adversarial_method: pgd, adversarial_steps: 3, adversarial_epsilon: 0.06}}
+        TRADES: {training: *trades}
+        Interval training: {training: {adversarial_method: interval, adversarial_epsilon: 0.05}}
+        Not Bayesian (MAP): {inference: map, attacks: *unknown}
+        MAP with TRADES: {inference: map, attacks: *unknown, training: *trades}
+    predictive: {epsilon: [0.03, 0.1], images: 100, draws: 1000}
+    report: {section: "Which defence helps most?"}
   frontier-sebr:
     title: SEBR
     extends: parts/audit-blaas.certificates
@@ -89,6 +120,38 @@ experiments:
     grid:
       prior_variance: [1, 0.3, 0.1, 0.03, 0.01]
 claims:
+  - id: rescaling
+    words: >-
+      Shrinking a network's Lipschitz constant a hundredfold, by scaling its last layer, changes its accuracy under attack
+      by less than five points.
+    tests:
+      - {protocol: adaptive, experiment: rescaled, metric: rescaled_accuracy, above: -0.05, below: 0.05,
+         treatment: {variant: 0.1}, control: {variant: 10}, each: [dataset, network]}
+  - id: training-beats-shrinking
+    words: Training against attacks with TRADES makes a network more robust than a tighter prior, weight decay or SEBR does.
+    tests:
+      - &chosen
+        protocol: adaptive
+        experiment: chosen
+        metric: adversarial_accuracy
+        where: {attack: adaptive}
+        treatment: {method: TRADES}
+        control: {method: [A tighter prior, Weight decay, SEBR]}
+        each: [dataset, method]
+        above: 0
+  - id: bayes-alone
+    words: Without a defence, the Bayesian network is more robust than a single network under the same prior.
+    tests:
+      - {<<: *chosen, treatment: {method: No defence}, control: {method: Not Bayesian (MAP)}, each: dataset}
+  - id: bayes-defended
+    words: With TRADES, being Bayesian adds less than three points of accuracy under attack.
+    tests:
+      - {<<: *chosen, control: {method: MAP with TRADES}, each: dataset, above: null, below: 0.03}
+  - id: interval-proves
+    words: Interval training lets more images be proved safe at ε = 0.1 than TRADES or SEBR does.
+    tests:
+      - {<<: *chosen, protocol: proof, metric: predictive_certified_accuracy, upper: predictive_certified_accuracy,
+         where: {epsilon: 0.1}, treatment: {method: Interval training}, control: {method: [TRADES, SEBR]}}
   - id: frontier-prior
     words: At the paper's λ, SEBR is more robust than each of five priors alone.
     tests:

@@ -203,7 +203,8 @@ class Measurement:
         """Its value of a key. With no heading above it, a number says what it is."""
         value = self[key]
         if key == "experiment":
-            return self.experiment.title if study_titles(self.experiment).count(self.experiment.title) == 1 else value
+            titles = [other["settings"]["title"] for other in self.experiment.results.study["experiments"].values()]
+            return self.experiment.title if titles.count(self.experiment.title) == 1 else value
         if key == "attack" and value is None:
             return "None"
         if value is None or (key in OF_TRAINING and key not in self.experiment.axes and self.imported):
@@ -236,10 +237,6 @@ def by_keys(found: Iterable[Measurement], keys: Sequence[str]) -> list[list[Meas
 
 def varies(found: Iterable[Measurement], key: str) -> bool:
     return len({one[key] for one in found} - {None}) > 1
-
-
-def study_titles(experiment: Experiment) -> list[str]:
-    return [other["settings"]["title"] for other in experiment.results.study["experiments"].values()]
 
 
 def titles(experiments: Sequence[Experiment]) -> dict[Experiment, str]:

@@ -60,7 +60,7 @@ def test_the_panels_and_the_table_have_each_setting_once_and_scipys_correlation(
             np.testing.assert_allclose(sorted(markers), sorted(pairs.groupby(level=[1, 2]).mean().to_numpy().tolist()))
             truth = np.mean([spearmanr(own).statistic for _, own in pairs.groupby(level=0)])
             title = panel.get_title().replace("\n", " ").replace("−", "-")
-            assert label in title and panel.get_xlabel() == name
+            assert label in title and panel.get_xlabel().startswith(name)
             assert float(title.split()[-1]) == pytest.approx(truth, abs=0.0051)
             stored = table.set_index("Measure").loc[name, f"MNIST-5k, {label}"]
             assert float(stored) == pytest.approx(truth, abs=0.0051)

@@ -13,7 +13,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 
 from lipbnn.report import labels
-from lipbnn.report.measurements import Measurements, study_titles
+from lipbnn.report.measurements import Experiment, Measurements, grouped
 from lipbnn.study.grid.filters import as_number
 
 # The palette of Okabe and Ito, which readers with any common colour blindness can tell apart.
@@ -108,7 +108,7 @@ def axis_of(found: Measurements, key: str) -> Axis:
         return Axis(key, title)
     names = {one[key]: one.label(key) for one in found}
     known = results.metrics[key].dropna().unique() if key in results.coordinates else ()
-    everywhere = _ordered([*(study_titles(found[0].experiment)[: len(NOMINAL)] if key == DEFENCE else known), *names])
+    everywhere = _ordered([*(_titles_beside(found[0].experiment) if key == DEFENCE else known), *names])
     if _numbers(everywhere) is None:
         if len(everywhere) > len(NOMINAL):  # Colours that a reader can tell apart come first.
             everywhere = _ordered(names)
@@ -122,6 +122,13 @@ def axis_of(found: Measurements, key: str) -> Axis:
         palette = ramp(np.linspace(0.05, 0.8, len(everywhere)))
     colours = {value: to_hex(colour) for value, colour in zip(everywhere, palette, strict=False)}
     return Axis(key, title, {value: names[value] for value in _ordered(names)}, colours)
+
+
+def _titles_beside(experiment: Experiment) -> list[str]:
+    """Those of the first section that has its title, so that a defence keeps its colour in a later one."""
+    entries = (entry["settings"] for entry in experiment.results.study["experiments"].values())
+    sections = grouped(entries, lambda settings: settings["report"]["section"]).values()
+    return next(own for section in sections if experiment.title in (own := [one["title"] for one in section]))
 
 
 def is_numeric(values: Iterable[Any]) -> bool:

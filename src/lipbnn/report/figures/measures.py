@@ -1,7 +1,11 @@
 """Accuracy under attack against two measures of the network, over all experiments of a section."""
 
+from typing import Any
+
+from matplotlib import rc_context, rcParams
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
 
 from lipbnn.report import labels
 from lipbnn.report.figures.axis import DEFENCE, GREY, wrap
@@ -9,6 +13,8 @@ from lipbnn.report.figures.panels import Drawing, log_scale
 from lipbnn.report.figures.plot import PANEL, VERSUS, leading_axes, plot
 from lipbnn.report.measurements import DETAILS, Experiment, Measurement, grouped, titles, varies, worded
 from lipbnn.report.measures import CORRELATION, MEASURES, PLACE, RESCALED, Point, correlation, points, rescaled_lines
+
+_RESCALED_LOOK: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "marker": "|", "markersize": 8, "zorder": 1.8}
 
 
 def measures(experiments: list[Experiment]) -> Drawing | None:
@@ -34,7 +40,8 @@ def measures(experiments: list[Experiment]) -> Drawing | None:
         return one.named("Accuracy under attack (%)", **keys | dict.fromkeys(["attack", *DETAILS]))
 
     def draw() -> Figure:
-        figure = plot([marker(point) for own in panels for point in own], None, hue)
+        with rc_context({"lines.markersize": 1.3 * rcParams["lines.markersize"]}):
+            figure = plot([marker(point) for own in panels for point in own], None, hue)
         said = [key for key in PLACE if key == "dataset" or varies([point.accuracy for point in sound], key)]
         for panel, own in zip(figure.axes, panels, strict=False):
             first, ranked = own[0].accuracy, correlation(own)
@@ -42,6 +49,11 @@ def measures(experiments: list[Experiment]) -> Drawing | None:
             panel.set_title(wrap(labels.joined(first.labelled(said), rank, by=": "), 45), y=1)
             here = [line for line in lines[own[0].measure.metric] if line[0].accuracy.at(PLACE) == first.at(PLACE)]
             _add_rescaled(panel, here, own)
+            panel.set_xlabel(panel.get_xlabel() + " (log scale)" * (panel.get_xscale() != "linear"))
+            panel.set_ylabel(panel.get_ylabel().replace("\n", " "))
+        if any(lines.values()):
+            meaning = "One trained network, with its last layer multiplied by the factors shown"
+            figure.legend([Line2D([], [], **_RESCALED_LOOK)], [meaning], loc="outside lower center", borderpad=0)
         figure.set_figheight(1.15 * figure.get_figheight())
         return figure
 
@@ -51,8 +63,7 @@ def measures(experiments: list[Experiment]) -> Drawing | None:
         "linear. A measure that tells robustness puts the markers on one curve. Spearman's rank correlation is taken "
         "over the settings, and averaged over the seeds."
     ) + (
-        " Each grey line is one network whose last layer is multiplied by the factors shown, which enters no "
-        "correlation. Where a measure does not change with that, the line shrinks to a tick."
+        " The grey lines enter no correlation. Where rescaling does not change a measure, its line shrinks to a tick."
     ) * any(lines.values())
     shown = [point.accuracy.but(**{VERSUS: point.measure}) for point in found]
     return Drawing(draw, "Which measure tells robustness?", worded(notes, shown), shown)
@@ -61,11 +72,12 @@ def measures(experiments: list[Experiment]) -> Drawing | None:
 def _add_rescaled(panel: Axes, lines: list[list[Point]], trained: list[Point]) -> None:
     for line in lines:
         x, y = [point.measure.mean for point in line], [100 * point.accuracy.mean for point in line]
-        panel.plot(x, y, color=GREY, linewidth=0.8, marker="|", markersize=7, zorder=1.8, gid="rescaled")
+        panel.plot(x, y, gid="rescaled", **_RESCALED_LOOK)
         if line[0].measure.metric == RESCALED["posterior_lipschitz_l2"]:
-            for end, side in ((0, "left"), (-1, "right")):
+            panel.set_xmargin(0.12)
+            for end, side, offset in ((0, "right", (-3, -2)), (-1, "left", (3, -2))):
                 factor, place = line[end].accuracy.label("variant"), (x[end], y[end])
-                panel.annotate(factor, place, (0, 5), textcoords="offset points", ha=side, color=GREY, size="small")
+                panel.annotate(factor, place, offset, textcoords="offset points", ha=side, color=GREY, size="small")
     log_scale(
         panel, "x", [value for own in (trained, *lines) for point in own for value in point.measure.values.values()]
     )

@@ -76,6 +76,8 @@ def predictive(experiment: Experiment) -> Drawing | None:
         return one.named("Robust accuracy (%)", **side).but(attack=None, knows=None, **dict.fromkeys(DETAILS))
 
     lines = [line(one) for one in found if one.metric != ENCLOSURE[1]]
+    if hue and len({one[hue] for one in lines}) > 2:  # So many bands would hide each other.
+        lines = [one.but(**{PANEL: one.labelled([hue])}) for one in lines]
     notes = (
         "The robust accuracy of the exact posterior predictive lies in the band: its lower edge counts the images that "
         "are proved safe, and its upper edge those that are not shown to be broken. Each answer has a small, stated "

@@ -58,6 +58,30 @@ def test_the_priors():
             says("README.md", "rises from {}% to {}%, and falls again", robust[-1], max(robust))
 
 
+def enclosure(experiment, **where):
+    return [mean("audit", experiment, f"predictive_{side}_accuracy", **where) for side in ("certified", "attacked")]
+
+
+@pytest.mark.parametrize("dataset", DATASETS)
+@pytest.mark.parametrize("epsilon", [0.01, 0.03, 0.05, 0.1])
+def test_the_enclosures_rank_no_priors(dataset, epsilon):
+    ends = [enclosure("predictive", dataset=dataset, epsilon=epsilon, prior_variance=variance) for variance in PRIORS]
+    row = f"| {DATASETS[dataset]}, ε = {epsilon} |" + " {} to {} |" * len(PRIORS)
+    says("docs/findings/blaas-roberts.md", row, *(end for pair in ends for end in pair))
+    assert max(low for low, _ in ends) <= min(high for _, high in ends)
+
+
+def test_what_is_proved_of_wide_posteriors():
+    for start, experiment, where in (
+        ("100 images | 0.01", "predictive-patient", {"epsilon": 0.01}),
+        ("| | 0.03", "predictive-patient", {"epsilon": 0.03}),
+        ("| | 0.05", "predictive-patient", {"epsilon": 0.05}),
+        ("25 images | 0.01", "predictive-wide", {"epsilon": 0.01, "sebr_lambda": 0}),
+        ("The same with SEBR | 0.01", "predictive-wide", {"epsilon": 0.01, "sebr_lambda": 0.02}),
+    ):
+        says("docs/performance.md", start + " | {} | {} |", *enclosure(experiment, **where))
+
+
 def test_the_collapse():
     accuracies = [adam("clean_accuracy", "mnist", 0.01, recipe=recipe) for recipe in ("sgd", "adam")]
     has_row("blaas-roberts", "Clean accuracy on MNIST at α² = 0.01 (%)", *accuracies)

@@ -31,6 +31,9 @@ def tied(shape, classes):
     twice = nn.Linear(16, 16)
     return nn.Sequential(nn.Flatten(), twice, nn.Tanh(), twice, nn.Linear(16, classes))
 
+def parametrized(shape, classes):
+    return nn.Sequential(nn.Flatten(), nn.utils.parametrizations.weight_norm(nn.Linear(16, classes)))
+
 def gelu(shape, classes):
     return nn.Sequential(nn.Flatten(), nn.Linear(16, 6), nn.GELU(), nn.Linear(6, classes))
 
@@ -238,6 +241,13 @@ def test_laplace_lies_around_the_defended_mode_and_says_so(new_problem, settings
     assert torch.equal(laplace.fit(problem).mean, fit(new_problem("map", **settings)).weights[0])
     others = [new_problem("laplace").run.model_dump(), new_problem("map", **settings).run.model_dump()]
     assert laplace_note([problem.run.model_dump(), *others]) and not laplace_note(others)
+
+
+def test_the_jacobian_penalty_needs_no_plain_layer(new_trainer, own):
+    trainer = new_trainer(model=own + "parametrized", penalty="jacobian", sebr_lambda=1)
+    try_module(trainer.run, [], trainer.images[:8], "abc")
+    first, last = (row["penalty"] for row in train(trainer))
+    assert 0 < last < first
 
 
 @pytest.mark.parametrize(("module", "cause"), [("gelu", "gelu"), ("moody", "sin")])

@@ -15,7 +15,7 @@ from lipbnn.evaluation.checks import IMAGES, Checks, Noise
 from lipbnn.inference.problem import Problem, channel_statistics
 from lipbnn.inference.start import initial_mean
 from lipbnn.inference.trained import Imported
-from lipbnn.inference.vi.interval import WorstLogits
+from lipbnn.inference.vi.interval import require_bounds
 from lipbnn.inference.weights import some
 from lipbnn.model.build import build_network
 from lipbnn.model.device import as_images
@@ -43,7 +43,8 @@ def try_run(run: RunSettings, evaluations: Sequence[Evaluation], data: Path) -> 
 
 def try_module(run: RunSettings, evaluations: Sequence[Evaluation], images: Tensor, classes: Sequence[str]) -> None:
     attacks = [attack for e in evaluations if isinstance(e, AttackEvaluation) for attack in e.attacks]
-    needs_gradient = bool(run.training.adversarial_epsilon) or any(attack.method in METHODS for attack in attacks)
+    needs_gradient = bool(run.training.defence) or run.penalty.name == "jacobian"
+    needs_gradient |= any(attack.method in METHODS for attack in attacks)
     if run.inference.name == "trained":
         network = _try_trained(run, images, classes, needs_gradient)
     else:
@@ -57,7 +58,7 @@ def try_module(run: RunSettings, evaluations: Sequence[Evaluation], images: Tens
         trial.storage()
         trial.layers()
         if run.training.defence == "interval":
-            WorstLogits(trial.network, trial.weights, images, run.model.name)
+            require_bounds(trial.network, trial.weights, images, run.model.name)
         network = trial.network
     for evaluation in evaluations:
         if check := getattr(import_module(f"lipbnn.evaluation.{evaluation.kind}"), "check", None):
@@ -229,7 +230,7 @@ class _Trial:
         if network.frozen:
             warn(f"has frozen parameters, which keep their values and have no prior: {some(network.frozen)}.")
         matrices = {slot.name for slot in network.slots if slot.is_matrix}
-        if run.sebr_lambda and max(map(abs, run.penalty.layers or [1])) > len(matrices):
+        if run.penalises_layers and max(map(abs, run.penalty.layers or [1])) > len(matrices):
             raise self.checks.refusal(
                 f"has {len(matrices)} linear or convolutional layers whose weight is learned directly, too few for the "
                 "penalty. Change `penalty.layers`, or set `sebr_lambda: 0`."

@@ -26,6 +26,10 @@ class RunSettings(Settings):
     training: TrainingSettings = TrainingSettings()
     seed: Natural = 0
 
+    @property
+    def penalises_layers(self) -> bool:
+        return bool(self.sebr_lambda) and self.penalty.name != "jacobian"
+
     @cached_property
     def name(self) -> str:
         """Readable coordinates and a hash. Defaults stay out of the hash, so a new setting renames no run."""

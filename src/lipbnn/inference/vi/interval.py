@@ -21,23 +21,25 @@ from lipbnn.model.posterior import Ensemble, MeanField
 from lipbnn.model.seeding import normal_like, seeded_globally
 
 
+def require_bounds(network: Network, weights: Tensor, images: Tensor, model: str) -> None:
+    """Before training, and on the CPU: a GPU trains with TF32, which rounds by more than the check allows."""
+    try:
+        graph_of(Ensemble(network, weights[None]), images, leads_only=True)
+        WorstLogits(network, weights)
+    except UnboundableError as error:
+        subject = f"`training.adversarial_method: interval` cannot bound the model {model}"
+        raise error.refusal(subject, ", or choose `pgd` or `trades`") from None
+
+
 class WorstLogits:
     """For one draw: each class's logit minus the label's, at the most that intervals allow in each image's box."""
 
-    def __init__(self, network: Network, weights: Tensor, images: Tensor, model: str) -> None:
-        """The module is traced and checked under `weights` on `images`, and refused if it cannot be bounded."""
-        self.network, weights = network, weights.detach()
+    def __init__(self, network: Network, weights: Tensor) -> None:
+        self.network, weights = network.train(), weights.detach()
         self.norms = [one for one in network.modules() if isinstance(one, BATCH_NORMS)]
-        try:
-            graph_of(Ensemble(network.eval(), weights[None]), images, leads_only=True)
-            network.train()
-            with seeded_globally(0, "trace", device=images.device), self._stored_statistics():
-                self.graph = trace(network, weights, weights.dtype, leads_only=True)
-        except UnboundableError as error:
-            subject = f"`training.adversarial_method: interval` cannot bound the model {model}"
-            raise error.refusal(subject, ", or choose `pgd` or `trades`") from None
-        finally:
-            network.eval()
+        with seeded_globally(0, "trace", device=weights.device), self._stored_statistics():
+            self.graph = trace(network, weights, weights.dtype, leads_only=True)
+        network.eval()
         self.is_drawn = left_to_draw(self.graph.nodes, network, torch.ones_like(weights))
         self.draws_weights = bool(self.is_drawn.any())
         layers = [node for node in self.graph.nodes if isinstance(node, Dense)]

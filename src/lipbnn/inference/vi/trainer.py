@@ -42,7 +42,7 @@ class Trainer:
         """Each of `TERMS`, summed over the images since it was last cleared."""
         self.defence, self._adversary = settings.defence, Adversary(settings)
         if self.defence == "interval":
-            self._worst_logits = WorstLogits(self.network, self.mean, self.images, run.model.name)
+            self._worst_logits = WorstLogits(self.network, self.mean)
         self._penalty = partial(find(run.penalty.name, PENALTIES), **run.penalty.options)
         self._asked = asked_for(self._penalty)
         self.memories: dict[int, dict[str, Tensor]] = {index: {} for index in self._penalised_layers()}
@@ -182,7 +182,7 @@ class Trainer:
     def _penalised_layers(self) -> list[int]:
         count = sum(slot.is_matrix for slot in self.network.slots)
         chosen = self.run.penalty.layers or range(1, count + 1)
-        if self.run.sebr_lambda and (not chosen or max(map(abs, chosen)) > count):
+        if self.run.penalises_layers and (not chosen or max(map(abs, chosen)) > count):
             raise LipbnnError(f"penalty.layers is {list(chosen)}, but the model has {count} linear or conv layers.")
         return sorted({layer - 1 if layer > 0 else count + layer for layer in chosen})
 

@@ -4,7 +4,7 @@ description: >
   Two small networks are trained on interval bounds under their posterior's own noise, with the full KL. The robust
   accuracy of their exact predictive is then enclosed from both sides. Each has a twin that is trained in the ordinary
   way. The claims are ours, and the settings were chosen on 1,000 of 5,000 validation images.
-cost: about 30 min on two cores
+cost: about 15 min on two cores
 experiments:
   mlp:
     title: The small MLP
@@ -45,7 +45,7 @@ experiments:
       predictive.epsilon: stated
   cnn:
     title: The small CNN
-    description: The ordinary twin is not certified, since its loose bounds take far longer to give up on.
+    description: To save time, its ordinary twin is not certified.
     extends: mlp
     model: {name: cnn-small, input_mean: [], input_std: []}
     training: {epochs: 8, batch_size: 100, learning_rate: 0.01, initial_std: 0.01}

@@ -68,8 +68,10 @@ claims:
   - id: provable-mlp
     words: With the full KL, the small MLP's exact predictive is proved right on over 75% of MNIST at ε = 0.1.
     tests:
-      - {protocol: proof, experiment: mlp, metric: predictive_certified_accuracy, where: {method: Interval}, above: 0.75}
+      - {protocol: proof, experiment: mlp, metric: predictive_certified_accuracy, where: {method: Interval},
+       upper: predictive_certified_accuracy, above: 0.75}
   - id: provable-cnn
     words: With the full KL, the small CNN's exact predictive is proved right on over 90% of MNIST at ε = 0.1.
     tests:
-      - {protocol: proof, experiment: cnn, metric: predictive_certified_accuracy, where: {method: Interval}, above: 0.9}
+      - {protocol: proof, experiment: cnn, metric: predictive_certified_accuracy, where: {method: Interval},
+       upper: predictive_certified_accuracy, above: 0.9}

@@ -181,6 +181,22 @@ def test_the_bound_and_the_estimate_under_sebr():
     says("docs/findings/sebr.md", "test images rises from {} to {}.", *pair("posterior_lipschitz_l2"))
 
 
+def test_lenets_bounds():
+    for label, metric, where in (
+        ("Upper bound on the constant", "product_bound", {}),
+        ("The steepest slope that we found", "bracket_lower", {}),
+        *(
+            (f"Proved accuracy at ε = {radius} (%)", "certified_accuracy", {"epsilon": radius})
+            for radius in (0.005, 0.01)
+        ),
+    ):
+        has_row(
+            "sebr",
+            label,
+            *(mean("audit", "bounds-lenet", metric, sebr_lambda=weight, **where) for weight in (0, 0.005)),
+        )
+
+
 @pytest.mark.parametrize(
     ("label", "reference", "experiments"),
     [

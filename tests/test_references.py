@@ -1,5 +1,7 @@
 """The committed references are those of the shipped studies, and stay small."""
 
+import re
+
 import pytest
 
 from lipbnn.results.reading import read_results
@@ -13,7 +15,9 @@ REFERENCES = ROOT / "results" / "reference"
 def test_a_reference_has_its_studys_claims_and_a_short_page(name):
     claims = read_results(REFERENCES / name).claims
     assert set(zip(claims["claim"], claims["words"], strict=True)) <= {(c.id, c.words) for c in make_plan(name).claims}
-    assert all(len(page.read_bytes().splitlines()) < 1000 for page in (REFERENCES / name).glob("*.md"))
+    for page in (REFERENCES / name).glob("*.md"):
+        unfolded = re.sub(r"(?s)<details>.*?</details>", "", page.read_text(encoding="utf-8"))
+        assert len(unfolded.splitlines()) < 700
 
 
 def test_the_references_stay_small():

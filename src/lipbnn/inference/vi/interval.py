@@ -1,4 +1,7 @@
-"""Training on interval bounds, under the same noise as the proof about the exact predictive draws."""
+"""Training on interval bounds, under the same noise as the proof about the exact predictive draws.
+
+That holds whatever `sampling` says, and the images of a batch share their dropout masks.
+"""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager

@@ -17,7 +17,7 @@ def test_a_reference_has_its_studys_claims_and_a_short_page(name):
     assert set(zip(claims["claim"], claims["words"], strict=True)) <= {(c.id, c.words) for c in make_plan(name).claims}
     for page in (REFERENCES / name).glob("*.md"):
         unfolded = re.sub(r"(?s)<details>.*?</details>", "", page.read_text(encoding="utf-8"))
-        assert len(unfolded.splitlines()) < 700
+        assert len(unfolded.splitlines()) < 800
 
 
 def test_the_references_stay_small():

@@ -183,7 +183,7 @@ def test_the_bound_and_the_estimate_under_sebr():
 
 def test_lenets_bounds():
     for label, metric, where in (
-        ("Upper bound on the constant", "product_bound", {}),
+        ("Upper bound on the constant", "bracket_upper", {}),
         ("The steepest slope that we found", "bracket_lower", {}),
         *(
             (f"Proved accuracy at ε = {radius} (%)", "certified_accuracy", {"epsilon": radius})

@@ -5,7 +5,7 @@ description: >
   proof and an attack, each wrong on an image with a probability of at most 0.001.
 experiments:
   predictive:
-    title: The four priors, by the paper's own definition
+    title: The four priors
     description: The posteriors are those trained with Adam. A proof takes at most 1,000 draws.
     extends: audit-blaas.certificates
     data: {test_size: 100}

@@ -1,5 +1,7 @@
 """The figures of shift, of detection and of the exact predictive, against made-up curves."""
 
+import shutil
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -74,6 +76,17 @@ def test_the_enclosure_is_a_band_with_only_the_comparable_attack_beside_it(folde
         (attack,) = (line for line in panel.lines if line.get_linestyle() != "-" and line.get_color() == colour)
         radii = np.array([0.01, 0.05])
         np.testing.assert_allclose(attack.get_ydata(), 88.5 * np.exp(-5 * radii * variance**0.2) - 3)
+
+
+def test_the_attack_is_drawn_for_the_images_of_the_enclosure(folder, draw, tmp_path):
+    folder = shutil.copytree(folder, tmp_path / "copy")
+    rows = pd.read_csv(folder / "metrics.csv", dtype={"norm": str})
+    rows.loc[rows["metric"].isin(ENCLOSURE), "images"] = 4
+    rows.to_csv(folder / "metrics.csv", index=False)
+    attacked = rows.index[rows["metric"] == "adversarial_accuracy"]
+    np.savez(folder / "outcomes.npz", **{str(row): [1.0, 0, 0, 0, 1, 1, 1, 1] for row in attacked})
+    (panel,) = draw(folder, "e", "predictive")[0].axes
+    assert [[*line.get_ydata()] for line in panel.lines if line.get_linestyle() != "-"] == [[25, 25]] * 2
 
 
 def test_the_tables_name_each_severity_and_both_sides_of_the_enclosure(folder):

@@ -1,5 +1,7 @@
 """Figures of the evaluations that measure whole curves: under shift, of a detector, and of the exact predictive."""
 
+from dataclasses import replace
+
 from matplotlib.figure import Figure
 
 from lipbnn.report import labels
@@ -7,7 +9,9 @@ from lipbnn.report.figures.axis import GREY, LEVEL
 from lipbnn.report.figures.panels import Drawing
 from lipbnn.report.figures.plot import PANEL, UPPER, plot
 from lipbnn.report.figures.presets import by_runs
-from lipbnn.report.measurements import DETAILS, Experiment, Measurement, middle, varies, worded
+from lipbnn.report.measurements import APART, DETAILS, Experiment, Measurement, middle, varies, worded
+from lipbnn.results.effects import Outcomes
+from lipbnn.results.reading import read_outcomes
 from lipbnn.settings.metrics import measured_along
 
 ENCLOSURE = ("predictive_certified_accuracy", "predictive_attacked_accuracy")
@@ -63,6 +67,8 @@ def predictive(experiment: Experiment) -> Drawing | None:
     if all(one.gap for one in proved) or not varies(proved, "epsilon"):
         return None
     attacked = [one for one in experiment.select("adversarial_accuracy") if _is_comparable(one, proved)]
+    outcomes = read_outcomes(experiment.results) if attacked else {}
+    attacked = [_on_same_images(one, proved, outcomes) for one in attacked]
     found, hue = by_runs(experiment, [*proved, *unbroken, *attacked])
     place = [*experiment.axes, "norm", "epsilon"]
     uppers = {one.at(place): one for one in found if one.metric == ENCLOSURE[1]}
@@ -82,12 +88,22 @@ def predictive(experiment: Experiment) -> Drawing | None:
         "The robust accuracy of the exact posterior predictive lies in the band: its lower edge counts the images that "
         "are proved safe, and its upper edge those that are not shown to be broken. Each answer has a small, stated "
         "probability of error. One setting is more robust than another where its band lies above the other's."
-    ) + (
-        " The attack's line is for a predictor with finitely many samples, and perhaps for more images, so it can "
-        "leave the band."
-    ) * bool(attacked)
+    ) + " The attack's line is for a predictor with finitely many samples, so it can leave the band." * bool(attacked)
     title = "Robust accuracy of the exact predictive"
     return Drawing(lambda: plot(lines, "epsilon", hue, "~side"), title, worded(notes, found), found)
+
+
+def _on_same_images(one: Measurement, proved: list[Measurement], outcomes: Outcomes) -> Measurement:
+    """The enclosure takes only the first test images."""
+    count, rows = next(other["images"] for other in proved if other.cell == one.cell), one.experiment.results.metrics
+    for key in ("experiment", "metric", *APART, *DETAILS):
+        rows = rows[rows[key].isna() if one[key] is None else rows[key] == one[key]]
+    first = {
+        run: outcomes[row][1][: int(count)].mean() for row, run in rows["run"].items() if count and row in outcomes
+    }
+    if not first.keys() >= {*one.runs.values()}:
+        return one
+    return replace(one.but(images=count), values={seed: float(first[run]) for seed, run in one.runs.items()})
 
 
 def _is_comparable(one: Measurement, proved: list[Measurement]) -> bool:

@@ -34,7 +34,7 @@ CHECKS = {
 }
 _CERTIFIED = (
     "The certified predictor is the class with the largest mean logit over samples that are drawn once and then "
-    "fixed. Nothing is certified for the posterior predictive with fresh samples."
+    "fixed. This table says nothing about the posterior predictive."
 )
 
 

@@ -32,6 +32,15 @@ def checked_inference(settings: ExperimentSettings, where: Where) -> InferenceSe
         raise where("training", "adversarial_method").error(
             f"{defence} needs a radius, such as `adversarial_epsilon: 0.1`. A radius of 0 trains without a defence."
         )
+    if settings.training.adversarial_epsilon > 1:
+        raise where("training", "adversarial_epsilon").error(
+            f"should be at most 1, as images lie in [0, 1]. For grey levels, write "
+            f"{settings.training.adversarial_epsilon:g}/255."
+        )
+    if settings.penalty.name == "jacobian" and "sebr_lambda" not in settings.model_fields_set:
+        raise where("penalty").error(
+            "jacobian needs a weight, such as `sebr_lambda: 0.03`. A weight of 0 trains without a penalty."
+        )
     if method.tempers and not settings.training.kl_weight:
         raise where("training", "kl_weight").error(f"should be above 0, since `inference: {name}` needs a prior.")
     if settings.timing and name != "vi":

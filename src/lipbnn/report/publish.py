@@ -1,5 +1,6 @@
 """Making a reference: a finished study's results in a form that is small enough to commit and reads well on a forge."""
 
+import io
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -7,6 +8,8 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import pandas as pd
+from matplotlib.figure import Figure
+from PIL import Image
 
 from lipbnn.errors import LipbnnError
 from lipbnn.files import write_bytes, write_json, write_text
@@ -119,13 +122,21 @@ def _draw(results: Results, parts: Sequence[Results], others: dict[str, Results]
     with styled(study["figures"]):
         figures = [finished(*drawn[entry["name"]]) if entry["name"] in drawn else entry for entry in figures]
         for entry in [*figures, *spare]:
-            content = png(drawn[entry["name"]][1].figure) if entry["name"] in drawn else carried[entry["name"]][1]
+            name = entry["name"]
+            content = _small_png(drawn[name][1].figure) if name in drawn else carried[name][1]
             write_bytes(folder / _file("figures", entry), content)
 
     write_json(folder / "tables" / "index.json", {"items": kept})
     write_json(folder / "figures" / "index.json", {"items": [*figures, *spare]})
     write_text(folder / "README.md", reference_page.readme(results, list(tables.values()), figures, spare, others))
     write_text(folder / "settings.md", reference_page.settings_page(list(tables.values())))
+
+
+def _small_png(figure: Figure) -> bytes:
+    """A plot looks the same in 256 colours, and takes a third of the space in a repository."""
+    image = Image.open(io.BytesIO(png(figure))).convert("RGB").quantize(method=Image.Quantize.MAXCOVERAGE)
+    image.save(file := io.BytesIO(), format="png", optimize=True)
+    return file.getvalue()
 
 
 def _carried(kind: str, parts: Sequence[Results], results: Results) -> list[tuple[Item, bytes]]:

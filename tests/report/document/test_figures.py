@@ -273,3 +273,12 @@ def test_a_caption_says_where_a_penalised_laplace_lies(made_up, tmp_path, draw, 
     experiment = {"inference": method, "sebr_lambda": [0, 0.02], "lipschitz": False, "attacks": "adaptive"}
     _, caption = draw(made_up(tmp_path, {"experiments": {"e": experiment}}), "e", "overview")
     assert ("curvature" in caption) == (method == "laplace")
+
+
+def test_the_names_of_many_methods_do_not_run_into_each_other(made_up, tmp_path, draw):
+    methods = {f"A method of rank {rank}": {"prior_variance": rank} for rank in range(1, 12)}
+    folder = made_up(tmp_path, {"experiments": {"e": {"grid": {"method": methods}, "attacks": "adaptive"}}})
+    figure, _ = draw(folder, "e", "overview")
+    figure.draw_without_rendering()
+    boxes = [label.get_window_extent() for label in figure.axes[0].get_xticklabels()]
+    assert len(boxes) == 11 and all(box.count_overlaps(boxes) == 1 for box in boxes)

@@ -52,7 +52,7 @@ def finish(folder):
 def no_pixels(monkeypatch):
     """Rendering is tested elsewhere, and takes long."""
     monkeypatch.setattr("os.fsync", lambda _: None)
-    monkeypatch.setattr("lipbnn.report.publish.png", lambda _: b"")
+    monkeypatch.setattr("lipbnn.report.publish._small_png", lambda _: b"")
     monkeypatch.setattr("lipbnn.report.figures.presets.plot", lambda *_: Figure())
 
 

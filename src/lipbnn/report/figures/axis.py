@@ -87,6 +87,8 @@ class Axis:
         # A long label may reach into the room that a short neighbour leaves.
         if all(left + right <= 2 * (room / len(shown) - 1) for left, right in pairwise([*widths, widths[-1]])):
             names = [textwrap.fill(name, each, break_long_words=False, break_on_hyphens=False) for name in names]
+        elif room < 4 * len(shown):  # Slanted labels of two lines would run into each other.
+            names, slant = [wrap(name, 24) for name in names], {"rotation": 90}
         else:
             names, slant = (
                 [wrap(name, 14) for name in names],

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 
 from lipbnn.report import labels
 from lipbnn.report.figures.axis import GREY, LEVEL
-from lipbnn.report.figures.panels import Drawing
+from lipbnn.report.figures.panels import MOST_PANELS, Drawing
 from lipbnn.report.figures.plot import PANEL, UPPER, plot
 from lipbnn.report.figures.presets import by_runs
 from lipbnn.report.measurements import APART, DETAILS, Experiment, Measurement, middle, varies, worded
@@ -62,7 +62,7 @@ def roc(experiment: Experiment) -> Drawing | None:
 
 
 def predictive(experiment: Experiment) -> Drawing | None:
-    """At a single radius, the table says it better."""
+    """At a single radius, or with more bands than panels, the table says it better."""
     proved, unbroken = map(experiment.select, ENCLOSURE)
     if all(one.gap for one in proved) or not varies(proved, "epsilon"):
         return None
@@ -84,6 +84,8 @@ def predictive(experiment: Experiment) -> Drawing | None:
     lines = [line(one) for one in found if one.metric != ENCLOSURE[1]]
     if hue and len({one[hue] for one in lines}) > 2:  # So many bands would hide each other.
         lines = [one.but(**{PANEL: one.labelled([hue])}) for one in lines]
+        if len({one.at([*experiment.axes, "norm"]) for one in lines}) > MOST_PANELS:
+            return None
     notes = (
         "The robust accuracy of the exact posterior predictive lies in the band: its lower edge counts the images that "
         "are proved safe, and its upper edge those that are not shown to be broken. Each answer has a small, stated "

@@ -66,7 +66,7 @@ def measures(experiments: list[Experiment]) -> Drawing | None:
         " The grey lines enter no correlation. Where rescaling does not change a measure, its line shrinks to a tick."
     ) * any(lines.values())
     shown = [point.accuracy.but(**{VERSUS: point.measure}) for point in found]
-    return Drawing(draw, "Which measure tells robustness?", worded(notes, shown), shown)
+    return Drawing(draw, "Accuracy under attack against two measures of the network", worded(notes, shown), shown)
 
 
 def _add_rescaled(panel: Axes, lines: list[list[Point]], trained: list[Point]) -> None:

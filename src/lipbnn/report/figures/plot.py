@@ -73,6 +73,8 @@ def plot(
         panel.set_ylabel(wrap(name, 24) * (name != beside))
     for panel in first.values():
         panel.autoscale(axis="y")
+    if _is_nominal(along) and plots[0].get_xticklabels()[0].get_rotation() == 90:
+        figure.set_figheight(1.25 * figure.get_figheight())
     legend(figure, None if hue == x else colours, dashes, lines)
     if any(one.unconverged for one in found):
         footnote(figure, 0, " Ringed: not converged", color=RED)

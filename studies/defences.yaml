@@ -4,7 +4,7 @@ description: >
   Eight defences, each from weak to strong, on the small network of Blaas & Roberts with the same data and epochs, under
   the adaptive attack. Neither paper runs such a comparison, and the claims are ours. The strengths in the table were
   chosen on validation images, in the study tuning.
-cost: about 80 min on two cores
+cost: about 55 min on two cores
 figures: {main: plain-measures}
 tables:
   main:

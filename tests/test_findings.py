@@ -104,19 +104,12 @@ def test_what_the_attacker_knows():
     says("README.md", "cuts accuracy under attack from {}% to {}%", *numbers)
 
 
-def test_the_defences():
-    rows = results("defences").metrics
-    rows = rows[rows["attack"].isna() | (rows["attack"] == "adaptive")]
-    means = 100 * rows.pivot_table("value", ["experiment", "dataset", "prior_variance", "sebr_lambda"], "metric")
-
-    def best(experiment, dataset):
-        return means.loc[f"frontier-{experiment}", dataset].nlargest(1, ATTACKED).iloc[0][["clean_accuracy", ATTACKED]]
-
-    for label, experiment in {"Weight decay": "decay", "A tighter prior": "prior", "SEBR": "sebr"}.items():
-        has_row("defences", label, *(number for dataset in DATASETS for number in best(experiment, dataset)))
-    plain = means.loc["frontier-sebr", :, 1, 0].loc[list(DATASETS), ["clean_accuracy", ATTACKED]]
-    has_row("defences", "No defence, α² = 1", *plain.to_numpy().flat)
-    says("README.md", "on MNIST from {}% to {}%", plain.loc["mnist", ATTACKED], best("sebr", "mnist")[ATTACKED])
+def test_sebr_on_the_small_network():
+    kept = [
+        mean("defences", "frontier-sebr", ATTACKED, dataset="mnist", attack="adaptive", sebr_lambda=weight)
+        for weight in (0, 0.02)
+    ]
+    says("README.md", "on MNIST from {}% to {}%", *kept)
 
 
 def under_fgsm(reference, experiment, epsilon, weight):

@@ -79,7 +79,7 @@ def test_what_is_proved_of_wide_posteriors():
         ("25 images | 0.01", "predictive-wide", {"epsilon": 0.01, "sebr_lambda": 0}),
         ("The same with SEBR | 0.01", "predictive-wide", {"epsilon": 0.01, "sebr_lambda": 0.02}),
     ):
-        says("docs/performance.md", start + " | {} | {} |", *enclosure(experiment, **where))
+        says("docs/reference/performance.md", start + " | {} | {} |", *enclosure(experiment, **where))
 
 
 def test_the_collapse():
@@ -232,7 +232,7 @@ def test_lenets_lambda_follows_its_rule(dataset, experiment):
         ("clean accuracy (%)", clean, 0),
         ("accuracy under attack (%)", 100 * areas, 0),
     ):
-        says("docs/departures.md", f"| {name}: {label} |" + " {} |" * len(numbers), *numbers, slack=slack)
+        says("docs/findings/departures.md", f"| {name}: {label} |" + " {} |" * len(numbers), *numbers, slack=slack)
 
 
 def test_the_training_radius_follows_its_rule():

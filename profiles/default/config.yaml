@@ -9,8 +9,8 @@ keep-going: true
 # After a kill, the same command finishes the study.
 rerun-incomplete: true
 
-# Snakemake's lock would outlive a kill. The workflow takes one that cannot: see docs/running.md.
+# Snakemake's lock would outlive a kill. The workflow takes one that cannot: see docs/guide/running.md.
 nolock: true
 
-# Code counts by the fingerprints in `params`, and not by a rule's text or environment: see docs/reruns.md.
+# Code counts by the fingerprints in `params`, and not by a rule's text or environment: see docs/guide/reruns.md.
 rerun-triggers: [mtime, params]

@@ -1,5 +1,5 @@
 # Submits the jobs to Slurm: ./reproduce demo --profile slurm
-# Each rule asks for its own threads, memory and time. docs/clusters.md has the steps for a new cluster.
+# Each rule asks for its own threads, memory and time. docs/guide/clusters.md has the steps for a new cluster.
 
 executor: slurm
 

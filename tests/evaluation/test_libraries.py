@@ -1,4 +1,4 @@
-"""The recipes of docs/libraries.md, as they stand there, on models that each library has fitted."""
+"""The recipes of docs/guide/libraries.md, as they stand there, on models that each library has fitted."""
 
 import re
 from functools import partial
@@ -19,7 +19,7 @@ DRAWS = 300
 
 
 def recipe(heading):
-    section = (ROOT / "docs/libraries.md").read_text(encoding="utf-8").partition(f"\n## {heading}\n")[2]
+    section = (ROOT / "docs/guide/libraries.md").read_text(encoding="utf-8").partition(f"\n## {heading}\n")[2]
     return re.search(r"```python\n(.*?)```", section, re.DOTALL)[1]
 
 

@@ -22,7 +22,7 @@ def with_options(layers, generator, labels, images=3):
 
 @pytest.fixture
 def own(tmp_path):
-    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs" / "own-study.md").read_text(), re.DOTALL)
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/guide/tutorial.md").read_text(), re.DOTALL)
     (tmp_path / "own.py").write_text(next(block for block in blocks if "def stability" in block) + OTHERS)
     return f"{tmp_path}/own.py:"
 

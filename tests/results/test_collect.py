@@ -210,7 +210,7 @@ def test_the_manual_recomputes_an_interval_from_the_stored_outcomes(finished, tm
         content["metrics"][0] |= {"value": right.mean(), "outcomes": pack(right)}
         write_json(path, content)
     results, names = collected(plan, tmp_path), {}
-    page = (Path(__file__).parents[2] / "docs" / "verdicts.md").read_text("utf-8")
+    page = (Path(__file__).parents[2] / "docs/methods/verdicts.md").read_text("utf-8")
     exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0], names)
     sides = (f"metric == 'clean_accuracy' and sebr_lambda == {strength}" for strength in (0.25, 0))
     assert names["interval"](results.folder, *sides) == pytest.approx(results.claims.loc[0, ["low", "high"]].tolist())

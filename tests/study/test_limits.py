@@ -44,7 +44,7 @@ def test_a_value_at_its_limit_is_taken(experiment):
 
 
 def test_the_docs_state_every_limit():
-    page = (shipped.ROOT / "docs/limits.md").read_text(encoding="utf-8").replace("10⁴⁰", f"{10**40:,}")
+    page = (shipped.ROOT / "docs/reference/limits.md").read_text(encoding="utf-8").replace("10⁴⁰", f"{10**40:,}")
     assert all(f"| {value:,} |" in page for value in vars(limits).values() if isinstance(value, int))
     for name, value in limits.BY_NAME.items():
         assert any(f"`{name}`" in line and f"| {value:,} |" in line for line in page.splitlines()), name

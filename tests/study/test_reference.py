@@ -61,13 +61,13 @@ def test_the_schema_agrees_with_the_reader(editor, plan, refusal, keys, valid):
 
 
 def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (STUDIES.parent / "docs" / page).read_text("utf-8"), re.DOTALL)
+    return re.findall(rf"```{language}\n(.*?)```", (STUDIES.parent / "docs/guide" / page).read_text("utf-8"), re.DOTALL)
 
 
 def test_the_manuals_studies_are_valid(write, editor):
-    examples = blocks("study-files.md", "yaml") + blocks("own-study.md", "yaml")
+    examples = blocks("study-files.md", "yaml") + blocks("tutorial.md", "yaml")
     starter = make_plan(create(Path("my-study")))
-    for name, code in zip(("smooth", "measures"), blocks("own-study.md", "python"), strict=True):
+    for name, code in zip(("smooth", "measures"), blocks("tutorial.md", "python"), strict=True):
         write(f"my-study/{name}.py", code)
     plans = [make_plan(write("my-study/example.yaml", text)) for text in examples if "experiments:" in text]
     assert [len(plan.runs) for plan in plans] == [36, 11, 18, 15]

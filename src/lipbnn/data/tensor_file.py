@@ -47,7 +47,7 @@ def _description(path: Path, metadata: dict[str, str]) -> dict[str, Any]:
     else:
         check_format(path, description.pop("format"))
         return description
-    raise LipbnnError(f"{path} was not written by lipbnn: {lacks}. docs/formats.md says what such a file holds.")
+    raise LipbnnError(f"{path} was not written by lipbnn: {lacks}. See docs/reference/formats.md.")
 
 
 def _damaged(path: Path, cause: str) -> LipbnnError:

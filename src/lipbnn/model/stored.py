@@ -90,7 +90,7 @@ def load(run_folder: str | os.PathLike[str]) -> TrainedModel:
     if (kind := KINDS.get(named := str(description.get("kind")))) is None:
         raise LipbnnError(f"{path} holds a posterior of the kind '{named}', and this release reads {', '.join(KINDS)}.")
     if missing := [key for key in ("model", "shape", "classes") if key not in description]:
-        raise LipbnnError(f"The description in {path} lacks {', '.join(missing)}. See docs/formats.md.")
+        raise LipbnnError(f"The description in {path} lacks {', '.join(missing)}. See docs/reference/formats.md.")
     try:
         settings = ModelSettings.model_validate(description["model"])
     except ValidationError as error:

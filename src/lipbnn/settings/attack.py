@@ -96,7 +96,7 @@ class AttackSettings(Settings):
     """An entry of `attacks`. What it leaves out comes from the method."""
 
     method: Many[str]
-    """A method that [Attacks](attacks.md) lists, such as `pgd_sign`, `fgsm` or `adaptive`, or `file.py:function`."""
+    """A method that [Attacks](docs/methods/attacks.md) lists, such as `adaptive`, or `file.py:function`."""
     epsilon: Many[NonNegative] = (0.1,)
     """Radii of the ball, on the scale of images in [0, 1], such as `0.1` or `8/255`."""
     norm: Norm = "inf"

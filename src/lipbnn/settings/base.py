@@ -58,7 +58,7 @@ def _whole_number(value: Any) -> Any:
 def _within_limit(value: int, info: ValidationInfo) -> int:
     if value > (limit := limits.largest(info.field_name or "")):
         shown = f"{limit:,}" if limit <= limits.WHOLE_NUMBER else f"{limit:.0e}"
-        raise ValueError(f"should be at most {shown}, which is the limit (see docs/limits.md)")
+        raise ValueError(f"should be at most {shown}, which is the limit (see docs/reference/limits.md)")
     return value
 
 

@@ -184,7 +184,7 @@ OWN = Method(
 
 class InferenceSettings(Component):
     name: str = "vi"
-    """A method that [Inference](inference.md) lists, or `file.py:fit`."""
+    """A method that [Inference](docs/methods/inference.md) lists, or `file.py:fit`."""
 
     @field_validator("name")
     @classmethod

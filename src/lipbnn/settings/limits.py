@@ -1,6 +1,6 @@
 """How large a study and its data may be. No real study comes near, and past these the refusal is quick.
 
-docs/limits.md lists them.
+docs/reference/limits.md lists them.
 """
 
 PIXEL_VALUES = 10**9

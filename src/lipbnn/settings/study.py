@@ -98,7 +98,7 @@ class StudySettings(Settings):
     claims: Many[Claim | str] = ()
     """Claims, or the shipped names or paths of YAML files that hold lists of them."""
     statistics: Annotated[Literal["joint"], BeforeValidator(_one_rule)] = "joint"
-    """Can be left out: claims are always [judged over seeds and images together](verdicts.md)."""
+    """Can be left out: claims are always [judged over seeds and images together](docs/methods/verdicts.md)."""
     tables: dict[str, TableSettings] = {}
     """Your own tables, by the names of their files. They open the report."""
     figures: FigureSettings = Field(default_factory=FigureSettings)

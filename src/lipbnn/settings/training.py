@@ -46,7 +46,7 @@ class TrainingSettings(Settings):
     adversarial_epsilon: NonNegative = 0
     """If positive, the radius in L∞ of adversarial training."""
     adversarial_method: Literal["fgsm", "pgd", "trades", "interval"] = "fgsm"
-    """The [defence](inference.md#defences) that is trained at that radius."""
+    """The [defence](docs/methods/inference.md#defences) that is trained at that radius."""
     adversarial_clip: bool = True
     """Keep its images in [0, 1]."""
     adversarial_steps: Count | None = None

@@ -1,4 +1,4 @@
-"""`python -m lipbnn.study.reference` rewrites `docs/settings.md` and the schema."""
+"""`python -m lipbnn.study.reference` rewrites `docs/reference/settings.md` and the schema."""
 
 from lipbnn.study.authoring.manual import write_generated_files
 

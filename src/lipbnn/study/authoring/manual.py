@@ -1,4 +1,4 @@
-"""`docs/settings.md` and the schema, from the settings' definition."""
+"""`docs/reference/settings.md` and the schema, from the settings' definition."""
 
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Sequence
@@ -27,7 +27,7 @@ _INTRODUCTION = f"""\
 
 <!-- Written by `python -m lipbnn.study.reference` from src/lipbnn/settings/. Edit those files, not this one. -->
 
-Every key of a study file. [Study files](study-files.md) shows how they work together.
+Every key of a study file. [Study files](../guide/study-files.md) shows how they work together.
 
 - A single value stands for a list of one, and a name for a mapping with only that `name` or `method`.
 - Whatever has a `name` also takes `options`, the keyword arguments for its class or function.
@@ -35,8 +35,8 @@ Every key of a study file. [Study files](study-files.md) shows how they work tog
 - A path starts from the folder of the file that contains it.
 - Numbers are not negative unless their meaning allows it, and whole ones have [limits](limits.md).
 
-[`{SCHEMA_FILE}`](../studies/{SCHEMA_FILE}) has each key's exact type and range. For completion in an editor, start your
-file with `# yaml-language-server: $schema=PATH`."""
+[`{SCHEMA_FILE}`](../../studies/{SCHEMA_FILE}) has each key's exact type and range. For completion in an editor,
+start your file with `# yaml-language-server: $schema=PATH`."""
 
 _SECTIONS = "It also takes the sections below. One that is on or off by default takes `true`, `false` or its keys."
 
@@ -47,7 +47,10 @@ _HEAD = ["Key", "Default", "Meaning"]
 
 
 def generated_files() -> dict[Path, str]:
-    return {shipped.ROOT / "docs/settings.md": settings_page(), shipped.ROOT / "studies" / SCHEMA_FILE: schema_text()}
+    return {
+        shipped.ROOT / "docs/reference/settings.md": settings_page(),
+        shipped.ROOT / "studies" / SCHEMA_FILE: schema_text(),
+    }
 
 
 def settings_page() -> str:
@@ -94,7 +97,8 @@ def _options() -> str:
 
 
 def _meaning(field: FieldInfo) -> str:
-    return " ".join((field.description or "").split())
+    """A docstring's links start from the project's root."""
+    return " ".join((field.description or "").split()).replace("](docs/", "](../")
 
 
 def _default(field: FieldInfo) -> str:

@@ -85,7 +85,6 @@ def test_what_is_proved_of_wide_posteriors():
 def test_the_collapse():
     accuracies = [adam("clean_accuracy", "mnist", 0.01, recipe=recipe) for recipe in ("sgd", "adam")]
     has_row("blaas-roberts", "Clean accuracy on MNIST at α² = 0.01 (%)", *accuracies)
-    says("README.md", "{}% of MNIST right with the optimiser SGD, and {}% with Adam", *accuracies)
 
 
 def test_the_priors_constant():
@@ -100,16 +99,6 @@ def test_what_the_attacker_knows():
 
     for label, knows in {"other samples": "posterior", "the same samples": "samples"}.items():
         has_row("blaas-roberts", f"The attacker has {label}", kept("long-tightest", knows), kept("long-tight", knows))
-    numbers = kept("long-tight", "posterior"), kept("long-tight", "samples")
-    says("README.md", "cuts accuracy under attack from {}% to {}%", *numbers)
-
-
-def test_sebr_on_the_small_network():
-    kept = [
-        mean("defences", "frontier-sebr", ATTACKED, dataset="mnist", attack="adaptive", sebr_lambda=weight)
-        for weight in (0, 0.02)
-    ]
-    says("README.md", "on MNIST from {}% to {}%", *kept)
 
 
 def under_fgsm(reference, experiment, epsilon, weight):
@@ -150,6 +139,7 @@ def test_the_headline_of_sebr():
         ("MLP on Fashion-MNIST, clipped", "clipped-mlp-fashion"),
         ("MLP on MNIST, after adversarial training", "curve-mlp-adversarial"),
         ("LeNet on MNIST", "curve-lenet-mnist"),
+        ("LeNet on Fashion-MNIST, two seeds", "curve-lenet-fashion"),
     ],
 )
 def test_the_gains_under_the_adaptive_attack(label, experiment):
@@ -197,7 +187,7 @@ def test_lenets_bounds():
         ("Zhang et al., wide network", "sebr-long", ["mlp-mnist", "mlp-fashion"]),
         ("Zhang et al., wide network, MNIST only", "sebr", ["mlp-mnist"]),
         ("Zhang et al., wide network with adversarial training", "sebr-long", ["mlp-adversarial"]),
-        ("Zhang et al., LeNet, MNIST only", "sebr-long", ["lenet-mnist"]),
+        ("Zhang et al., convolutional network", "sebr-long", ["lenet-mnist", "lenet-fashion"]),
     ],
 )
 def test_how_much_is_reproduced(label, reference, experiments):

@@ -69,7 +69,8 @@ def test_the_intervention(rows):
     means = rows[rows["experiment"] == "rescaled"].pivot_table("value", ["dataset", "network", "variant"], "metric")
     networks = means.groupby(["dataset", "network"])
     assert (networks.max() / networks.min())["rescaled_lipschitz_l2"].tolist() == pytest.approx([100] * 6, rel=1e-3)
-    says(PAGE, "by at most {} points", 100 * (networks.max() - networks.min())["rescaled_accuracy"].max())
+    for page in (PAGE, "README.md"):
+        says(page, "by at most {} points", 100 * (networks.max() - networks.min())["rescaled_accuracy"].max())
 
 
 def test_the_rank_correlations(rows):
@@ -92,6 +93,7 @@ def test_each_defence_at_its_chosen_strength(chosen):
     attacked, proved = chosen.loc["mnist", ATTACKED], chosen.loc["mnist", PROVED]
     trained = attacked[["FGSM training", "PGD training", "TRADES"]].mean()
     says(PAGE, "from {}% to about {}%", attacked["No defence"], trained)
+    says("README.md", "keeps {}% of MNIST right under attack, where SEBR keeps {}%", *attacked[["TRADES", "SEBR"]])
     others = proved.drop("Interval training").max()
     says(
         PAGE,

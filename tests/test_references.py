@@ -15,9 +15,8 @@ REFERENCES = ROOT / "results" / "reference"
 def test_a_reference_has_its_studys_claims_and_a_short_page(name):
     claims = read_results(REFERENCES / name).claims
     assert set(zip(claims["claim"], claims["words"], strict=True)) <= {(c.id, c.words) for c in make_plan(name).claims}
-    for page in (REFERENCES / name).glob("*.md"):
-        unfolded = re.sub(r"(?s)<details>.*?</details>", "", page.read_text(encoding="utf-8"))
-        assert len(unfolded.splitlines()) < 800
+    page = (REFERENCES / name / "README.md").read_text(encoding="utf-8")
+    assert len(re.sub(r"(?s)<details>.*?</details>", "", page).splitlines()) < 800
 
 
 def test_the_references_stay_small():

@@ -126,7 +126,7 @@ def test_the_masking(label, reference, experiment, epsilon, weight):
 
 def test_the_headline_of_sebr():
     plain, penalised, rescaled_plain, rescaled_penalised = under_fgsm("audit", "rescaled", 0.16, 0.02)
-    says("README.md", "We reproduce it: {} points", penalised - plain)
+    says("README.md", "a gain of {} points", penalised - plain)
     says("README.md", "and {} points remain", rescaled_penalised - rescaled_plain)
 
 

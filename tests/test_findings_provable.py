@@ -34,7 +34,7 @@ def test_the_tables(experiment, method):
 def test_the_headline():
     numbers = [measured(experiment, "Interval", PROVED) for experiment in ("cnn", "mlp")]
     says(PAGE, "proved right on {}% of MNIST, and the small MLP of Blaas & Roberts on {}%", *numbers)
-    says("README.md", "we prove {}% of MNIST's images safe", numbers[0])
+    says("README.md", "shows {}% of MNIST's images safe", numbers[0])
 
 
 def test_the_scale_and_the_full_kl():

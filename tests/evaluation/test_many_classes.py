@@ -34,6 +34,7 @@ class Largest(TorchFunctionMode):
 )
 def test_no_tensor_outgrows_the_budget(random_posterior, blobs, monkeypatch, kind, evaluation):
     monkeypatch.setattr(predictive, "CPU_BUDGET", BUDGET)
+    monkeypatch.setattr("lipbnn.bounds.entry.CACHE_BUDGET", BUDGET // 2)
     posterior, (images, _) = random_posterior({"widths": [4]}, classes=CLASSES, std=0.001), blobs(IMAGES)
     labels = posterior.mean_logits(images).argmax(1)
     subject = Subject(RunSettings(source={"name": "x", "digest": "0"}), posterior, images, labels, images, labels)

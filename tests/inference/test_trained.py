@@ -289,7 +289,7 @@ def test_a_modules_own_noise_gets_no_constant_of_the_prior(net, opened, blobs):
     run, data = RunSettings(source={"name": "x", "digest": "0"}), blobs(5)
     subject = Subject(run, opened(keep_dropout=True), *data, *data)
     rows = lipschitz.evaluate(subject, LipschitzEvaluation(lipschitz={"samples": 3, "prior_samples": [2]})).metrics
-    assert {row["metric"].partition("_")[0] for row in rows} == {"jacobian", "linear", "posterior"}
+    assert {row["metric"].partition("_")[0] for row in rows} == {"jacobian", "linear", "posterior", "product"}
 
 
 class Runs:

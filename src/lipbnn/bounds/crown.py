@@ -9,6 +9,7 @@ from functools import cached_property, partial
 
 import torch
 from torch import Tensor
+from torch.nn.functional import one_hot
 
 from lipbnn.bounds.activations import Line, enclose, leak
 from lipbnn.bounds.ball import Ball, dot
@@ -62,9 +63,9 @@ class Crown:
         Only the classes `rivals` are bounded.
         """
         output, rough = self.graph.output, interval_leads(self.graph, self.intervals, labels)[..., rivals]
-        classes = torch.eye(output.size).to(rough)
-        parts = [(classes[labels, None] - part)[None] for part in classes[rivals].split(self._rows_at_a_time(output))]
-        floors = torch.cat([self._optimized(rows, joint, steps) for rows in parts], -1)
+        classes, own = torch.arange(output.size, device=labels.device), one_hot(labels, output.size)[None, :, None]
+        parts = (own - one_hot(part, output.size) for part in classes[rivals].split(self._rows_at_a_time(output)))
+        floors = torch.cat([self._optimized(rows.to(rough), joint, steps) for rows in parts], -1)
         return floors.fmax(rough.mean(0) if joint else rough)
 
     def floor(self, node: Node, rows: Tensor, joint: bool = False, slopes: Mapping[Node, Tensor] = {}) -> Tensor:
@@ -134,7 +135,8 @@ class Crown:
     def _rows_at_a_time(self, node: Node) -> int:
         passed = self.graph.nodes[self.graph.entry is not None and self.ball.norm == "inf" :]
         widest = max(own.size for own in passed if own.serial <= node.serial)
-        fewest = 16 if self.graph.entry is None else 256  # A product with a dense matrix needs many rows to be fast.
+        # A product with a dense matrix needs many rows to be fast.
+        fewest = 16 if self.graph.entry is None or node is self.graph.output else 256
         return max(fewest, 2 * budget(self.ball.pixels) // (self.graph.draws * len(self.ball) * widest))
 
 

@@ -17,6 +17,9 @@ COMPONENTS = ("model", "prior", "penalty", "inference")
 DESCRIPTIVE = ("title", "description", "extends", "grid", "report", "origins")
 """The keys that belong to a whole experiment, and so cannot vary within it."""
 
+_SHORT = {"norm": "attacks.norm", "images": "certificate.images", "nodes": "certificate.nodes"}
+"""Several settings have these names, and alone they stand for the usual one."""
+
 
 def section_of(annotation: Any) -> type[Settings] | None:
     """The settings class inside a type such as `Many[AttackSettings] | None`."""
@@ -64,8 +67,8 @@ def find_key(name: str, place: Place) -> Key:
     """The setting that a dotted name, or a last part that only one setting has, stands for."""
     known = setting_keys()
     section, options, option = name.partition(".options.")
-    if name in known:
-        return known[name]
+    if name in known or name in _SHORT:
+        return known[_SHORT.get(name, name)]
     if options and f"{section}.options" in known:
         return (*known[section], "options", *option.split("."))
     matches = with_leaf(name)

@@ -1,6 +1,7 @@
 """The numbers of the findings on the defences are those of the references."""
 
 import runpy
+from math import ceil
 from pathlib import Path
 
 import pandas as pd
@@ -70,7 +71,7 @@ def test_the_intervention(rows):
     networks = means.groupby(["dataset", "network"])
     assert (networks.max() / networks.min())["rescaled_lipschitz_l2"].tolist() == pytest.approx([100] * 6, rel=1e-3)
     for page in (PAGE, "README.md"):
-        says(page, "by at most {} points", 100 * (networks.max() - networks.min())["rescaled_accuracy"].max())
+        says(page, "by at most {} points", ceil(100 * (networks.max() - networks.min())["rescaled_accuracy"].max()))
 
 
 def test_the_rank_correlations(rows):

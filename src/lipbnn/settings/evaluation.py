@@ -1,25 +1,24 @@
-"""The one table of the kinds of evaluation: what each measures, what the workflow must know of it, and its study key.
+"""The one table of the kinds of evaluation: what each measures, and what the workflow must know of it.
 
-A new kind is a class and a field of `Switches` here, and `evaluation/<kind>.py` with `evaluate(subject, evaluation)`.
-That file may also have `check(network, model, evaluation)`, which refuses a user's module before it is trained.
+A new kind is a class here, a `Switch` of `ExperimentSettings`, and `evaluation/<kind>.py` with
+`evaluate(subject, evaluation)`. That file may also have `check(network, model, evaluation)`, which refuses a user's
+module before it is trained.
 """
 
 import json
 from functools import cached_property
-from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, Literal, NamedTuple, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import Field
 
 from lipbnn.errors import LipbnnError
-from lipbnn.settings.attack import METHODS, Attack, AttackSettings, Entropy, PredictionSettings
-from lipbnn.settings.base import Count, Many, Positive, Settings, Text, digest, suggest
+from lipbnn.settings.attack import METHODS, Attack, AttackSettings, PredictionSettings
+from lipbnn.settings.base import Settings, digest, suggest
 from lipbnn.settings.bounds import CertificateSettings, LipschitzSettings, PredictiveSettings
 from lipbnn.settings.data import Source
-from lipbnn.settings.metrics import Measure, OwnMetric
-from lipbnn.settings.model import PenaltySettings
+from lipbnn.settings.metrics import Measure
 from lipbnn.settings.shift import ShiftSettings
-
-T = TypeVar("T")
+from lipbnn.settings.switches import DetectionSettings, EpistemicSettings, RescalingSettings, TimingSettings
 
 TRAIN_IMAGES = 5000
 """Training accuracy and the ELBO are estimated on at most this many training images."""
@@ -28,38 +27,6 @@ USUAL_CLASSES = 10
 """Work is estimated before the data is read."""
 EVASIVE = "evasive"
 """The name of the attack that also evades the detector."""
-
-
-class TimingSettings(Settings):
-    penalties: Many[PenaltySettings] = ("direct", "sebr_literal", "sebr")  # type: ignore[assignment]
-    """The penalties whose training steps are timed, beside a step without any."""
-    steps: Count = 20
-    """Timed steps for each."""
-
-    model_config = {**Settings.model_config, "validate_default": True}
-
-
-class DetectionSettings(Settings):
-    uncertainty: Annotated[Many[Entropy], AfterValidator(lambda parts: tuple(dict.fromkeys(parts)))] = Field(
-        ("total", "epistemic"), min_length=1
-    )
-    """The entropies by which images are rejected. Each is a detector of its own."""
-    outliers: Text | None = None
-    """A data set with images of the same shape, whose test images count as out-of-distribution."""
-    steps: Count = 30
-    """Gradient steps in each run of the attack that also evades the detector."""
-
-
-class EpistemicSettings(Settings):
-    largest_temperature: Positive = Field(32, gt=1)
-    """Temperatures between its inverse and this are tried."""
-
-
-class RescalingSettings(Settings):
-    factors: Annotated[
-        Many[Annotated[float, Field(ge=0.001, le=1000)]], AfterValidator(lambda factors: tuple(sorted(set(factors))))
-    ] = Field((0.1, 1, 10), min_length=1)
-    """The logits are multiplied by each of these. Each costs the attacks and the Lipschitz estimates once more."""
 
 
 class Work(NamedTuple):
@@ -319,52 +286,11 @@ class TimingEvaluation(Evaluation):
         return [penalty.name for penalty in self.timing.penalties]
 
 
-def as_switch(value: Any) -> Any:
-    return ({} if value else None) if isinstance(value, bool) else value
-
-
-Switch = Annotated[T | None, BeforeValidator(as_switch)]
-"""`true` for the defaults, `false` for off, or a mapping."""
-
-
-class Switches(Settings):
-    """The keys of an experiment that switch a kind on."""
-
-    model_config = {**Settings.model_config, "validate_default": True}
-
-    lipschitz: Switch[LipschitzSettings] = True  # type: ignore[assignment]
-    """Estimate and bound the Lipschitz constant of the mean logits."""
-    certificate: Switch[CertificateSettings] = False  # type: ignore[assignment]
-    """Certify the accuracy of the mean logits of a few fixed samples."""
-    predictive: Switch[PredictiveSettings] = False  # type: ignore[assignment]
-    """Enclose the robust accuracy of the exact posterior predictive."""
-    timing: Switch[TimingSettings] = False  # type: ignore[assignment]
-    """Time the training steps with each penalty."""
-    detection: Switch[DetectionSettings] = False  # type: ignore[assignment]
-    """Detect the experiment's attacks, one that evades the detector, and another data set, by their uncertainty."""
-    epistemic: Switch[EpistemicSettings] = False  # type: ignore[assignment]
-    """Take three measures of epistemic uncertainty, before and after temperature scaling, also under each attack."""
-    shift: Switch[ShiftSettings] = False  # type: ignore[assignment]
-    """Take accuracy, NLL, ECE and entropy on rotated and on noisy test images."""
-    rescaling: Switch[RescalingSettings] = False  # type: ignore[assignment]
-    """Multiply the trained logits by some factors, and take the accuracy under each attack and the slopes again."""
-    metrics: Many[OwnMetric] = ()
-    """Metrics of your own."""
-
-    def switched_on(self, attack: AttackEvaluation) -> list[Evaluation]:
-        def job(kind: str) -> Evaluation:
-            shared = {key: getattr(attack, key) for key in ("test_size", *KINDS[kind].shares)}
-            return KINDS[kind](kind=kind, **{kind: getattr(self, kind)}, **shared)
-
-        return [job(kind) for kind in SWITCHES if getattr(self, kind)]
-
-
 KINDS: dict[str, type[Evaluation]] = {
     kind.model_fields["kind"].default: kind
     for kind in (*_Predicting.__subclasses__(), *Evaluation.__subclasses__())
     if kind is not _Predicting
 }
-SWITCHES = tuple(key for key in Switches.model_fields if key != "metrics")
 
 
 def parse_evaluation(text: str) -> Evaluation:

@@ -6,12 +6,15 @@ from pydantic import BeforeValidator, Field
 
 from lipbnn.settings.attack import AttackSettings, PredictionSettings
 from lipbnn.settings.base import Count, Many, Natural, NonNegative, Positive, Settings, Text
+from lipbnn.settings.bounds import CertificateSettings, LipschitzSettings, PredictiveSettings
 from lipbnn.settings.claims import Claim
 from lipbnn.settings.data import DataSettings
-from lipbnn.settings.evaluation import Switches
 from lipbnn.settings.inference import METHODS, InferenceSettings
+from lipbnn.settings.metrics import OwnMetric
 from lipbnn.settings.model import ModelSettings, PenaltySettings, PriorSettings
 from lipbnn.settings.presentation import FigureSettings, TableSettings
+from lipbnn.settings.shift import ShiftSettings
+from lipbnn.settings.switches import DetectionSettings, EpistemicSettings, RescalingSettings, Switch, TimingSettings
 from lipbnn.settings.training import TrainingSettings
 
 PGD_ATTACKS = ("pgd_sign", "pgd_gradient", "pgd_mean")
@@ -30,7 +33,7 @@ class ReportSettings(Settings):
     """Numbers to show beside yours: the name of a file in `studies/published/`, or the path of such a CSV."""
 
 
-class _BeforeSwitches(Settings):
+class ExperimentSettings(Settings):
     model_config = {**Settings.model_config, "validate_default": True}
 
     title: Text = ""
@@ -63,16 +66,34 @@ class _BeforeSwitches(Settings):
     """The predictor that is scored."""
     attacks: Many[AttackSettings] = DEFAULT_ATTACKS  # type: ignore[assignment]
     """The attacks on each run. Without `adaptive`, large logits can pass for robustness. `[]` is for none."""
-
-
-# In two classes, so that the keys keep this order in the manual and in reports.
-class ExperimentSettings(Switches, _BeforeSwitches):
+    lipschitz: Switch[LipschitzSettings] = True  # type: ignore[assignment]
+    """Estimate and bound the Lipschitz constant of the mean logits."""
+    certificate: Switch[CertificateSettings] = False  # type: ignore[assignment]
+    """Certify the accuracy of the mean logits of a few fixed samples."""
+    predictive: Switch[PredictiveSettings] = False  # type: ignore[assignment]
+    """Enclose the robust accuracy of the exact posterior predictive."""
+    timing: Switch[TimingSettings] = False  # type: ignore[assignment]
+    """Time the training steps with each penalty."""
+    detection: Switch[DetectionSettings] = False  # type: ignore[assignment]
+    """Detect the experiment's attacks, one that evades the detector, and another data set, by their uncertainty."""
+    epistemic: Switch[EpistemicSettings] = False  # type: ignore[assignment]
+    """Take three measures of epistemic uncertainty, before and after temperature scaling, also under each attack."""
+    shift: Switch[ShiftSettings] = False  # type: ignore[assignment]
+    """Take accuracy, NLL, ECE and entropy on rotated and on noisy test images."""
+    rescaling: Switch[RescalingSettings] = False  # type: ignore[assignment]
+    """Multiply the trained logits by some factors, and take the accuracy under each attack and the slopes again."""
+    metrics: Many[OwnMetric] = ()
+    """Metrics of your own."""
     grid: dict[str, Any] = {}
     """Axes with their values. An axis is any setting, or a new name that maps labels to settings."""
     report: ReportSettings = Field(default_factory=ReportSettings)
     """How the experiment is shown."""
     origins: dict[str, Literal["stated", "code", "assumed", "reduced"]] = {}
     """Where a setting or a whole section comes from: a paper, its code, your choice, or a cut to save time."""
+
+
+SWITCHES = tuple(key for key, field in ExperimentSettings.model_fields.items() if isinstance(field.default, bool))
+"""The keys that switch a kind of evaluation on. Each is the name of its kind."""
 
 
 def _one_rule(name: Any) -> Any:

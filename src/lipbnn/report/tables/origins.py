@@ -8,8 +8,8 @@ from lipbnn.report import labels
 from lipbnn.report.measurements import OF_TRAINING, Experiment, Measurement, grouped
 from lipbnn.report.tables.table import Column, Table, listing
 from lipbnn.settings.data import Reading
-from lipbnn.settings.evaluation import SWITCHES
 from lipbnn.settings.run import short_name
+from lipbnn.settings.study import SWITCHES
 from lipbnn.study.grid.filters import is_radius
 
 _PER_RUN = ("model", "prior", "prior_variance", "penalty", "sebr_lambda", "inference", "training")

@@ -14,10 +14,9 @@ from lipbnn.settings.attack import METHODS, AttackSettings
 from lipbnn.settings.base import Settings
 from lipbnn.settings.claims import Claim, Comparison
 from lipbnn.settings.component import Component
-from lipbnn.settings.evaluation import SWITCHES
 from lipbnn.settings.model import MODELS, ModelSettings
 from lipbnn.settings.presentation import ColumnSettings, FigureSettings, TableSettings
-from lipbnn.settings.study import OPTIONS, ExperimentSettings, StudySettings
+from lipbnn.settings.study import OPTIONS, SWITCHES, ExperimentSettings, StudySettings
 from lipbnn.study.authoring.schema import SCHEMA_FILE, schema_text
 from lipbnn.study.reading.keys import sections_in
 from lipbnn.study.reading.validation import allowed_range

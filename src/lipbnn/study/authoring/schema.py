@@ -8,9 +8,9 @@ from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from lipbnn.settings.attack import AttackSettings
 from lipbnn.settings.base import as_list
 from lipbnn.settings.component import Component
-from lipbnn.settings.evaluation import as_switch
 from lipbnn.settings.presentation import ColumnSettings
 from lipbnn.settings.study import StudySettings
+from lipbnn.settings.switches import as_switch
 
 SCHEMA_FILE = "study.schema.json"
 

@@ -8,11 +8,11 @@ from lipbnn.data.sources import Extent, extent, identify
 from lipbnn.errors import LipbnnError
 from lipbnn.settings.attack import Attack
 from lipbnn.settings.data import DataSettings, Reading, Source
-from lipbnn.settings.evaluation import EVASIVE, AttackEvaluation, Evaluation, MetricsEvaluation
+from lipbnn.settings.evaluation import EVASIVE, KINDS, AttackEvaluation, Evaluation, MetricsEvaluation
 from lipbnn.settings.inference import InferenceSettings
 from lipbnn.settings.model import PenaltySettings
 from lipbnn.settings.run import RunSettings, short_name
-from lipbnn.settings.study import ExperimentSettings
+from lipbnn.settings.study import SWITCHES, ExperimentSettings
 from lipbnn.study.grid.checks import (
     Where,
     check_attacks,
@@ -109,7 +109,12 @@ def _evaluations(
     if timing := settings.timing:
         penalties = [with_checked_options(p, where, "timing", "penalties", i) for i, p in enumerate(timing.penalties)]
         settings = settings.model_copy(update={"timing": timing.model_copy(update={"penalties": tuple(penalties)})})
-    return attack, *settings.switched_on(attack), *own
+    return attack, *(_switched_on(kind, settings, attack) for kind in SWITCHES if getattr(settings, kind)), *own
+
+
+def _switched_on(kind: str, settings: ExperimentSettings, attack: AttackEvaluation) -> Evaluation:
+    shared = {key: getattr(attack, key) for key in ("test_size", *KINDS[kind].shares)}
+    return KINDS[kind](kind=kind, **{kind: getattr(settings, kind)}, **shared)
 
 
 def _attacks(

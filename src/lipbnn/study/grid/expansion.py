@@ -7,8 +7,8 @@ from typing import Any
 
 from lipbnn.columns import COORDINATES
 from lipbnn.settings import limits
-from lipbnn.settings.evaluation import SWITCHES, AttackEvaluation
-from lipbnn.settings.study import ExperimentSettings
+from lipbnn.settings.evaluation import AttackEvaluation
+from lipbnn.settings.study import SWITCHES, ExperimentSettings
 from lipbnn.study.grid.cells import Resolver, Variant
 from lipbnn.study.grid.coordinates import Label, axis_labels, main_coordinates
 from lipbnn.study.plan import Cell, Experiment

@@ -6,8 +6,7 @@ from functools import cache
 from typing import Any, get_args
 
 from lipbnn.settings.base import Settings, as_list, respell
-from lipbnn.settings.evaluation import SWITCHES
-from lipbnn.settings.study import DEFAULT_ATTACKS, ExperimentSettings
+from lipbnn.settings.study import DEFAULT_ATTACKS, SWITCHES, ExperimentSettings
 from lipbnn.study.reading.places import Place, place_of
 
 Key = tuple[str, ...]

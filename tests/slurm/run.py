@@ -19,7 +19,7 @@ title: On a cluster
 experiments:
   sweep:
     data: {train_size: 500, test_size: 50}
-    training: {epochs: 300}
+    training: {epochs: 1000}
     prediction: {samples: 5}
     attacks: [{method: pgd_mean, steps: 2}]
     lipschitz: {samples: 5}
@@ -58,7 +58,7 @@ def main():
 
 @contextmanager
 def training(folder, environment, *words):
-    """Yield the workflow and a job that has saved a checkpoint. Whatever the block does to it, its run must resume."""
+    """Yield the workflow and a job that is held after a checkpoint. The block must end the job, and its run resume."""
     workflow = subprocess.Popen([*RUN, *ON_SLURM, *words], cwd=folder, env=environment)
 
     def checkpoint():
@@ -67,6 +67,7 @@ def training(folder, environment, *words):
 
     try:
         run = wait_for("a checkpoint", checkpoint, seconds=300).parent.name
+        hold_training(folder, run)
         [job] = (log.stem for log in folder.glob(SLURM_LOGS) if run in log.read_text())
         yield workflow, job
         assert workflow.wait(600) == 0, "The workflow failed."
@@ -77,6 +78,14 @@ def training(folder, environment, *words):
         raise
     finally:
         stop(workflow)
+
+
+def hold_training(folder, run):
+    """Slurm takes seconds to end a job, in which so short a training would finish."""
+    here = (found for found in psutil.process_iter(["cmdline", "cwd"]) if found.info["cwd"] == str(folder))
+    [process] = (found for found in here if any(word.endswith("/train.py") for word in found.info["cmdline"] or ()))
+    process.suspend()
+    assert not (folder / f"results/runs/{run}/posterior.safetensors").exists(), "Training ended before it was held."
 
 
 def preempt_a_job(folder, environment):

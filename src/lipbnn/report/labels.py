@@ -68,6 +68,7 @@ SHIFTED = {
     for score, heading in {"accuracy": "Accuracy (%)", "nll": "NLL", "ece": "ECE", "entropy": "Entropy (nats)"}.items()
 }
 """The headings of these metrics, where the shift is named beside them."""
+ENCLOSURE = {"predictive_certified_accuracy": "Proved safe", "predictive_attacked_accuracy": "Not broken"}
 _PROPER_NAMES = {"sgd": "SGD", "adam": "Adam", "sebr": "SEBR"}
 """Spelled so on any axis, since a study's own labels often name them."""
 _VALUES = {
@@ -198,6 +199,11 @@ def lead(title: str) -> str:
 def sentence_case(text: str) -> str:
     """With a capital, unless it starts with a symbol such as α."""
     return text[:1].upper() + text[1:] if text[:1].isascii() else text
+
+
+def within_sentence(name: str) -> str:
+    """Without its capital, unless it is one like NLL."""
+    return name[0].lower() + name[1:] if name[1:2].islower() else name
 
 
 def titled(subject: str, topic: str) -> str:

@@ -21,7 +21,7 @@ from lipbnn.report.measurements import (
     strongest,
     worded,
 )
-from lipbnn.report.tables.findings import DEPENDS, IN_SOME, by_claim, by_verdict, overall
+from lipbnn.report.tables.findings import DEPENDS, IN_SOME, by_claim, by_verdict, numbers, overall
 from lipbnn.results.reading import Results
 from lipbnn.settings.metrics import Metric
 
@@ -85,6 +85,7 @@ def _of_claims(results: Results, claims: list[list[Row]]) -> Iterator[Finding]:
     if len(groups) == 1:
         subject = {1: "the one claim", 2: "both claims"}.get(len(claims), f"all {len(claims)} claims")
         tally = f"{subject} {_VERDICTS[next(iter(groups))][len(claims) > 1]}"
+        tally += " as a whole" * ("inconclusive" in groups and any(map(_decided_cases, claims)))
     partial = "Only a part of the study has been run, and the verdicts cover that part. " * ("lacks" in results.study)
     yield Finding("", f"{partial}{labels.sentence_case(tally)}." + " Among them:" * (len(claims) > MOST_CLAIMS))
 
@@ -96,23 +97,57 @@ def _of_claims(results: Results, claims: list[list[Row]]) -> Iterator[Finding]:
 def _of_claim(tests: list[Row]) -> Finding:
     verdict, words = overall(tests), tests[0]["words"].strip()
     words += "." * (not words.endswith(labels.CLOSING_MARKS))
+    lead, rest = _VERDICTS[verdict].lead, ""
     if len(by_verdict(tests)) > 1:
         said = (f"{_VERDICTS[one].singular} ({names})" for one, names in by_verdict(tests).items())
         rest = f"It {listed(said)}."
     elif verdict == "inconclusive":
-        rest = "One seed gives no interval." * all(row["seeds"] == 1 and not row["problem"] for row in tests)
-        if len(tests) == 1 and tests[0].get("holding"):
-            rest = f"It holds in {tests[0]['holding']:.0f} of {tests[0]['cells']} cases."
-    else:
-        rest = "" if verdict == "mixed" else _example(tests)
-    lead = _VERDICTS[verdict].lead
+        lead = _decided_cases(tests) or lead
+        one_seed = all(row["seeds"] == 1 and not row["problem"] for row in tests)
+        rest = joined(*_measured(tests), "One seed gives no interval." * one_seed, by=" ")
+    elif verdict != "mixed":
+        rest = _example(tests)
     return Finding(lead, joined(f"“{words}”", rest, by=" ")) if lead else Finding(words, rest)
 
 
-def _example(tests: list[Row]) -> str:
-    """The means of the deciding cell. Those of a bracket are only bounds, and those of two metrics need two names."""
+def _decided_cases(tests: list[Row]) -> str:
+    """Of an open claim. Its cases never both hold and fail, since it would then be mixed, or fail."""
+    holding, failing = (int(tests[0].get(column) or 0) for column in ("holding", "failing"))
+    if len(tests) > 1 or not holding + failing:
+        return ""
+    outcome = f"holds in {holding}" if holding else f"does not hold in {failing}"
+    return f"This {outcome} of {tests[0]['cells']} cases, and stays open in the rest:"
+
+
+def _measured(tests: list[Row]) -> Iterator[str]:
+    """What was found of an open claim. Of several cases, the deciding one alone would mislead."""
     row = tests[0]
-    if row.get("upper") or any("metric = " in (row.get(side) or "") for side in ("treated", "controlled")):
+    if len(tests) > 1 or row["problem"] or not _has_means(row):
+        return
+    if row["cells"] == 1:
+        yield _example(tests)
+        yield "The 95% interval is too wide to decide." * (row["low"] is not None)
+    elif row.get("agreeing") is not None:
+        yield f"The means agree with it in {row['agreeing']:.0f} of {row['cells']} cases."
+        if row["measure"] == "difference" and row["pooled_low"] is not None:
+            effect, interval = numbers(row, "pooled", "pooled_low", "pooled_high")
+            effect += " points" * (row["~metric"].unit == "%")
+            yield f"On average, the {_name(row['~metric'])} differs by {effect} (95% interval {interval})."
+
+
+def _has_means(row: Row) -> bool:
+    """Those of a bracket are only bounds, unless the claim is about a bound. Those of two metrics need two names."""
+    two_metrics = any("metric = " in (row.get(side) or "") for side in ("treated", "controlled"))
+    return row.get("upper") in (None, row["metric"]) and not two_metrics
+
+
+def _name(metric: Metric) -> str:
+    return re.sub(r", (.+)", r" (\1)", labels.within_sentence(metric.label))
+
+
+def _example(tests: list[Row]) -> str:
+    """The means of the deciding cell."""
+    if not _has_means(row := tests[0]):
         return ""
     metric = row["~metric"]
     cell = (row["cell"] or "").replace("variant = ", f"{metric.along.replace('_', ' ') or 'variant'} = ")
@@ -120,10 +155,8 @@ def _example(tests: list[Row]) -> str:
     value = f"goes from {control[0]} to {treatment}" if "→" in cell else " against ".join([f"is {treatment}", *control])
     threat = re.findall(r"(?:^|, )((?:epsilon|norm) = [^,]+)", row.get("conditions") or "")
     place = joined(row["~protocol"] * (len(tests) > 1), *map(labels.cell_label, [cell, *threat]))
-    name = metric.label[0].lower() + metric.label[1:] if metric.label[1:2].islower() else metric.label
-    name = re.sub(r", (.+)", r" (\1)", name)
-    lead = "for example, " * (len(tests) > 1 or row["cells"] > 1)
-    return labels.sentence_case(f"{lead}the {name} {value}") + f" ({place})" * bool(place) + "."
+    lead = "For example, the" if len(tests) > 1 or row["cells"] > 1 else "The"
+    return f"{lead} {_name(metric)} {value}" + f" ({place})" * bool(place) + "."
 
 
 def _rounded(metric: Metric, values: Sequence[float]) -> list[str]:

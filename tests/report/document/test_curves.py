@@ -78,6 +78,14 @@ def test_the_enclosure_is_a_band_with_only_the_comparable_attack_beside_it(folde
         np.testing.assert_allclose(attack.get_ydata(), 88.5 * np.exp(-5 * radii * variance**0.2) - 3)
 
 
+def test_at_one_radius_the_sides_of_the_enclosure_stand_beside_each_other(folder, draw, tmp_path):
+    folder = shutil.copytree(folder, tmp_path / "copy")
+    rows = pd.read_csv(folder / "metrics.csv", dtype={"norm": str})
+    rows[rows["epsilon"] != 0.01].to_csv(folder / "metrics.csv", index=False)
+    (panel,) = draw(folder, "e", "predictive")[0].axes
+    np.testing.assert_allclose([line.get_ydata() for line in panel.lines], [[50, 10], [80, 70]])
+
+
 def test_the_attack_is_drawn_for_the_images_of_the_enclosure(folder, draw, tmp_path):
     folder = shutil.copytree(folder, tmp_path / "copy")
     rows = pd.read_csv(folder / "metrics.csv", dtype={"norm": str})

@@ -59,6 +59,20 @@ def test_bounds_are_not_passed_off_as_values(said):
     assert said({"Robust.": bracket}, certificate=True)[1] == ("Robust.", "")
 
 
+def test_a_claim_about_a_bound_itself_gives_its_value(said):
+    bound = {"metric": "certified_accuracy", "where": {"epsilon": 0.005, "sebr_lambda": 0}, "above": 0}
+    found = said({"Proved.": bound | {"upper": "certified_accuracy"}}, certificate=True)[1]
+    assert "certified accuracy is 72%" in found.rest  # 88% times exp(−8 × 0.005 × 5).
+
+
+def test_an_open_claim_says_in_how_many_cases_it_holds_and_is_not_stated_as_a_fact(said):
+    """The means are 88%, 93% and 98%, and each interval reaches 2.5 points to either side."""
+    level = {"metric": "clean_accuracy", "each": "sebr_lambda", "above": 0.87}
+    tally, found, *_ = said({"It is high.": level}, sebr_lambda=[0, 0.05, 0.1])
+    assert "stays open" in tally.rest and "holds in 2 of 3 cases, and stays open" in found.lead
+    assert "“It is high.”" in found.rest and "in 3 of 3 cases" in found.rest
+
+
 def test_without_claims_one_threat_model_of_each_data_set_is_described(said):
     attacks = [{"method": "pgd_sign", "epsilon": [0.1, 0.2, 0.3]}, {"method": "pgd_sign", "norm": 2, "epsilon": 1}]
     first, second, scale = said(attacks=attacks, dataset=["mnist", "fashion-mnist"])
@@ -70,7 +84,10 @@ def test_without_claims_one_threat_model_of_each_data_set_is_described(said):
 
 def test_one_seed_decides_nothing_and_shows_its_accuracies(said):
     _, claim, found, scale = said({"It helps.": HOLDS}, seed=1, attacks=[])
-    assert claim == ("This stays open:", "“It helps.” One seed gives no interval.")
+    assert claim == (
+        "This stays open:",
+        "“It helps.” The clean accuracy is 94% against 89%. One seed gives no interval.",
+    )
     assert "from 89% (λ = 0) to 94% (λ = 0.05)" in found.lead and "one seed" in scale.rest
 
 

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from lipbnn.report import labels
 from lipbnn.report.figures.axis import GREY, LEVEL
 from lipbnn.report.figures.panels import MOST_PANELS, Drawing
-from lipbnn.report.figures.plot import PANEL, UPPER, plot
+from lipbnn.report.figures.plot import PANEL, UPPER, leading_axes, plot
 from lipbnn.report.figures.presets import by_runs
 from lipbnn.report.measurements import APART, DETAILS, Experiment, Measurement, middle, varies, worded
 from lipbnn.results.effects import Outcomes
@@ -62,10 +62,12 @@ def roc(experiment: Experiment) -> Drawing | None:
 
 
 def predictive(experiment: Experiment) -> Drawing | None:
-    """At a single radius, or with more bands than panels, the table says it better."""
+    """A band along the radius. With more bands than panels, the table says it better."""
     proved, unbroken = map(experiment.select, ENCLOSURE)
-    if all(one.gap for one in proved) or not varies(proved, "epsilon"):
+    if all(one.gap for one in proved):
         return None
+    if not varies(proved, "epsilon"):
+        return _at_one_radius(experiment, [*proved, *unbroken])
     attacked = [one for one in experiment.select("adversarial_accuracy") if _is_comparable(one, proved)]
     outcomes = read_outcomes(experiment.results) if attacked else {}
     attacked = [_on_same_images(one, proved, outcomes) for one in attacked]
@@ -93,6 +95,20 @@ def predictive(experiment: Experiment) -> Drawing | None:
     ) + " The attack's line is for a predictor with finitely many samples, so it can leave the band." * bool(attacked)
     title = "Robust accuracy of the exact predictive"
     return Drawing(lambda: plot(lines, "epsilon", hue, "~side"), title, worded(notes, found), found)
+
+
+def _at_one_radius(experiment: Experiment, found: list[Measurement]) -> Drawing | None:
+    """The two sides of each setting's enclosure. A single setting needs no figure."""
+    if not varies(found, x := leading_axes(experiment)[0]):
+        return None
+    sides = [one.named("Robust accuracy (%)", **{"~side": labels.ENCLOSURE[one.metric]}) for one in found]
+    notes = (
+        "The robust accuracy of the exact posterior predictive lies between the share of images that are proved safe "
+        "and the share that are not shown to be broken. Each answer has a small, stated probability of error."
+    )
+    return Drawing(
+        lambda: plot(sides, x, "~side"), "Robust accuracy of the exact predictive", worded(notes, found), found
+    )
 
 
 def _on_same_images(one: Measurement, proved: list[Measurement], outcomes: Outcomes) -> Measurement:

@@ -7,9 +7,10 @@ import pandas as pd
 import pytest
 from PIL import Image
 
+from lipbnn.data.extent import Extent
 from lipbnn.data.prepare import prepare
 from lipbnn.data.prepared import read_dataset
-from lipbnn.data.sources import Extent, extent, identify
+from lipbnn.data.sources import extent, identify
 from lipbnn.errors import LipbnnError
 from lipbnn.settings.data import DataSettings, Reading, Source
 from lipbnn.study.planning import make_plan

@@ -9,10 +9,11 @@ from PIL import Image
 from safetensors.numpy import save_file
 
 from lipbnn.data import own
+from lipbnn.data.extent import Extent
 from lipbnn.data.prepare import prepare
 from lipbnn.data.prepared import Dataset, describe_dataset, read_dataset, write_dataset
 from lipbnn.data.shuffle import stratified_split
-from lipbnn.data.sources import Extent, extent, identify
+from lipbnn.data.sources import extent, identify
 from lipbnn.errors import LipbnnError
 from lipbnn.layout import POSTERIOR, data_file, run_folder
 from lipbnn.settings.data import DataSettings, Reading, Source

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
+from lipbnn.data.extent import Extent
 from lipbnn.data.prepare import prepare
 from lipbnn.data.prepared import describe_dataset, read_dataset
-from lipbnn.data.sources import Extent, extent, identify
+from lipbnn.data.sources import extent, identify
 from lipbnn.data.standin import is_on_disk, stand_in
 from lipbnn.settings.data import Reading
 

@@ -14,8 +14,6 @@ from lipbnn.errors import LipbnnError
 from lipbnn.settings.base import digest, respell
 from lipbnn.settings.data import DIGEST_LENGTH, Reading, Source
 
-__all__ = ["BUILT_IN", "Extent", "extent", "identify"]
-
 _extents: dict[str, Extent] = {}
 """By digest. Surveying a user's data means reading all of it."""
 

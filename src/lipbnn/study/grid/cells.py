@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from lipbnn.data.sources import Extent, extent, identify
+from lipbnn.data.extent import Extent
+from lipbnn.data.sources import extent, identify
 from lipbnn.errors import LipbnnError
 from lipbnn.settings.attack import Attack
 from lipbnn.settings.data import DataSettings, Reading, Source

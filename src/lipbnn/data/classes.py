@@ -4,6 +4,8 @@ import math
 import unicodedata
 from collections import Counter
 from contextlib import suppress
+from functools import lru_cache
+from itertools import chain
 
 import numpy as np
 
@@ -28,22 +30,18 @@ def encode(
     parts: list[np.ndarray], listed: np.ndarray | None, reading: Reading
 ) -> tuple[list[np.ndarray], tuple[str, ...]]:
     """Each part's labels as indices into the classes: those `listed`, or else the labels in ascending order."""
-    distinct = [np.unique(labels.ravel(), return_inverse=True) for labels in parts]
-    names = [[_name(label) for label in labels.tolist()] for labels, _ in distinct]
-    found = sorted({name for part in names for name in part}, key=_order)
+    named = [[_name(label) for label in labels.ravel().tolist()] for labels in parts]
+    counts = Counter(chain(*named))
+    found = sorted(counts, key=_order)
     if listed is None and not reading.many_classes:
-        counts = Counter(part[i] for part, (_, inverse) in zip(names, distinct, strict=True) for i in inverse.tolist())
         _check_no_quantity(found, counts, bool(reading.features))
-    _check(found, trained=set(names[0]))
+    _check(found, trained=set(named[0]))
     classes = found if listed is None else [_name(name) for name in listed.ravel().tolist()]
     index = {name: position for position, name in enumerate(_labels_of(classes, found))}
-    indices = [
-        np.array([index[name] for name in part], np.int64)[inverse]
-        for part, (_, inverse) in zip(names, distinct, strict=True)
-    ]
-    return indices, tuple(classes)
+    return [np.array([index[name] for name in names], np.int64) for names in named], tuple(classes)
 
 
+@lru_cache(maxsize=4096, typed=True)
 def _name(label: object) -> str:
     """One spelling for each label: 3, 3.0 and ' 3' are the same class."""
     if isinstance(label, float) and not label.is_integer():

@@ -1,7 +1,6 @@
 """A user's data: which reader takes it, how large it is, what identifies it, and the data set that it makes."""
 
 import hashlib
-import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +12,6 @@ import numpy as np
 from lipbnn.data.classes import encode
 from lipbnn.data.extent import Extent, check_size, spell
 from lipbnn.data.formats import Format, Survey, entries, folders, idx, listed, npz, table, visible
-from lipbnn.data.formats.image_file import is_image
 from lipbnn.data.prepared import Dataset
 from lipbnn.data.scaling import pixel_range, scale_features, scale_pixels
 from lipbnn.data.shapes import blocks
@@ -61,7 +59,7 @@ def survey(path: Path, reading: Reading, test_only: bool = False) -> Findings:
         )
         set_aside = stratified_split(labels[0], reading.test_fraction, reading.split_seed) if is_split else None
         notes = list(found.notes)
-        if path.is_dir() and (unused := list(_left_out(path, found.files))):
+        if path.is_dir() and (unused := _left_out(path, found.files)):
             names = [entry.relative_to(path).as_posix() + "/" * entry.is_dir() for entry in unused]
             notes.append(f"These files and folders are left out: {listed(names)}.")
         identity = [*_identity(path, found, reading), *["test only"] * test_only]
@@ -128,16 +126,11 @@ def _identity(path: Path, found: Survey, reading: Reading) -> list[object]:
     return [checksums, {key: value for key, value in settings.items() if answers.get(key) != value}]
 
 
-def _left_out(root: Path, files: list[Path]) -> Iterator[Path]:
+def _left_out(root: Path, files: list[Path]) -> list[Path]:
     """All else under `root`. A folder from which nothing is read stands for all that it holds."""
-    used = set(files)
     holders = {folder for parent in {file.parent for file in files} for folder in (parent, *parent.parents)}
-    pending = entries(root)[::-1]
-    while pending:
-        if (entry := pending.pop()) in holders:
-            pending += entries(entry)[::-1]
-        elif entry not in used:
-            yield entry
+    present = {entry for folder in holders if folder.is_relative_to(root) for entry in entries(folder)}
+    return sorted(present - holders - {*files})
 
 
 def _divide(images: np.ndarray, test: np.ndarray) -> list[np.ndarray]:
@@ -160,17 +153,13 @@ def _blaming(path: Path) -> Iterator[None]:
         raise LipbnnError(f"Cannot read {error.filename or path}: {error.strerror or error}.") from error
 
 
-def _has_images(folder: Path) -> bool:
-    return any(is_image(Path(place, name)) for place, _, names in os.walk(folder, followlinks=True) for name in names)
-
-
 def _choose(path: Path) -> Format:
     if path.is_dir():
         if idx.is_present(path):
             return idx
         tables = [entry.name.lower() for entry in visible(path) if table.NAME.search(entry.name)]
         has_folders, has_parts = any(map(Path.is_dir, visible(path))), re.search("train|test", " ".join(tables))
-        if (has_folders or not has_parts) and _has_images(path):
+        if (has_folders or not has_parts) and any(folders.images_in(path)):
             return folders
         if tables:
             return table

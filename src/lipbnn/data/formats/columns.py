@@ -92,7 +92,7 @@ def _check_no_rival(columns: Columns, header: list[str], seen: dict[int, list[st
     is_at_an_end = len({column < columns.label for column in others}) == 1
     for column, cells in others.items():
         in_series = re.search(r"\d", header[column]) and families[_family(header[column])] > 1
-        numbers = {float(cell.replace(",", ".")) for cell in cells if is_number(cell)}
+        numbers = {as_number(cell) for cell in cells if is_number(cell)}
         is_quantity = any(number % 1 for number in numbers) or (is_at_an_end and len(numbers) > MANY)
         is_measured = is_quantity or (in_series and not is_named(header[column], ("label", "class", "target")))
         if len({*cells}) < len(cells) and not is_measured:
@@ -148,7 +148,7 @@ def _find_label(delimiter: str, rows: list[Row], label_column: str | None, label
             "set `label_column` to the name of the labels' column, or to its position: 1 is the first, -1 the last."
         )
     label = (position - (position > 0)) % len(cells) if is_position else -1
-    numbers = [float(cell.replace(",", ".")) for at, cell in enumerate(cells) if at != label and is_number(cell)]
+    numbers = [as_number(cell) for at, cell in enumerate(cells) if at != label and is_number(cell)]
     is_header = _counts_up(cells) or not numbers
     rising = len(numbers) > 2 and numbers == sorted({*numbers})
     if rising and not (is_header or is_number(cells[label]) or recurs(cells, label)):
@@ -163,9 +163,13 @@ def _filled(cells: list[str]) -> set[int]:
     return {column for column, cell in enumerate(cells) if cell.strip()}
 
 
+def as_number(cell: str) -> float:
+    return float(cell.replace(",", "."))
+
+
 def is_number(cell: str) -> bool:
     with suppress(ValueError):
-        float(cell.replace(",", "."))
+        as_number(cell)
         return True
     return False
 

@@ -22,12 +22,22 @@ Listing = dict[Path, str]
 def survey(path: Path, reading: Reading, test_only: bool) -> Survey:
     if reading.features:
         raise LipbnnError("this is a folder of images, but `features: true` is for tables. Remove that setting.")
-    folders = [path] if test_only else _parts(path, reading.class_level)
-    listings = [_test_images(path) if test_only else _listing(folder, reading.class_level or 1) for folder in folders]
-    signs = [] if test_only else _signs_of_split(folders[0], listings[0])
+    if test_only:
+        return _survey_images([_test_images(path)], reading)
+    train, *tests = _parts(path, reading.class_level)
+    listings = [_listing(folder, reading.class_level or 1) for folder in (train, *tests)]
+    signs = _signs_of_split(train, listings[0])
     # A split within the classes is asked about first, or the answer would be a level that pools it.
-    if not (test_only or reading.class_level or (signs and len(folders) == 1 and not reading.random_split)):
-        _check_classes(folders[0], has_test=len(folders) == 2)
+    if not (reading.class_level or (signs and not tests and not reading.random_split)):
+        _check_classes(train, has_test=bool(tests))
+    found = _survey_images(listings, reading)
+    stand_ins = [folder.name for folder in tests if "test" not in folder.name.lower()]
+    notes = [*(f"There is no test folder, so '{name}' is the test part." for name in stand_ins), *found.notes]
+    renamed = train != path and train.relative_to(path).as_posix().lower() not in TRAIN
+    return found._replace(notes=notes, signs_of_split=signs, corrected=renamed or found.corrected)
+
+
+def _survey_images(listings: list[Listing], reading: Reading) -> Survey:
     files = [file for listing in listings for file in listing]
     common = common_header(files, reading)
 
@@ -42,14 +52,9 @@ def survey(path: Path, reading: Reading, test_only: bool) -> Survey:
 
         return Part(shape, read, lambda: np.array([*listing.values()]))
 
-    notes = []
-    if len(folders) == 2 and "test" not in folders[1].name.lower():
-        notes.append(f"There is no test folder, so '{folders[1].name}' is the test part.")
-    if common.cut_to_bytes:
-        notes.append("The images have 16 bits per colour, of which 8 are used. Set `value_range` to use all.")
-    renamed = folders[0] != path and folders[0].relative_to(path).as_posix().lower() not in TRAIN
-    value_range, corrected = None if common.deep else (0, 255), renamed or common.corrected
-    return Survey(files, [*map(part, listings)], notes, signs, value_range=value_range, corrected=corrected)
+    cut = "The images have 16 bits per colour, of which 8 are used. Set `value_range` to use all."
+    notes, value_range = [cut] if common.cut_to_bytes else [], None if common.deep else (0, 255)
+    return Survey(files, [*map(part, listings)], notes, value_range=value_range, corrected=common.corrected)
 
 
 def _parts(root: Path, class_level: int | None) -> list[Path]:
@@ -126,7 +131,7 @@ def _listing(folder: Path, level: int) -> Listing:
     listing: Listing = {}
     for entry in visible(folder):
         if entry.is_dir():
-            found = _listing(entry, level - 1) if level > 1 else dict.fromkeys(_images(entry), entry.name)
+            found = _listing(entry, level - 1) if level > 1 else dict.fromkeys(images_in(entry), entry.name)
             if not found:
                 raise LipbnnError(f"the class folder {entry} has no images. Fill or remove it.")
             listing |= found
@@ -139,18 +144,18 @@ def _listing(folder: Path, level: int) -> Listing:
 
 def _test_images(root: Path) -> Listing:
     """The images in folders named as test parts, at any depth, or else all."""
-    images = list(_images(root))
+    images = list(images_in(root))
     test = [file for file in images if is_named(file.parent.relative_to(root).as_posix(), TEST)]
     if not images:
         raise LipbnnError("there are no images in it. Name a folder that has some.")
     return dict.fromkeys(test or images, "")
 
 
-def _images(folder: Path) -> Iterator[Path]:
+def images_in(folder: Path) -> Iterator[Path]:
     if folder.is_symlink() and any(map(folder.samefile, folder.parents)):
         raise LipbnnError(f"{folder} is a link to a folder that holds it. Remove the link.")
     for entry in visible(folder):
         if entry.is_dir():
-            yield from _images(entry)
+            yield from images_in(entry)
         elif is_image(entry):
             yield entry

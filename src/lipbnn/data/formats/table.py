@@ -12,7 +12,7 @@ import numpy as np
 
 from lipbnn.data.extent import spell
 from lipbnn.data.formats import HELD_OUT, Part, Survey, is_named, listed, mentions, twins, visible
-from lipbnn.data.formats.columns import Columns, NoLabels, data_rows, find_columns, is_number
+from lipbnn.data.formats.columns import Columns, NoLabels, as_number, data_rows, find_columns, is_number
 from lipbnn.data.shapes import arrange, arranged_shape
 from lipbnn.errors import LipbnnError
 from lipbnn.settings import limits
@@ -149,7 +149,7 @@ def _numbers(cells: list[str], line: int, columns: Columns) -> np.ndarray:
     with suppress(ValueError):
         if np.isfinite(values := np.array(cells, np.float64)).all():
             return values
-    numbers = [float(cell.replace(",", ".")) if is_number(cell) else math.nan for cell in cells]
+    numbers = [as_number(cell) if is_number(cell) else math.nan for cell in cells]
     for column, cell, number in zip(columns.values, cells, numbers, strict=True):
         if not math.isfinite(number):
             content = f"'{cell[:20]}'" if cell.strip() else "nothing"
@@ -171,4 +171,4 @@ def _labels(by_line: dict[int, str]) -> np.ndarray:
         if label.lower() in no_class:
             found = f"'{label}' in place of a label" if label else "no label"
             raise LipbnnError(f"line {line} has {found}. Give it its class, or remove it.")
-    return np.array([label if words else float(label.replace(",", ".")) for label in by_line.values()])
+    return np.array([label if words else as_number(label) for label in by_line.values()])

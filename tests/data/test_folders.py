@@ -136,6 +136,9 @@ def lay_out(root, layout):
         ("cat dog unlabeled", {"class_level": 1}, "cat dog unlabeled"),
         ("train/images train/masks test/images test/masks", {"class_level": 1}, "images masks"),
         ("north/cat north/dog south/Cat south/Dog", {"class_level": 1}, "north south"),
+        ("lab/cat lab/dog field/cats field/dogs", {"class_level": 1}, "field lab"),
+        ("lab/puppy lab/elk field/puppies field/owl", {"class_level": 1}, "field lab"),
+        ("lab/red_fox lab/elk field/Red-Foxes field/owl", {"class_level": 1}, "field lab"),
         ("cat dog more/cat", {"class_level": 1}, "cat dog more"),
         ("bus test_tube train", {"class_level": 1}, "bus test_tube train"),
         ("a b labels.csv", {"class_level": 1}, "a b"),
@@ -152,6 +155,8 @@ def test_an_ambiguous_layout_is_refused_with_the_key_that_settles_it(tmp_path, l
     [
         ("cat/persian cat/siamese dog/pug", "cat dog"),
         ("n01/images n02/images", "n01 n02"),
+        ("cat/photo cat/photos dog/pug", "cat dog"),
+        ("cat/batch1 cat/e dog/batch2 dog/s", "cat dog"),
         ("cat_images dog_images labels.txt", "cat_images dog_images"),
         ("train/test_tube train/valid test/test_tube test/valid train.csv", "test_tube valid"),
     ],

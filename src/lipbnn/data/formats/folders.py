@@ -96,14 +96,18 @@ def _signs_of_split(part: Path, listing: Listing) -> list[str]:
 def _check_classes(part: Path, has_test: bool) -> None:
     """The folders in `part` are the classes, unless something else could be."""
     inside = {folder.name: [inner.name for inner in _folders(folder)] for folder in _folders(part)}
-    below = Counter(name.casefold() for names in inside.values() for name in names)
+    below = {name.casefold() for names in inside.values() for name in names}
+    recurring = Counter(stem for names in inside.values() for stem in {*map(_stem, names)})
     nested = [f"{name}/{inner}" for name in inside for inner in inside[name] if inner != name and inner in inside]
     numbered = len({re.sub(r"\d+", "", name) for name in inside}) == 1 and all(inside.values())
     tables = [file.name for file in visible(part) if re.search(r"(label|train).*\.[ct]sv", file.name.lower())]
     if odd := [name for name in inside if NO_CLASS.fullmatch(name) or (is_named(name, HELD_OUT) and not has_test)]:
         doubt = f"'{odd[0]}' is not named like a class. Keep only class folders here, or only 'train' and 'test'"
-    elif len(below) > 1 and (numbered or max(below.values()) > 1):
-        doubt = f"their subfolders might be: {listed(sorted(below))}. For those, set `class_level: 2` under `data`"
+    elif len(below) > 1 and (numbered or max(recurring.values()) > 1):
+        doubt = (
+            f"their subfolders might be: {listed(sorted(below))}. For those, spell each class one way, "
+            "and set `class_level: 2` under `data`"
+        )
     elif nested:
         doubt = f"'{nested[0]}' is named like another class. Move its images there"
     elif tables:
@@ -114,6 +118,11 @@ def _check_classes(part: Path, has_test: bool) -> None:
         f"it is unclear whether the folders {listed([*inside])} are the classes, because {doubt}. "
         "If they are the classes, set `class_level: 1` under `data`."
     )
+
+
+def _stem(name: str) -> str:
+    """What `Red Fox` and `red_foxes` share, or `puppy` and `puppies`."""
+    return re.sub(r"[\W_]|(?<=\w\w)(ie|y|e)?s?$", "", name.casefold())
 
 
 def _folders(folder: Path) -> list[Path]:

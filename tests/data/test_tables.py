@@ -1,3 +1,4 @@
+import csv
 import gzip
 import io
 
@@ -18,6 +19,7 @@ PIXELS = pd.DataFrame(X).add_prefix("p")
 TABLE = pd.concat([pd.Series(Y, name="label"), PIXELS], axis=1)
 FLOATS = (PIXELS / 255).assign(label=Y.astype(float))
 CLEAN = TABLE.to_csv(index=False)
+QUOTED = PIXELS.assign(label=np.array(["ash", "oak"])[Y]).to_csv(index=False, quoting=csv.QUOTE_NONNUMERIC)
 HEADER, *LINES = CLEAN.splitlines(keepends=True)
 
 
@@ -54,6 +56,8 @@ SAME = {
     "numbers for names": (pd.DataFrame(X).assign(Class=Y).to_csv(index=False), {}),
     "only numbers for names": (TABLE.to_csv(index=False, header=list(range(10))), {"label_column": 0}),
     "a column y of y and n": (PIXELS.assign(y=np.array(["n", "y"])[Y]).to_csv(index=False), {}),
+    "quoted text": (QUOTED, {}),
+    "spaces after quotes": (QUOTED.replace(",", " , "), {}),
     "labels from 1": (TABLE.assign(label=Y + 1).to_csv(index=False), {}),
     "text labels": (TABLE.assign(label=np.array(["NA", "é; a, b"])[Y]).to_csv(index=False), {}),
     "named label column": (CLEAN.replace("label", "Shape name"), {"label_column": "shape_name"}),
@@ -92,6 +96,7 @@ UNCLEAR = {
     "'a', 'b', 'c' are not named like pixels": TABLE.set_axis(["label", *"abcdefghi"], axis=1).to_csv(index=False),
     "'V1', 'V2', 'V3' are not named like pixels": "V1,V2,V3,V4,Amount,class\n0,1,0,1,7,a\n1,0,1,0,8,b\n",
     "line 8 cannot be split": CLEAN + '1,2,3,4,5,6,7,8,9,"10\n' + LINES[0],
+    "label in line 2 runs on into the next row": QUOTED.replace('"ash"', '"ash', 1),
     "not UTF-8": CLEAN.encode("utf-16"),
     "no rows under the header": HEADER,
     "no table": "",

@@ -109,7 +109,9 @@ def _label_cells(file: Path, columns: Columns) -> dict[int, str]:
                 f"line {line} has {len(cells)} cells, but the table has {columns.width} columns. "
                 "Mend or remove the line; if numbers have decimal commas, separate the cells with semicolons."
             )
-        labels[line] = cells[columns.label].strip()
+        labels[line] = label = cells[columns.label].strip()
+        if label.count(columns.delimiter) >= columns.width - 1 and len(label.splitlines()) > 1:
+            raise LipbnnError(f"the label in line {line} runs on into the next row. Close its quote.")
     if not labels:
         raise LipbnnError("there are no rows under the header. Give each example a row.")
     return labels

@@ -6,6 +6,7 @@ from sklearn.datasets import load_breast_cancer, load_diabetes
 from sklearn.preprocessing import MinMaxScaler
 
 from lipbnn.data import own
+from lipbnn.data.prepare import summarize
 from lipbnn.data.shuffle import stratified_split
 from lipbnn.errors import LipbnnError
 from lipbnn.settings.data import Reading
@@ -66,6 +67,12 @@ def test_labels_like_a_quantity_need_confirming(tmp_path, labels, is_doubted):
         with pytest.raises(LipbnnError, match="`many_classes: true`"):
             own.survey(tmp_path / "d.npz", Reading(**reading))
     assert len(own.load(tmp_path / "d.npz", Reading(**reading, many_classes=is_doubted)).classes) == len(set(labels))
+
+
+def test_a_few_whole_numbers_are_classes_and_are_said_to_be(tmp_path):
+    (tmp_path / "wine.csv").write_text("acid,target\n" + "".join(f"{row},{row % 3 * 4 + 3}\n" for row in range(15)))
+    summary = summarize(own.load(tmp_path / "wine.csv", Reading(features=True)))
+    assert "3 classes" in summary and "3 (4), 7 (4), 11 (4)" in summary
 
 
 def test_no_column_is_dropped_for_its_name_and_no_digit_for_its_size(tmp_path):

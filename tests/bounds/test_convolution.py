@@ -40,6 +40,15 @@ def test_the_exact_norm_is_the_svds_and_the_periodic_one_never_below(widths, sid
     assert periodic_norm(kernel, geometry).item() >= truth * (1 - 1e-9)
 
 
+@pytest.mark.parametrize(
+    ("sides", "stride", "groups"), [((2, 2), 1, 1), ((2, 3), 1, 2), ((3, 3), 2, 2), ((1, 1), 1, 1)]
+)
+def test_an_image_within_the_kernel_gets_its_exact_norm_from_the_explicit_matrix(monkeypatch, sides, stride, groups):
+    monkeypatch.delattr(convolution, "gram_norm")
+    kernel, geometry = random_kernel(6, 4, 3, 3), Geometry((4 * groups, *sides), (stride,) * 2, (1, 1), (1, 1), groups)
+    assert convolution_norm(kernel, geometry).item() == pytest.approx(by_svd(kernel, geometry), rel=1e-12)
+
+
 @pytest.mark.parametrize(("taps", "stride", "padding", "gap"), [(3, 1, 1, 1), (5, 1, 0, 1), (4, 2, 1, 1), (3, 2, 2, 2)])
 def test_on_a_large_image_the_periodic_norm_is_near(monkeypatch, taps, stride, padding, gap):
     monkeypatch.setattr(convolution, "EXACT_UNITS", 0)

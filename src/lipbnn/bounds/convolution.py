@@ -10,6 +10,8 @@ from torch import Tensor
 from torch.nn.functional import conv2d
 from torch.nn.grad import conv2d_input
 
+from lipbnn.model.norms import spectral_norm
+
 EXACT_UNITS = 2048
 """With no more inputs or no more outputs than this, the norm is computed from the explicit Gram matrix."""
 HELD_NUMBERS = 2**22
@@ -48,9 +50,23 @@ def convolution_norm(kernel: Tensor, geometry: Geometry) -> Tensor:
 
 
 def exact_norm(kernel: Tensor, geometry: Geometry) -> Tensor:
+    if prod(geometry.shape[1:]) <= prod(kernel.shape[2:]):
+        return torch.stack([*map(spectral_norm, _matrices(kernel, geometry))]).max()
     maps = partial(geometry.forward, kernel), partial(geometry.transposed, kernel)
     outputs = prod(geometry.output(kernel))
     return gram_norm(*maps, prod(geometry.shape), outputs, kernel, kernel[0].numel() * outputs // len(kernel))
+
+
+def _matrices(kernel: Tensor, geometry: Geometry) -> Tensor:
+    """[groups, outputs, inputs], from the response of each plane of the kernel to each pixel.
+
+    On an image with no more pixels than the kernel has taps, as at the end of VGG16, they are far faster to multiply
+    than it is to convolve.
+    """
+    plane = geometry._replace(shape=(1, *geometry.shape[1:]), groups=1)
+    responses = plane.forward(kernel.flatten(0, 1)[:, None], torch.eye(prod(plane.shape)).to(kernel))
+    by_group = responses.unflatten(1, (geometry.groups, len(kernel) // geometry.groups, kernel.shape[1], -1))
+    return torch.einsum("qgocp->gopcq", by_group).flatten(3).flatten(1, 2)
 
 
 def gram_norm(forward: Map, transposed: Map, inputs: int, outputs: int, like: Tensor, workspace: int) -> Tensor:

@@ -7,7 +7,7 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from lipbnn.attacks.balls import Box
+from lipbnn.attacks.balls import Box, ball
 from lipbnn.attacks.projected import pgd
 from lipbnn.model.posterior import Ensemble, FixedPredictor, MeanField
 from lipbnn.settings.attack import AttackSettings
@@ -23,8 +23,7 @@ class Adversary:
         (self._fgsm,) = AttackSettings(method=("fgsm",), clip=settings.adversarial_clip).resolve()
 
     def box(self, images: Tensor, epsilon: float) -> Box:
-        lower, upper = images - epsilon, images + epsilon
-        return Box(lower.clamp_(min=0), upper.clamp_(max=1)) if self._fgsm.clip else Box(lower, upper)
+        return ball(images, epsilon, self._fgsm)
 
     def __call__(
         self, posterior: MeanField, images: Tensor, labels: Tensor, epsilon: float, generator: torch.Generator

@@ -5,7 +5,8 @@ import torch
 from scipy.optimize import brentq
 
 from lipbnn.bounds.ball import Ball
-from lipbnn.bounds.predictive.pool import prove_pool
+from lipbnn.bounds.crown import Crown
+from lipbnn.bounds.predictive.pool import _branched, prove_pool
 from lipbnn.bounds.tracing import graph_of
 from lipbnn.model.posterior import Ensemble
 
@@ -29,3 +30,11 @@ def test_branching_proves_a_pool_nearly_as_far_as_its_members_worst_cases_allow(
     members = [graph_of(Ensemble(pool.network, weights), IMAGE) for weights in pool.weights.split(1)]
     found = [prove_pool(members, Ball.around(IMAGE, share * edge, norm), label, 600) for share in (0.85, 1.01)]
     assert found == [True, False]
+
+
+def test_a_ball_in_which_no_unit_is_open_is_bounded_by_the_linear_function(make_ensemble):
+    member, radius = make_ensemble(0, (8, 8), "relu", samples=1, classes=2), 1e-3
+    graph, corners = graph_of(member, IMAGE), torch.cartesian_prod(*[torch.tensor([-radius, radius])] * 2)
+    logits = graph(IMAGE.flatten(1).double() + corners)[0]
+    found = _branched(Crown(graph, Ball.around(IMAGE, radius)), torch.tensor(0), 100)
+    assert found.flatten().tolist() == pytest.approx([0, (logits[:, 0] - logits[:, 1]).min().item()], abs=1e-8)

@@ -1,7 +1,10 @@
 """Branch and bound on the signs of units: many trees that grow in step, each at its lowest leaves."""
 
+from typing import Self
+
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from lipbnn.bounds.exact.dual import Objective, Solution, solve
 from lipbnn.bounds.exact.linear import solve_leaf
@@ -24,7 +27,7 @@ class Forest:
         self.region, self.objective = region, objective
         self.last = solve(region, objective, ROOT_STEPS)
         draws, self.rows, units = self.last.losses.shape
-        room = max(1, min((nodes // self.rows + 1) // 2, STORED_NUMBERS // self.last.losses.numel()))
+        room = max(1, min((nodes // self.rows + 1) // 2, STORED_NUMBERS // self.last.losses.numel())) if units else 1
         self.batch = max(1, min(128, batch_size(self.last.losses[:, 0]) // (2 * self.rows)))
         self.floors = self.last.floor.new_empty(len(self.last.floor), self.rows, room)
         self.choices = torch.empty_like(self.floors, dtype=torch.long)
@@ -68,6 +71,12 @@ class Forest:
         self.leaves += count
         return True
 
+    def grown(self) -> Self:
+        """With all its nodes spent."""
+        while self.grow():
+            pass
+        return self
+
     def settle(self, goal: float) -> Tensor | None:
         """Solve a joint tree's leaves that have no open unit. Returns the point of one that stays below `goal`."""
         if self.region.ball.norm != "inf":
@@ -83,7 +92,7 @@ class Forest:
     def _store(self, places: Tensor, floor: Tensor, solution: Solution, sides: Tensor) -> None:
         trees, leaves = self._index(places)
         losses = solution.losses.transpose(0, 1).flatten(1)[None] if self.objective.joint else solution.losses
-        loss, unit = losses.max(-1)
+        loss, unit = pad(losses, (0, 1)).max(-1)  # A region may have no units.
         self.floors[trees] = floor.view_as(places)
         self.choices[trees] = unit.masked_fill(loss <= 0, -1).view_as(places)
         self.sides[leaves] = sides

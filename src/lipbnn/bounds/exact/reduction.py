@@ -108,9 +108,7 @@ def _narrowed(region: Region, weight: Tensor, bias: Tensor, ends: Interval, node
     rows, offset = torch.cat([weight, -weight], 1), torch.cat([bias, -bias], 2)[:, 0]
     size, floors, used = batch_size(region.low), [], 0
     for part in zip(rows.split(size, 1), offset.split(size, 1), strict=True):
-        forest = Forest(region, Objective(*part), nodes // offset.shape[1] * part[1].shape[1])
-        while forest.grow():
-            pass
+        forest = Forest(region, Objective(*part), nodes // offset.shape[1] * part[1].shape[1]).grown()
         floors.append(forest.floor)
         used += forest.nodes - forest.rows
     least, negated_most = torch.cat(floors, 1)[:, None].chunk(2, -1)

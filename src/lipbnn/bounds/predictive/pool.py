@@ -35,15 +35,10 @@ def prove_pool(members: Sequence[Graph], ball: Ball, label: Tensor, nodes: int) 
 
 
 def _branched(crown: Crown, label: Tensor, nodes: int) -> Tensor:
-    reduction, classes = Reduction(crown), crown.graph.output.size
-    if nodes < classes or not can_branch(crown.graph) or reduction.numbers > MOST_NUMBERS:
+    is_possible = nodes >= crown.graph.output.size and can_branch(crown.graph)
+    if not is_possible or (reduction := Reduction(crown)).numbers > MOST_NUMBERS:
         return crown.ball.pixels.new_tensor(-torch.inf)
     region, _ = reduction.region(max(nodes // reduction.price, FIRST_NODES))
     weight, bias = reduction.logits()
     objective = Objective(weight[:, label, None] - weight, (bias[..., label, None] - bias)[:, 0])
-    if not region.weights:
-        return (objective.offset - region.ball.fall(region.gradients(objective.rows)[:, None], 4)[:, 0])[None]
-    forest = Forest(region, objective, nodes // reduction.price)
-    while forest.grow():
-        pass
-    return forest.floor[None]
+    return Forest(region, objective, nodes // reduction.price).grown().floor[None]

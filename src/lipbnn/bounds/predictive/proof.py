@@ -49,8 +49,9 @@ def prove(
     while trials:
         count = min(size, max(FIRST_DRAWS, done), most - done)
         graph, done = draws.graph(count), done + count
+        lowered = without_max_pooling(graph, ball.pixels)
         for index, trial in [*trials.items()]:
-            bets = trial.bet(graph, count)
+            bets = trial.bet(graph, lowered, count)
             proved[index] = bets.passed.all()
             if proved[index] or (done >= min(FIRST_DRAWS, most) and bets.hopeless(most).any()):
                 del trials[index]
@@ -66,11 +67,12 @@ class _Trial:
         self.effort = 0
         """Intervals, CROWN, or CROWN with optimised slopes. It only rises."""
 
-    def bet(self, graph: Graph, count: int) -> Bets:
+    def bet(self, graph: Graph, lowered: Graph, count: int) -> Bets:
+        """`lowered` is the graph without max pooling, for CROWN."""
         if self.effort == 0:
             values = self._values(interval_leads(graph, intervals(graph, self.ball), self.label), count)
         if self.effort:
-            crown = Crown(without_max_pooling(graph, self.ball.pixels), self.ball)
+            crown = Crown(lowered, self.ball)
         if self.effort == 1:
             values = self._values(crown.leads(self.label), count)
         if self.effort == 2:

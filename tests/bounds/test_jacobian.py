@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from lipbnn.bounds.lipschitz import averages
-from lipbnn.evaluation import lipschitz
+from lipbnn.evaluation import slopes
 from lipbnn.evaluation.record import Record, Subject
 from lipbnn.model import predictive
 from lipbnn.model.network import Network
@@ -17,7 +17,7 @@ from lipbnn.settings.run import RunSettings
 
 def measured(posterior, images, labels, samples=100):
     record, run = Record(), RunSettings(source={"name": "x", "digest": "0"})
-    lipschitz.add_jacobian(record, Subject(run, posterior, images, labels, images, labels), samples)
+    slopes.add_jacobian(record, Subject(run, posterior, images, labels, images, labels), samples)
     return {row["metric"]: row["value"] for row in record.metrics}
 
 
@@ -72,7 +72,7 @@ def test_all_images_meet_the_draws_of_eq_10(random_posterior, blobs, monkeypatch
     module = nn.Sequential(nn.Flatten(), nn.Linear(16, 8), nn.ReLU(), nn.Dropout(0.5), nn.Linear(8, 3))
     posterior = random_posterior() if noise == "weights" else own_noise(module, images, 3, keep_dropout=True)
     subject = Subject(RunSettings(source={"name": "x", "digest": "0"}), posterior, images, labels, images, labels)
-    draw = lipschitz._posterior(subject, "pairs")
+    draw = slopes.posterior_draws(subject)
     weights = torch.cat([draw(averages.CHUNK), draw(averages.CHUNK)])[:13]
     truth = plainly(lambda image: posterior.network(image, weights).mean(0), images, labels)
     assert measured(posterior, images, labels, samples=13) == truth

@@ -168,7 +168,7 @@ def test_branching_closes_the_gap_where_brute_force_does():
     settings = {"epsilon": [0.1, 0.3], "samples": 2, "images": 10, "radius": False, "exact": True, "nodes": 4000}
     record = certificate.evaluate(subject, CertificateEvaluation(certificate=settings))
     found = {(row["metric"], row.get("variant")): row["value"] for row in record.metrics if row.get("epsilon") == 0.3}
-    ensemble = certificate.fixed_draws(subject, 2)
+    ensemble = subject.fixed_draws(2)
     offsets = torch.cartesian_prod(*[torch.linspace(-0.3, 0.3, 9)] * 4).view(-1, 1, 2, 2)
     survives = [
         int(label_lead(ensemble.mean_logits((image + offsets).clamp(0, 1)), label.expand(len(offsets))).min() > 0)

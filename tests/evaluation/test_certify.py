@@ -39,6 +39,7 @@ def linear(weight, bias):
 
 # The lead of class 0 is 3x + 4y − 2: here 1.5, 0 and −1.3.
 PLANE, POINTS = linear([[3, 4], [0, 0]], [-2, 0]), torch.tensor([[0.5, 0.5], [0, 0.5], [0.1, 0.1]])
+NOISY = nn.Sequential(nn.Dropout(), PLANE)
 
 
 @pytest.mark.parametrize(("norm", "radius"), [("inf", 1.5 / 7), (2, 1.5 / 5)])
@@ -174,6 +175,9 @@ def test_what_is_neither_proved_nor_broken_is_undecided(no_attack):
         ({"model": nn.Sequential(nn.GELU(), PLANE)}, "cannot be bounded: it calls `gelu`"),
         ({"model": [PLANE, nn.Sequential(nn.SiLU(), PLANE)]}, "`silu`"),
         ({"model": nn.Sequential(nn.Dropout(), nn.GELU(), PLANE)}, "`gelu`"),
+        ({"model": [NOISY] * 9 + [nn.Sequential(nn.Dropout(), nn.GELU(), PLANE)]}, "`gelu`"),
+        ({"model": [NOISY] * 9 + [nn.Sequential(nn.ReLU(), NOISY)]}, "Members 0 and 9 .* different layers"),
+        ({"model": [NOISY, PLANE]}, "Members 0 and 1 .* noise in different places"),
         ({"model": lambda x: PLANE(x - x.mean(0))}, "other logits in another batch"),
         ({"model": nn.Sequential(nn.BatchNorm1d(2, track_running_stats=False), PLANE)}, "another batch"),
         ({"model": nn.Sequential(PLANE, nn.Softmax(1))}, "returns probabilities"),

@@ -68,6 +68,12 @@ def test_a_module_is_safe_just_inside_its_radius_and_broken_just_outside(model, 
     assert found == [["safe", "broken"], ["safe", "broken"], ["broken", "broken"]]
 
 
+def test_a_bayesian_and_a_plain_layer_of_one_shape_are_refused_before_the_attack(monkeypatch):
+    monkeypatch.delattr("lipbnn.evaluation.answers.run_attack")
+    with pytest.raises(LipbnnError, match="Members 0 and 1"):
+        certified([bayesian(), plain(SLOPES, -3.0)], 0.1)
+
+
 def test_a_pool_is_judged_by_its_probabilities_and_not_by_its_logits():
     """One member is very sure and wrong, so the mean of the logits is wrong everywhere."""
     members = [plain(SLOPES, bias) for bias in (-3.0, -3.0, -100.0)]

@@ -86,10 +86,7 @@ class Ball:
 
     def rounded_inward(self, points: Tensor) -> Tensor:
         """Points [N, D] of the ball as float32, with no pixel farther from the image than it was."""
-        points = points.clamp(*self.box)
-        single = points.float()
-        outward = (single - self.pixels).abs() > (points - self.pixels).abs()
-        return torch.where(outward, single.nextafter(self.single.pixels), single)
+        return rounded_towards(points.clamp(*self.box), self.single.pixels)
 
     @cached_property
     def _room(self) -> Interval:
@@ -110,6 +107,12 @@ class Ball:
 def diameter(images: Tensor, norm: Norm) -> float:
     """The radius at which the ball around any image holds every other."""
     return sqrt(prod(images.shape[1:])) if norm == 2 else 1.0
+
+
+def rounded_towards(points: Tensor, images: Tensor) -> Tensor:
+    """Float64 points in the type of `images`, with no pixel farther from its image's than it was."""
+    start, rounded = images.double(), points.to(images.dtype)
+    return torch.where((rounded - start).abs() > (points - start).abs(), rounded.nextafter(images), rounded)
 
 
 def dot(rows: Tensor, vectors: Tensor) -> Tensor:

@@ -38,12 +38,12 @@ BOUNDABLE = (
 
 
 class UnboundableError(LipbnnError):
-    def __init__(self, cause: str) -> None:
-        super().__init__(f"The model cannot be bounded: it {cause}. {BOUNDABLE}.")
-        self.cause = cause
+    def __init__(self, cause: str, advice: str = BOUNDABLE) -> None:
+        super().__init__(f"The model cannot be bounded: it {cause}. {advice}.")
+        self.cause, self.advice = cause, advice
 
     def refusal(self, subject: str, remedy: str = "") -> LipbnnError:
-        return LipbnnError(f"{subject}: it {self.cause}. {BOUNDABLE}{remedy}.")
+        return LipbnnError(f"{subject}: it {self.cause}. {self.advice}{remedy}.")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -76,7 +76,7 @@ def graph_of(ensemble: Ensemble, images: Tensor, leads_only: bool = False) -> Gr
 def require_one_structure(graphs: Sequence[Graph]) -> None:
     """The draws may differ in their weights and biases only."""
     if len({graph.structure() for graph in graphs}) > 1:
-        raise UnboundableError("runs other layers in one draw than in another")
+        raise UnboundableError("runs other layers in one draw than in another", "Let chance change only numbers")
 
 
 @torch.no_grad()

@@ -20,6 +20,7 @@ from lipbnn.settings.attack import AttackSettings, Average, PredictionSettings
 from lipbnn.settings.bounds import CHAIN, PredictiveSettings, affordable_draws
 
 BROKEN, UNDECIDED, SAFE = -1, 0, 1
+ANSWERS = {"broken": BROKEN, "undecided": UNDECIDED, "safe": SAFE}
 BATCH = 50
 """So many images are taken up at a time."""
 Step = Callable[[Tensor, Tensor, float, Tensor], Tensor]
@@ -81,8 +82,7 @@ def fixed_answers(
         for index, label in enumerate(labels):
             own, is_open = ball[index : index + 1], so_far[index] and answers[index] != BROKEN
             if is_open and average == "logits":
-                answer = decide(graphs[0], ensemble, own, label, settings.nodes).answer
-                answers[index] = {"safe": SAFE, "broken": BROKEN, "undecided": UNDECIDED}[answer]
+                answers[index] = ANSWERS[decide(graphs[0], ensemble, own, label, settings.nodes).answer]
             elif is_open:
                 answers[index] = SAFE * prove_pool(graphs, own, label, settings.nodes)
             done(1)

@@ -14,6 +14,7 @@ from tqdm import tqdm
 from lipbnn import columns
 from lipbnn.attacks.adaptive import adaptive, phase_names
 from lipbnn.attacks.balls import BoundedAttack, ball
+from lipbnn.bounds.ball import rounded_towards
 from lipbnn.errors import LipbnnError
 from lipbnn.evaluation.arguments import (
     Array,
@@ -30,8 +31,9 @@ from lipbnn.evaluation.arguments import (
     user_call,
 )
 from lipbnn.evaluation.attack import add_attack, add_clean, add_masking
-from lipbnn.evaluation.lipschitz import add_jacobian
+from lipbnn.evaluation.foreign import members_of
 from lipbnn.evaluation.record import Record, Subject
+from lipbnn.evaluation.slopes import add_jacobian
 from lipbnn.evaluation.summary import masking_symptoms, summary
 from lipbnn.evaluation.threats import Contest, contests
 from lipbnn.settings.attack import Attack, AttackSettings, PredictionSettings
@@ -163,6 +165,11 @@ def _measure(contest: Contest, samples: int, progress: bool) -> Record:
             log.warning(
                 "The model is right about as often as a guess. Does it expect normalised images, or other labels?"
             )
+        if any(member.gives_logarithms for member in members_of(subject.posterior)):
+            log.warning(
+                "The model returns log-probabilities, so its jacobian_norm is that of the log-softmax, and does not "
+                "compare with other models'. Remove the log-softmax to get the logits'."
+            )
         add_jacobian(record, subject, samples)
         clean = test if contest.scorer is subject.posterior else contest.score(subject.x_test)
         for epsilon in contest.attack.epsilon:
@@ -190,9 +197,8 @@ def _progress(contest: Contest, other_stages: int, shown: bool) -> Iterator[Begi
         def tick(*_: Any) -> None:
             bar.update(0)
 
-        contest.subject.posterior.network.register_forward_hook(
-            tick
-        )  # Ours, not the user's. It keeps the clock running.
+        # The network is ours, not the user's. The hook keeps the clock running.
+        contest.subject.posterior.network.register_forward_hook(tick)
         yield begin
         bar.set_description_str("done")
         bar.update(stages - bar.n)
@@ -204,6 +210,4 @@ def _as_given(found: Tensor, inputs: Inputs, settings: Attack) -> Tensor:
     start = given.double()
     moved = start + (found.cpu().double() - inputs.images.cpu())
     exact = ball(start, settings.epsilon[0], settings).project_(moved)
-    rounded = exact.to(given.dtype)
-    overshoots = (rounded - start).abs() > (exact - start).abs()
-    return rounded.nextafter(given).where(overshoots, rounded).reshape(inputs.given.shape).to(inputs.given.device)
+    return rounded_towards(exact, given).reshape(inputs.given.shape).to(inputs.given.device)

@@ -37,16 +37,12 @@ def check(network: Network, model: str, evaluation: CertificateEvaluation, sampl
         )
 
 
-def fixed_draws(subject: Subject, samples: int) -> Ensemble:
-    return subject.posterior.draw(samples, subject.generator("fixed samples"))
-
-
 def evaluate(subject: Subject, evaluation: CertificateEvaluation) -> Record:
     settings = evaluation.certificate
     samples = subject.posterior.count(settings.samples)
     check(subject.posterior.network, subject.run.model.name, evaluation, samples)
     images, labels = subject.x_test[: settings.images], subject.y_test[: settings.images]
-    ensemble = fixed_draws(subject, samples)
+    ensemble = subject.fixed_draws(samples)
     graph, norm = graph_of(ensemble, images, leads_only=True), settings.norm
     logits = mean_logits(ensemble, images)
     margin = label_lead(logits, labels)

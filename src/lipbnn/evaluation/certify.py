@@ -2,14 +2,15 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from copy import deepcopy
 from dataclasses import replace
 
 import pandas as pd
+from torch import Tensor
 from tqdm import tqdm
 
+from lipbnn.bounds.predictive.draws import Draws
 from lipbnn.errors import LipbnnError
-from lipbnn.evaluation.answers import BROKEN, SAFE, UNDECIDED, fixed_answers, predictive_answers
+from lipbnn.evaluation.answers import ANSWERS, fixed_answers, predictive_answers
 from lipbnn.evaluation.arguments import (
     Array,
     Inputs,
@@ -23,7 +24,9 @@ from lipbnn.evaluation.arguments import (
     plain,
     user_call,
 )
-from lipbnn.evaluation.foreign import Foreign
+from lipbnn.evaluation.foreign import members_of
+from lipbnn.model.network import Network
+from lipbnn.model.noisy import OwnNoise, Seeded
 from lipbnn.model.posterior import Posterior, Samples
 from lipbnn.model.seeding import generator
 from lipbnn.model.stored import Predictor, TrainedModel
@@ -31,7 +34,7 @@ from lipbnn.settings.bounds import PredictiveSettings
 
 NODES = 10_000
 """About ten seconds for an image that stays undecided, on a small convolutional network."""
-WORDS = {SAFE: "safe", BROKEN: "broken", UNDECIDED: "undecided"}
+WORDS = {answer: word for word, answer in ANSWERS.items()}
 
 
 def certify(
@@ -75,6 +78,7 @@ def certify(
             traceable(model, inputs, seed) as (posterior, moved),
             tqdm(desc="certifying", total=len(radii) * len(inputs.labels), unit="image", disable=not progress) as bar,
         ):
+            _require_like_members(posterior, moved.images)
             random = generator(seed, "certify", device=moved.images.device)
             task = moved.images, moved.labels, settings, random, bar.update
             if isinstance(model, Predictor):
@@ -102,9 +106,25 @@ def unit_inputs(images: Array, labels: Labels) -> Inputs:
 def traceable(model: Model, inputs: Inputs, seed: int = 0) -> Iterator[tuple[Posterior, Inputs]]:
     """As `checked_model`. A predictor becomes the pool of its draws."""
     if isinstance(model, Predictor):
-        model = TrainedModel(Samples(deepcopy(model.network), model.weights, chains=len(model.weights)), ())
+        model = TrainedModel(Samples(model.network, model.weights, chains=len(model.weights)), ())
     with checked_model(model, inputs, seed) as (posterior, moved):
-        for layer in posterior.network.modules():
-            if isinstance(layer, Foreign):  # Its guard against log 0 cannot be traced, nor is it needed here.
-                layer.gives_logarithms = False
+        for member in members_of(posterior):
+            member.make_traceable()
         yield posterior, moved
+
+
+def _require_like_members(posterior: Posterior, images: Tensor) -> None:
+    """A draw of a list with noise chooses a member, so the first draws need not show that another will not fit."""
+    members, structures = members_of(posterior), []
+    if posterior.size or len(members) < 2:
+        return
+    for index, member in enumerate(members):
+        alone = Network(Seeded(member), posterior.network.shape, member.classes).to(images.device)
+        alone.takes_one_image = posterior.network.takes_one_image
+        structures.append(Draws(OwnNoise(alone), images, generator(0, "members", device=images.device)).structure())
+        if structures[-1] != structures[0]:
+            raise LipbnnError(
+                f"Members 0 and {index} of the model have different layers, or noise in different places. If any "
+                "member draws noise, a proof needs all to differ in their numbers only. Certify each by itself: where "
+                "all are safe, so is the list."
+            )

@@ -38,7 +38,7 @@ class Foreign(nn.Module):
 
     def __init__(self, given: Function, name: str, images: Tensor, form: Form, borrowed: Borrowed) -> None:
         super().__init__()
-        self.shape, self.takes_one_image, self.gives_logarithms = form.shape, True, False
+        self.shape, self.takes_one_image, self._guards = form.shape, True, False
         function: Function
         if isinstance(given, nn.Module):
             floats = (tensor.dtype for tensor in _tensors(given) if tensor.is_floating_point())
@@ -58,14 +58,14 @@ class Foreign(nn.Module):
             hold_statistics(function, checks.call, checks.images)
         self.takes_one_image = takes_one_image(self, images[:1])
         logits = checks.call(checks.images)
-        gives_logarithms = bool((logits.logsumexp(1).abs() < SIMILAR).all())
-        if gives_logarithms and logits.isneginf().any():
+        self.gives_logarithms = bool((logits.logsumexp(1).abs() < SIMILAR).all())
+        if self.gives_logarithms and logits.isneginf().any():
             raise checks.refusal(
                 "returns the logarithm of probabilities that round to 0, and so has no gradient to attack. Return the "
                 "logits, or their `log_softmax`."
             )
         self.noise = checks.all(has_jacobians=False)
-        self.classes, self.gives_logarithms = logits.shape[1], gives_logarithms
+        self.classes, self._guards = logits.shape[1], self.gives_logarithms
         if not self.noise.repeats:
             checks.warn("answers differently under the same seed, so this result cannot be repeated.")
         if self.noise.draws and isinstance(function, nn.Module) and "" in in_training(function):
@@ -83,7 +83,11 @@ class Foreign(nn.Module):
         if not isinstance(found, Tensor):
             return found
         found = found.to(images)
-        return found.masked_fill(found.isneginf(), UNDERFLOW) if self.gives_logarithms else found
+        return found.masked_fill(found.isneginf(), UNDERFLOW) if self._guards else found
+
+    def make_traceable(self) -> None:
+        """The guard against log 0 cannot be traced, and no function that can be needs it."""
+        self._guards = False
 
 
 class Members(nn.Module):
@@ -138,6 +142,11 @@ def as_posterior(
     posterior.network.activations = max(member.activations for member in members)
     posterior.network.takes_one_image = all(member.takes_one_image for member in members)
     return posterior
+
+
+def members_of(posterior: Posterior) -> list[Foreign]:
+    """What the user gave. A stored run has none."""
+    return [layer for layer in posterior.network.modules() if isinstance(layer, Foreign)]
 
 
 def _tensors(module: nn.Module) -> list[Tensor]:

@@ -2,30 +2,25 @@
 
 import logging
 from math import inf, isfinite
-from statistics import median
-from typing import Any
 
 import torch
 from torch import Tensor
 
 from lipbnn.bounds.lipschitz.ascent import lower_bound, steep_points
-from lipbnn.bounds.lipschitz.averages import Draw, first_samples, running_mean_logits, stream
+from lipbnn.bounds.lipschitz.averages import Draw, running_mean_logits
 from lipbnn.bounds.lipschitz.eclipse import upper_bound
-from lipbnn.bounds.lipschitz.jacobian import linear_radii, linearized, spectral_norms
 from lipbnn.bounds.lipschitz.mean_slope import mean_slope
 from lipbnn.bounds.lipschitz.pairs import pairwise_lipschitz
 from lipbnn.bounds.lipschitz.products import constants, frobenius_bound, has_own_layers, product_bound
 from lipbnn.bounds.tracing import UnboundableError, graph_of, require_boundable
 from lipbnn.evaluation.record import Record, Subject
+from lipbnn.evaluation.slopes import RESOLUTION, add_jacobian, posterior_draws, posterior_logits
 from lipbnn.model.network import Network
 from lipbnn.model.priors import PRIORS, has_prior, make_prior
 from lipbnn.settings.bounds import LipschitzSettings
 from lipbnn.settings.evaluation import LipschitzEvaluation
 
 log = logging.getLogger(__name__)
-
-RESOLUTION = 1e-3
-"""Between closer images, a quotient would measure the rounding of float32 logits. A grey level is 0.0039."""
 
 
 def check(network: Network, model: str, evaluation: LipschitzEvaluation) -> None:
@@ -47,37 +42,12 @@ def evaluate(subject: Subject, evaluation: LipschitzEvaluation) -> Record:
     return record
 
 
-@torch.no_grad()
-def add_jacobian(record: Record, subject: Subject, samples: int) -> None:
-    """`jacobian_norm` and `linear_radius`, under the very draws of Eq. 10."""
-    network, drawn = subject.posterior.network, subject.posterior.count(samples)
-    parts = linearized(network, lambda: first_samples(network, _posterior(subject, "pairs"), drawn), subject.x_test)
-    if any(getattr(layer, "gives_logarithms", False) for layer in network.modules()):
-        log.warning(
-            "The model returns log-probabilities, so its jacobian_norm is that of the log-softmax, and does not "
-            "compare with other models'. Remove the log-softmax to get the logits'."
-        )
-    norms, radii = [], []
-    for block, logits, jacobians in parts:
-        if not (logits.sum() + jacobians.sum()).isfinite():
-            log.warning("jacobian_norm and linear_radius are left out: the model has no finite gradient at some image.")
-            return
-        norms.append(spectral_norms(jacobians))
-        radii.append(linear_radii(logits, jacobians, subject.y_test[block]))
-    tags: dict[str, Any] = {"samples": drawn, "images": len(subject.x_test)}
-    record.add("jacobian_norm", torch.cat(norms).max(), **tags)
-    if isfinite(radius := median(torch.cat(radii).tolist())):
-        record.add("linear_radius", radius, **tags)
-    else:
-        log.warning("linear_radius is left out: at half of the images or more, the margins have no gradient.")
-
-
 def _add_pairs(record: Record, subject: Subject, settings: LipschitzSettings, with_prior: bool) -> None:
     network, images, samples = subject.posterior.network, subject.x_test, settings.samples
     drawn = subject.posterior.count(samples)
     counts = {samples, *settings.prior_samples}
     prior = running_mean_logits(network, _prior(subject, "pairs"), images, counts) if with_prior else {}
-    posterior = running_mean_logits(network, _posterior(subject, "pairs"), images, {drawn})
+    posterior = posterior_logits(subject, drawn)
 
     def add(norm: float, functions: dict[tuple[str, int], Tensor]) -> None:
         finite = {key: logits for key, logits in functions.items() if logits.isfinite().all()}
@@ -86,7 +56,7 @@ def _add_pairs(record: Record, subject: Subject, settings: LipschitzSettings, wi
             _add_finite(record, metric, found.get((metric, count), inf), samples=count, images=len(images))
 
     for name, norm in (("l2", 2), ("linf", inf)):
-        both = ({("prior", samples): prior[samples]} if prior else {}) | {("posterior", drawn): posterior[drawn]}
+        both = ({("prior", samples): prior[samples]} if prior else {}) | {("posterior", drawn): posterior}
         add(norm, {(f"{source}_lipschitz_{name}", count): logits for (source, count), logits in both.items()})
     if prior and settings.prior_samples:
         add(2, {("prior_lipschitz_l2_by_samples", count): logits for count, logits in prior.items()})
@@ -114,13 +84,12 @@ def _add_products(record: Record, subject: Subject, settings: LipschitzSettings,
         variances = subject.x_test.new_full((network.size,), subject.run.prior_variance, dtype=torch.float64)
         add("prior_", _prior(subject, "norms"), settings.norm_samples, subject.run.prior.name in PRIORS, variances)
     drawn = posterior.size or settings.norm_samples  # Part of a pool would not bound the mean of all of it.
-    add("", _posterior(subject, "norms"), drawn, posterior.independent_layers, posterior.second_moments())
+    add("", posterior_draws(subject, "norms"), drawn, posterior.independent_layers, posterior.second_moments())
 
 
 def _add_bracket(record: Record, subject: Subject, settings: LipschitzSettings) -> None:
-    samples = subject.posterior.count(settings.bracket_samples)
-    ensemble, images = subject.posterior.draw(samples, subject.generator("fixed samples")), subject.x_test
-    graph = graph_of(ensemble, images)
+    ensemble, images = subject.fixed_draws(settings.bracket_samples), subject.x_test
+    graph, samples = graph_of(ensemble, images), len(ensemble)
     # In float64, or rounding could lift a quotient above the upper bound of a network that is all but constant.
     (pairs,) = pairwise_lipschitz(images, [graph.mean_logits(images)], 2, RESOLUTION)
     stages = steep_points(graph, images, subject.generator("lipschitz", "ascent"))
@@ -142,10 +111,6 @@ def _add_bracket(record: Record, subject: Subject, settings: LipschitzSettings) 
 def _prior(subject: Subject, purpose: str) -> Draw:
     prior, generator = make_prior(subject.run), subject.generator("lipschitz", "prior", purpose)
     return lambda samples: prior.sample((samples, subject.posterior.network.size), generator)
-
-
-def _posterior(subject: Subject, purpose: str) -> Draw:
-    return stream(subject.posterior, subject.generator("lipschitz", "posterior", purpose))
 
 
 def _add_finite(record: Record, metric: str, value: float, **tags: int) -> None:

@@ -1,4 +1,7 @@
-"""Calls a user's own metrics, `function(predictor, images, labels, **options)`, on clean or on attacked images."""
+"""Calls a user's own metrics, `function(predictor, images, labels, **options)`, on clean or on attacked images.
+
+The kinds `metrics` and `attack` both use it, and the fingerprint of one kind leaves out the modules of the others.
+"""
 
 import logging
 from collections.abc import Sequence

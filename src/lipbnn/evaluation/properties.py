@@ -14,7 +14,6 @@ from lipbnn.bounds.tracing import UnboundableError, graph_of
 from lipbnn.bounds.writing import as_onnx
 from lipbnn.errors import LipbnnError
 from lipbnn.evaluation.arguments import Array, Labels, Model, Radii, checked_radii, user_call
-from lipbnn.evaluation.certificate import fixed_draws
 from lipbnn.evaluation.certify import traceable, unit_inputs
 from lipbnn.evaluation.job import load_subject
 from lipbnn.files import read_json
@@ -86,7 +85,7 @@ def export_certificates(run_folder: str | os.PathLike[str], folder: str | os.Pat
             "cuda" if stored["environment"]["device"] != "cpu" and torch.cuda.is_available() else "cpu"
         )
         subject = load_subject(run_folder, data, evaluation.test_size, device)
-        ensemble = fixed_draws(subject, subject.posterior.count(settings.samples))
+        ensemble = subject.fixed_draws(settings.samples)
         images, labels = subject.x_test[: settings.images], subject.y_test[: settings.images]
         columns = {entry["epsilon"]: entry["columns"] for entry in stored["per_image"]}
         margins = label_lead(mean_logits(ensemble, images), labels).cpu()

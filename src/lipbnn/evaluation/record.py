@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from lipbnn.errors import LipbnnError
-from lipbnn.model.posterior import Posterior, Samples
+from lipbnn.model.posterior import Ensemble, Posterior, Samples
 from lipbnn.model.seeding import Purpose, generator
 from lipbnn.outcomes import pack
 from lipbnn.settings.run import RunSettings
@@ -41,6 +41,10 @@ class Subject:
 
     def generator(self, *purpose: Purpose) -> torch.Generator:
         return generator(self.run.seed, *purpose, device=self.x_test.device)
+
+    def fixed_draws(self, samples: int) -> Ensemble:
+        """Those that a certificate and a bracket are about."""
+        return self.posterior.draw(self.posterior.count(samples), self.generator("fixed samples"))
 
 
 @dataclass

@@ -10,10 +10,9 @@ from typing import Any
 
 from torch import Tensor
 
-from lipbnn.bounds.lipschitz.averages import running_mean_logits, stream
 from lipbnn.bounds.lipschitz.pairs import pairwise_lipschitz
-from lipbnn.evaluation.lipschitz import RESOLUTION, add_jacobian
 from lipbnn.evaluation.record import Record, Subject
+from lipbnn.evaluation.slopes import RESOLUTION, add_jacobian, posterior_logits
 from lipbnn.evaluation.threats import contests
 from lipbnn.model.posterior import Posterior
 from lipbnn.settings.evaluation import RescalingEvaluation
@@ -31,7 +30,8 @@ def evaluate(subject: Subject, evaluation: RescalingEvaluation) -> Record:
                 tags = contest.tags(epsilon)
                 record.add("rescaled_accuracy", scored.prediction == scored.labels, variant=variant, **tags)
         tags = {"variant": variant, "samples": samples, "images": len(subject.x_test)}
-        record.add("rescaled_lipschitz_l2", _estimate(scaled, samples), **tags)
+        (estimate,) = pairwise_lipschitz(subject.x_test, [posterior_logits(scaled, samples)], 2, RESOLUTION)
+        record.add("rescaled_lipschitz_l2", estimate, **tags)
         add_jacobian(local := Record(), scaled, samples)
         for row in local.metrics:
             record.add(f"rescaled_{row['metric']}", row["value"], **tags)
@@ -53,10 +53,3 @@ def rescaled(posterior: Posterior, factor: float) -> Posterior:
     shortcuts = {name: times(getattr(posterior, name)) for name in ("logits", "marginal_logits", "mean_logits")}
     vars(scaled).update(shortcuts, network=network)
     return scaled
-
-
-def _estimate(subject: Subject, samples: int) -> float:
-    """Blaas & Roberts, Eq. 10."""
-    draw = stream(subject.posterior, subject.generator("lipschitz", "posterior", "pairs"))
-    logits = running_mean_logits(subject.posterior.network, draw, subject.x_test, {samples})[samples]
-    return pairwise_lipschitz(subject.x_test, [logits], 2, RESOLUTION)[0]

@@ -62,6 +62,10 @@ class Draws:
         graph = stacked(graphs, torch.float64)
         return folded(graph.rewritten(partial(with_noise, stds=stds, noise=noise)) if stds else graph)
 
+    def structure(self) -> str:
+        """Of a new draw of a module's own noise. `graph` needs all to have the same."""
+        return self._with_means(self.posterior.draw(1, self.generator).weights[0])[0].structure()
+
     def _traced(self, weights: Tensor, parts: list[Tensor] | None = None) -> Graph:
         return trace(self.network, weights, leads_only=True, parts=parts)
 

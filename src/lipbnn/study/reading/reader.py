@@ -40,14 +40,18 @@ class StudyFile:
 
 
 def find_file(name: str, place: Place, library: Path, kind: str, suffixes: tuple[str, ...] = YAML_SUFFIXES) -> Path:
-    """The file in the shipped `library` that has this name, or else the one at this path."""
+    """The file in the shipped `library` that has this name, or else the one at this path, or else a shipped part.
+
+    A part such as `parts/cifar` comes last, since its name is also the path of a copy that a user may have edited.
+    """
     names = sorted(path.stem for path in library.glob(f"*{suffixes[0]}"))
     if name in names:
         return library / f"{name}{suffixes[0]}"
     path = place.path(name)
     # `lipbnn new NAME` makes NAME/NAME.yaml.
     guesses = [Path(f"{stem}{suffix}") for stem in (path, path / path.resolve().name) for suffix in suffixes]
-    if found := next(filter(is_file, [path, *guesses]), None):
+    parts = [part for part in library.glob(f"parts/*{suffixes[0]}") if name == f"parts/{part.stem}"]
+    if found := next(filter(is_file, [path, *guesses, *parts]), None):
         return found
     if path.suffix or "/" in name or not names:
         raise place.error(f"There is no {kind} file {path}.")

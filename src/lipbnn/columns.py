@@ -26,6 +26,8 @@ THREAT = ("knows", "norm")
 TAGS = ("clip", "gradient", "steps", "average", "samples", "images", "variant", *THREAT)
 METRICS = ("attack", "epsilon", "metric", "value", "run", *TAGS)
 """The columns of `metrics.csv` that follow the experiment and the coordinates."""
+NO_AXES = ("experiment", *METRICS)
+"""With the coordinates, the columns that every `metrics.csv` has."""
 MEASUREMENT = ("attack", "epsilon", "metric", *TAGS)
 """The columns that say what a value measures."""
 HISTORY = ("run", "epoch", "loss", "nll", "kl", "penalty_term", "accuracy")
@@ -38,7 +40,7 @@ CLAIM_TEXT = (*TEXT, "claim", "protocol", "verdict", "words", "source", "note", 
 
 def coordinates(metrics: "DataFrame") -> list[str]:
     """The columns of `metrics.csv` that say which cell of an experiment's grid a row belongs to."""
-    return [column for column in metrics.columns if column not in ("experiment", *METRICS)]
+    return [column for column in metrics.columns if column not in NO_AXES]
 
 
 def as_written(names: Iterable[str]) -> dict[str, str]:

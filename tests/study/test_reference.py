@@ -52,6 +52,10 @@ def test_every_shipped_study_is_planned_and_listed():
         ("prior_variance: [1, 0]", False),
         ("attacks: [{epsilon: 0.1}]", False),
         ("lipschitz: 3", False),
+        ("lipschitz: {slope_samples: 1}", False),
+        ("epistemic: {largest_temperature: 1}", False),
+        ("training: {adversarial_method: pgd, adversarial_epsilon: 0.1, adversarial_ramp: 2}", False),
+        ("certificate: {epsilon: []}", False),
     ],
 )
 def test_the_schema_agrees_with_the_reader(editor, plan, refusal, keys, valid):

@@ -11,7 +11,7 @@ from lipbnn.errors import LipbnnError
 from lipbnn.inference.vi.penalties import PENALTIES
 from lipbnn.model.plugins import load_plugin
 from lipbnn.model.priors import PRIORS
-from lipbnn.settings.study import OPTIONS
+from lipbnn.settings.model import OPTIONS
 from lipbnn.study.authoring.starter import create
 from lipbnn.study.planning import make_plan
 

@@ -65,11 +65,13 @@ def collect(plan: Plan, results: Path, config: dict[str, Any], notes: Sequence[N
     write_json(folder / "study.json", _study(plan, data))
     write_json(folder / "provenance.json", provenance(plan, config, data, trainings, list(evaluations.values()), notes))
     write_json(folder / "examples.json", {"examples": _examples(cells, data)}, indent=None)
-    write_csv(folder / "metrics.csv", _table(cells, map(_metric_rows, cells), columns.METRICS))
+    metrics = _table(cells, map(_metric_rows, cells), columns.METRICS)
+    outcomes: dict[str, Any] = {str(row): unpack(text) for row, text in metrics.pop("~outcomes").items() if text}
+    write_csv(folder / "metrics.csv", metrics)
     write_csv(folder / "history.csv", _table(cells, map(_history_rows, cells), columns.HISTORY))
     write_csv(folder / "per_image.csv", _table(cells, map(_image_rows, cells), columns.PER_IMAGE))
     with atomic_path(folder / "outcomes.npz") as scratch, scratch.open("wb") as file:
-        np.savez_compressed(file, **_outcomes(cells))
+        np.savez_compressed(file, **outcomes)
 
     # Read back, so that verdicts follow from the numbers as they are published.
     written = read_within(folder)
@@ -89,18 +91,8 @@ Block = dict[str, list[Any]]
 def _metric_rows(filled: _Filled) -> list[Block]:
     rows = [row.model_dump() for evaluation in filled.evaluations for row in evaluation.metrics]
     rows += [{"metric": name, "value": value} for name, value in filled.diagnostics.items()]
-    return [{column: [row.get(column) for row in rows] for column in columns.METRICS if column != "run"}]
-
-
-def _outcomes(cells: list[_Filled]) -> dict[str, Any]:
-    """By the number of their row in `metrics.csv`."""
-    found: dict[str, Any] = {}
-    first = 0
-    for filled in cells:
-        rows = [row for evaluation in filled.evaluations for row in evaluation.metrics]
-        found |= {str(number): unpack(row.outcomes) for number, row in enumerate(rows, first) if row.outcomes}
-        first += len(rows) + len(filled.diagnostics)
-    return found
+    block = {column: [row.get(column) for row in rows] for column in columns.METRICS if column != "run"}
+    return [block | {"~outcomes": [row.get("outcomes") for row in rows]}]
 
 
 def _history_rows(filled: _Filled) -> list[Block]:

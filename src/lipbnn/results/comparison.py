@@ -30,7 +30,7 @@ def compare_with_reference(metrics: pd.DataFrame, path: Path) -> pd.DataFrame:
     # Times belong to a machine, not to a study.
     metrics = metrics[~metrics["metric"].str.startswith("seconds_")]
     ours = _keyed(with_every_seed(metrics))
-    theirs = _keyed(read_csv(path, columns.TEXT, ("experiment", "seed", *columns.METRICS)))
+    theirs = _keyed(read_csv(path, columns.TEXT, ("seed", *columns.NO_AXES)))
     theirs["spread"] = theirs.groupby("~quantity")["value"].transform("std").fillna(0)
     theirs = theirs.drop_duplicates("~key")[["~key", "value", "spread"]].rename(columns={"value": "reference"})
     pairs = ours[["~key", "~quantity", "value"]].merge(theirs).dropna(subset="reference")

@@ -27,7 +27,7 @@ def read_csv(
 ) -> pd.DataFrame:
     """Read what `write_csv` wrote. Only an empty cell is missing; the `text` columns stay text.
 
-    If the threat model's tags are `required`, a file of the first release gets them.
+    If `run` is `required`, the columns get the names that they have within lipbnn.
     """
     required = list(required)
     try:
@@ -39,8 +39,8 @@ def read_csv(
             low_memory=False,
             nrows=rows,
         )
-        if set(columns.THREAT) <= set(required) and {"run", "attack", "epsilon"} <= set(frame):
-            frame = _with_threat(frame)
+        if "run" in required and "run" in frame:
+            frame = _as_within(frame)
         if absent := [column for column in required if column not in frame]:
             raise ValueError(f"it has no column '{absent[0]}'")
     except (OSError, ValueError, EOFError, zlib.error) as error:
@@ -48,11 +48,12 @@ def read_csv(
     return _map_text(frame, _unescape)
 
 
-def _with_threat(rows: pd.DataFrame) -> pd.DataFrame:
-    """Undoes `columns.as_written`, and adds the tags that are absent. Axes stand before `run`, and tags after it."""
+def _as_within(rows: pd.DataFrame) -> pd.DataFrame:
+    """Undoes `columns.as_written`, and adds the tags that the first release lacked. Axes stand before `run`."""
     written = columns.as_written(f"grid.{axis}" for axis in list(rows)[: list(rows).index("run")])
     rows = rows.rename(columns={outside: inside for inside, outside in written.items()})
-    migrations.add_threat_columns(rows)
+    if {"attack", "epsilon"} <= set(rows):
+        migrations.add_threat_columns(rows)
     return rows
 
 

@@ -19,7 +19,7 @@ from lipbnn.results.verdicts import JUDGED, judge_claims
 from lipbnn.settings.base import suggest
 from lipbnn.settings.claims import Claim, Comparison
 from lipbnn.settings.metrics import BRACKETS
-from lipbnn.study.plan import Plan
+from lipbnn.study.plan import Plan, with_seeds
 from lipbnn.study.reading.keys import MAIN_AXES
 
 _WORDS = ("title", "description", "report", "origins")
@@ -65,7 +65,10 @@ def claimed(results: Results, claims: Sequence[Claim], unfinished: Collection[st
         return rows["metric"].isin(names) & rows["experiment"].isin(experiments or rows["experiment"])
 
     def named_by(test: Comparison) -> pd.Series:
-        return of((name for _, name in test.named_metrics), [name for _, name in test.named_experiments])
+        return of((name for _, name in test.named_metrics), test.experiments)
+
+    def is_waiting(test: Comparison) -> bool:
+        return any(name in test.experiments or not test.experiments for name in unfinished)
 
     # Of a claim that only the results know, we know only the metric and the experiments.
     cells = results.claim_cells[~results.claim_cells["claim"].isin([claim.id for claim in claims])].dropna(
@@ -76,16 +79,11 @@ def claimed(results: Results, claims: Sequence[Claim], unfinished: Collection[st
         named_by(test)
         for claim in claims
         for test in claim.tests
-        if any(_bears_on(other, unfinished) for other in claim.tests if other.protocol == test.protocol)
+        if any(is_waiting(other) for other in claim.tests if other.protocol == test.protocol)
     ]
     judge_claims(claims, rows, Watched(read_outcomes(results)))
     needed = reduce(pd.Series.__or__, [*unknown, *waiting], pd.Series(rows.index.isin(read)))
     return reduce(pd.Series.__or__, (named_by(test) for claim in claims for test in claim.tests), needed), needed
-
-
-def _bears_on(test: Comparison, experiments: Collection[str]) -> bool:
-    named = {name for _, name in test.named_experiments}
-    return bool(named & set(experiments) if named else experiments)
 
 
 def lacks(results: Results, whole: Plan) -> Iterator[tuple[str, str]]:
@@ -167,7 +165,7 @@ def join(parts: Sequence[Results], whole: Plan, folder: Path) -> Results:
         "runs": {run: study["runs"][run] for name in experiments for run in rows["run"][rows["experiment"] == name]},
     }
     write_json(folder / "study.json", study)
-    settings = {name: _with_seeds(provenance["settings"][name], entry["seeds"]) for name, entry in experiments.items()}
+    settings = {name: with_seeds(provenance["settings"][name], entry["seeds"]) for name, entry in experiments.items()}
     write_json(folder / "provenance.json", provenance | {"settings": settings})
 
     joined = read_within(folder)
@@ -212,11 +210,7 @@ def _described(name: str, stored: dict[str, Any], rows: pd.DataFrame, whole: Pla
         return stored | {"settings": settings}
     seeds = list(dict.fromkeys(cell.run.seed for cell in cells))
     settings |= {key: planned.settings[key] for key in ("grid", "labelled", *MAIN_AXES) if key in planned.settings}
-    return stored | {"axes": planned.axes, "seeds": seeds, "runs": len(runs), "settings": _with_seeds(settings, seeds)}
-
-
-def _with_seeds(settings: dict[str, Any], seeds: list[int]) -> dict[str, Any]:
-    return settings | {"seed": seeds, "grid": settings["grid"] | {"seed": seeds}}
+    return stored | {"axes": planned.axes, "seeds": seeds, "runs": len(runs), "settings": with_seeds(settings, seeds)}
 
 
 def _provenance(old: dict[str, Any], new: dict[str, Any], grown: Collection[str]) -> dict[str, Any]:
@@ -246,7 +240,7 @@ def _verdicts(joined: Results, parts: Sequence[Results], whole: Plan) -> tuple[p
     """A published verdict stays if it rests on the same numbers and rules, and on outcomes that were not kept."""
 
     def has_run(test: Comparison) -> bool:
-        return all(name in joined.study["experiments"] for _, name in test.named_experiments)
+        return test.experiments <= set(joined.study["experiments"])
 
     claims = [c.model_copy(update={"tests": tuple(filter(has_run, c.tests))}) for c in whole.claims]
     judged = judge_claims(claims, joined.metrics, read_outcomes(joined))

@@ -44,7 +44,7 @@ class Results:
 
     @cached_property
     def metrics(self) -> pd.DataFrame:
-        return self._table("metrics.csv", ("experiment", *columns.METRICS))
+        return self._table("metrics.csv", columns.NO_AXES)
 
     @cached_property
     def history(self) -> pd.DataFrame:
@@ -95,13 +95,11 @@ class Results:
 
     def _table(self, name: str, required: tuple[str, ...]) -> pd.DataFrame:
         path = self.folder / name
-        header = read_csv(path, required=required, rows=0).columns
+        header = read_csv(path, rows=0).columns
         written = columns.as_written(self.study["coordinates"])
         axes = [written.get(axis, axis) for axis, kind in self.study["coordinates"].items() if kind == "text"]
         labels = [f"{axis}_axis" if f"{axis}_axis" in header else axis for axis in axes]
         table = read_csv(path, (*columns.TEXT, *labels), required)
-        axes_within = {tag: f"grid.{tag}" for tag in columns.THREAT if name == "history.csv"}  # It has no tags.
-        table = table.rename(columns=axes_within)
         return table.rename(columns=columns.as_written(table)) if self.as_written else table
 
     def _named(self, axes: Collection[str]) -> list[str]:

@@ -2,10 +2,10 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, JsonValue, field_validator
+from pydantic import BeforeValidator, JsonValue
 
-from lipbnn.settings.base import Count, Many, Natural, NonNegative, Positive, Settings
-from lipbnn.settings.component import known_name
+from lipbnn.settings.base import Count, Distinct, Many, Natural, NonNegative, Positive, Rising, Settings
+from lipbnn.settings.component import one_of
 
 Average = Literal["probabilities", "logits"]
 Gradient = Literal["expected_loss", "predictive", "mean_network"]
@@ -28,13 +28,12 @@ Norm = Annotated[Literal["inf", 2], BeforeValidator(_as_norm)]
 
 class PredictionSettings(Settings):
     samples: Count = 100
-    """T, the number of weight samples behind a prediction."""
+    """T, the weight samples behind a prediction."""
     average: Average = "probabilities"
-    """Average the samples' probabilities (the posterior predictive) or their logits."""
+    """The samples' `probabilities` (the posterior predictive) or `logits`."""
     shared: bool = True
-    """Whether all images meet the same samples. If not, as in the code of Zhang et al., the dense layers of a
-    mean-field posterior draw for each image, and all else for every 100 images. A finite set of draws is always shared.
-    This changes how far an accuracy varies from draw to draw, and not its mean."""
+    """All images meet the same samples, as they always do with a finite set of draws. Otherwise a mean-field
+    posterior's dense layers draw for each image, and all else for every 100."""
 
     @property
     def tags(self) -> dict[str, Any]:
@@ -95,26 +94,26 @@ METHODS: dict[str, dict[str, Any]] = {
 class AttackSettings(Settings):
     """An entry of `attacks`. What it leaves out comes from the method."""
 
-    method: Many[str]
-    """A method that [Attacks](docs/methods/attacks.md) lists, such as `adaptive`, or `file.py:function`."""
-    epsilon: Many[NonNegative] = (0.1,)
-    """Radii of the ball, on the scale of images in [0, 1], such as `0.1` or `8/255`."""
+    method: Distinct[Annotated[str, one_of(METHODS, "attack")]]
+    """A [built-in attack](docs/methods/attacks.md), or `file.py:function`."""
+    epsilon: Rising[NonNegative] = (0.1,)
+    """Radii for images in [0, 1], such as `8/255`."""
     norm: Norm = "inf"
-    """The ball's norm."""
+    """Of the ball."""
     knows: Many[Knows] = ()
-    """The attacker has the very `samples` that score the result, or only others from the same `posterior`.
-    By default `samples` if the posterior is a finite set of draws, and `posterior` otherwise."""
+    """The attacker has the scoring `samples`, or only others from the `posterior`. By default,
+    `samples` for a finite set of draws, or else `posterior`."""
     steps: Count | None = None
     """Gradient steps."""
     step_size: Positive | None = None
-    """Length of a step."""
+    """Length of a step. `adaptive` starts at 2 ε instead. By default, 2.5 ε / steps."""
     random_start: bool | None = None
-    """Start from a uniform draw in the ball."""
+    """Start uniformly in the ball."""
     clip: bool | None = None
-    """Keep the adversarial images in [0, 1]."""
+    """Keep the images in [0, 1]."""
     gradient: Gradient | None = None
-    """Ascend the samples' mean loss, the loss of their averaged prediction, or the loss of the mean network.
-    `adaptive` always follows the prediction."""
+    """Ascend the samples' `expected_loss`, or the loss of the `predictive` or of the `mean_network`. `adaptive` always
+    follows the predictive."""
     gradient_samples: Count | None = None
     """Fresh samples behind each gradient."""
     restarts: Count | None = None
@@ -122,24 +121,14 @@ class AttackSettings(Settings):
     queries: Natural | None = None
     """Rounds of the gradient-free search of `adaptive`."""
     prediction: PredictionSettings | None = None
-    """The predictor that scores this attack. By default, the experiment's if it sets one, or else the method's.
-    It replaces theirs whole, so give all keys that differ from the defaults."""
+    """The predictor that scores this attack. It replaces the default whole. By default, the experiment's if set, or
+    else the method's."""
     masking: bool = False
-    """Run the checks for masked gradients on this attack."""
+    """Run the [masking checks](docs/methods/attacks.md#masking-checks)."""
     per_image: bool = False
     """Keep each image's prediction and uncertainties, for histograms."""
     options: dict[str, JsonValue] = {}
-    """Anything else that your own attack needs."""
-
-    @field_validator("method")
-    @classmethod
-    def _known(cls, methods: tuple[str, ...]) -> tuple[str, ...]:
-        return _distinct(tuple(known_name(method, METHODS, "attack") for method in methods))
-
-    @field_validator("epsilon")
-    @classmethod
-    def _sorted(cls, radii: tuple[float, ...]) -> tuple[float, ...]:
-        return _distinct(tuple(sorted(radii)))
+    """For your own attack."""
 
     def resolve(self, prediction: PredictionSettings | None = None) -> tuple[Attack, ...]:
         """One `Attack` per method and kind of knowledge. `prediction` is the experiment's, if it sets one."""
@@ -150,9 +139,3 @@ class AttackSettings(Settings):
             for knows in dict.fromkeys(self.knows or [None])
             for name in self.method
         )
-
-
-def _distinct(values: tuple[Any, ...]) -> tuple[Any, ...]:
-    if not values:
-        raise ValueError("should have at least one value")
-    return tuple(dict.fromkeys(values))

@@ -62,11 +62,28 @@ def _within_limit(value: int, info: ValidationInfo) -> int:
     return value
 
 
+def _once_each(values: tuple[T, ...]) -> tuple[T, ...]:
+    return tuple(dict.fromkeys(values))
+
+
 Many = Annotated[tuple[T, ...], BeforeValidator(as_list)]
-Count = Annotated[int, Field(ge=1), BeforeValidator(_whole_number), AfterValidator(_within_limit)]
-Natural = Annotated[int, Field(ge=0), BeforeValidator(_whole_number), AfterValidator(_within_limit)]
-Positive = Annotated[float, Field(gt=0), BeforeValidator(_real_number)]
-NonNegative = Annotated[float, Field(ge=0), BeforeValidator(_real_number)]
+Distinct = Annotated[
+    tuple[T, ...],
+    Field(min_length=1),
+    BeforeValidator(as_list),
+    AfterValidator(_once_each),
+]
+Rising = Annotated[Distinct[T], AfterValidator(lambda values: tuple(sorted(values)))]
+
+# A range goes inside these two. Laid over them, it would not reach the schema.
+Whole = Annotated[T, BeforeValidator(_whole_number), AfterValidator(_within_limit)]
+Real = Annotated[T, BeforeValidator(_real_number)]
+Natural = Whole[Annotated[int, Field(ge=0)]]
+Count = Whole[Annotated[int, Field(ge=1)]]
+Several = Whole[Annotated[int, Field(ge=2)]]
+Positive = Real[Annotated[float, Field(gt=0)]]
+NonNegative = Real[Annotated[float, Field(ge=0)]]
+Share = Real[Annotated[float, Field(gt=0, lt=1)]]
 Text = Annotated[str, Field(coerce_numbers_to_str=True)]
 
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import Annotated
 
-from pydantic import AfterValidator, Field
+from pydantic import Field
 
 from lipbnn.settings.attack import Norm
-from lipbnn.settings.base import Count, Many, Natural, NonNegative, Settings
+from lipbnn.settings.base import Count, Many, Natural, NonNegative, Rising, Settings, Several
 
 MOST_MULTIPLICATIONS = 1e10
 """Of a certificate, per image and radius, over all samples."""
@@ -16,64 +16,55 @@ CHAIN = (
 )
 
 
-def _rising(radii: tuple[float, ...]) -> tuple[float, ...]:
-    if not radii:
-        raise ValueError("should have at least one value")
-    return tuple(sorted(set(radii)))
-
-
-Radii = Annotated[Many[NonNegative], AfterValidator(_rising)]
-
-
 class LipschitzSettings(Settings):
     samples: Count = 100
-    """T, the number of weight samples that all images share."""
+    """T, the weight samples that all images share."""
     jacobian: bool = True
-    """Measure `jacobian_norm` and `linear_radius`. They take one backward pass for each class, image and sample."""
+    """Measure `jacobian_norm` and `linear_radius`, by a backward pass per class, image and sample."""
     prior: bool = False
-    """Also measure the network under its prior. A claim or a table that names such a metric switches this on."""
+    """Also measure under the prior. Naming such a metric in a claim or table implies this."""
     prior_samples: Many[Count] = ()
-    """Further values of T at which the network is measured under its prior. They imply `prior`."""
+    """Further values of T under the prior. They imply `prior`."""
     norm_samples: Count = 10
-    """Draws behind each E‖W‖₂ of the product bound. A finite set of draws is used whole."""
+    """Draws behind each E‖W‖₂. A finite set is used whole."""
     bracket: bool = False
     """Bound the constant from both sides."""
     bracket_samples: Count = 10
-    """The size of the fixed set of samples whose mean logits are bracketed."""
-    slope_samples: Annotated[Count, Field(ge=2)] = 1000
-    """With `bracket`: fresh draws behind the lower bound on the exact mean's constant."""
+    """The fixed samples whose mean logits are bracketed."""
+    slope_samples: Several = 1000
+    """With `bracket`: fresh draws behind `mean_slope`."""
 
 
 class CertificateSettings(Settings):
-    epsilon: Radii = (0.005, 0.01, 0.02, 0.05, 0.1)
-    """Radii at which accuracy is bounded from both sides."""
+    epsilon: Rising[NonNegative] = (0.005, 0.01, 0.02, 0.05, 0.1)
+    """Radii."""
     norm: Norm = "inf"
-    """The ball's norm."""
+    """Of the ball."""
     samples: Count = 10
-    """The certified predictor is the mean of the logits of this many fixed samples."""
+    """The fixed samples."""
     images: Count = 200
-    """How many of the test images are certified."""
+    """Test images."""
     radius: bool = True
     """Also bracket each image's robustness radius."""
     exact: bool = False
-    """Branch on the images that the bound and the attack leave open. Needs ReLU or leaky ReLU."""
+    """Branch on the images that stay open. Needs ReLU or leaky ReLU."""
     nodes: Count = 200_000
-    """With `exact`: the budget for one image at one radius. A node counts once for each of the samples."""
+    """Its budget per image and radius. A node counts once per sample."""
 
 
 class PredictiveSettings(Settings):
-    epsilon: Radii = (0.01, 0.03, 0.05, 0.1)
-    """Radii at which the robust accuracy of the exact predictive is enclosed."""
+    epsilon: Rising[NonNegative] = (0.01, 0.03, 0.05, 0.1)
+    """Radii."""
     norm: Norm = "inf"
-    """The ball's norm."""
+    """Of the ball."""
     images: Count = 200
-    """How many of the test images are taken."""
+    """Test images."""
     error: Annotated[float, Field(ge=1e-100, lt=1)] = 0.001
     """The most probability that any of an image's answers is wrong."""
     draws: Count | None = None
-    """The most draws behind a proof for one image and radius. By default, 100 to 10,000 by the network's size."""
+    """The most draws per image and radius. By default, 100 to 10,000, by the network's size."""
     nodes: Natural = 0
-    """For MAP and ensembles, which need no draws: the budget for branching on one image and radius."""
+    """For MAP and ensembles: the budget for branching per image and radius."""
 
 
 def multiplications(shapes: Sequence[tuple[int, int]]) -> int:

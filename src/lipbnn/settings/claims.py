@@ -14,36 +14,35 @@ FILTERS = ("where", "treatment", "control")
 
 class Comparison(Settings):
     protocol: Text = "paper"
-    """The name of this way to test the claim, such as `paper` or `audit`."""
+    """Names this way to test the claim."""
     experiment: Many[Text] = ()
-    """The experiments whose rows are used. By default, all."""
+    """Whose rows are used. By default, all."""
     metric: str
-    """The metric that is compared."""
+    """What is compared."""
     upper: str | None = None
-    """For a quantity that is only bracketed: the metric that bounds it from above, as `metric` does from below."""
+    """If `metric` is only a lower bound: the metric that bounds from above."""
     where: Filter = {}
-    """Keep only the rows of `metrics.csv` with these values."""
+    """Values that the rows of `metrics.csv` must have."""
     treatment: Filter = {}
     """The rows from which `control` is subtracted. It may replace `experiment` and `metric`."""
     control: Filter = {}
-    """The rows that are subtracted, seed by seed. With neither this nor `along`, the value itself is tested."""
+    """The rows that are subtracted, seed by seed. Without this or `along`, the value itself is tested."""
     along: str | None = None
-    """In place of `treatment` and `control`: compare each value of this column with the next smaller one."""
+    """Instead of those two: compare each value of this column with the next smaller one."""
     each: Many[str] = ()
-    """Test every combination of these columns apart. The least favourable one decides."""
+    """Test every combination of these columns apart. The least favourable decides."""
     across: str | None = None
-    """A column of plausible settings. The claim is judged under each of them, and the verdicts are counted."""
+    """A column of plausible settings, whose verdicts are counted."""
     effect: Literal["difference", "ratio"] = "difference"
-    """A ratio is averaged geometrically."""
+    """`difference`, or a geometric mean `ratio`."""
     above: float | None = None
-    """The claim holds if the 95% interval lies above this value, and fails if none of it does."""
+    """It holds if the 95% interval lies above this, and fails if none of it does."""
     below: float | None = None
-    """The claim holds if the 95% interval lies below this value, and fails if none of it does.
-    With both, it claims equivalence: the interval must lie between them."""
+    """Likewise below. With both, the interval must lie between them."""
     guessed: bool = False
-    """The source omits settings that this test needs. It is then `not reproduced` in place of `fails`."""
+    """The source omits needed settings, so a failure is `not reproduced`."""
     note: Text = ""
-    """What this comparison measures, in a few words. It states no result."""
+    """What it measures, in a few words and with no result."""
 
     @model_validator(mode="after")
     def _one_rule(self) -> Self:
@@ -75,6 +74,11 @@ class Comparison(Settings):
         return [(key, f"{name:g}" if isinstance(name, float) else str(name)) for key, name in named]
 
     @property
+    def experiments(self) -> set[str]:
+        """Those that it names under any key. If it names none, it is about all."""
+        return {name for _, name in self.named_experiments}
+
+    @property
     def split_by(self) -> tuple[str, ...]:
         return (self.across, *self.each) if self.across else self.each
 
@@ -87,10 +91,10 @@ def spell_rule(measure: str, above: float | None, below: float | None, scale: fl
 
 class Claim(Settings):
     id: Text
-    """A short name: the `claim` column of `claims.csv`."""
+    """Its name in `claims.csv`."""
     words: Text
     """The claim, in one sentence."""
     source: Text = ""
     """Who makes it, and where."""
     tests: Many[Comparison] = Field(min_length=1)
-    """The comparisons. Those of one protocol must all hold for the claim to hold under it."""
+    """Comparisons. It holds under a protocol if all of that protocol's hold."""

@@ -1,9 +1,9 @@
 """A part of the method that is either built in or lives in a user's Python file."""
 
-from collections.abc import Iterable
+from collections.abc import Collection
 from typing import Any
 
-from pydantic import JsonValue, model_validator
+from pydantic import AfterValidator, JsonValue, model_validator
 
 from lipbnn.settings.base import Settings, respell, suggest
 
@@ -14,14 +14,15 @@ def plugin_parts(name: str) -> tuple[str, str] | None:
     return (file, attribute) if file.endswith(".py") and attribute.isidentifier() else None
 
 
-def known_name(name: str, built_in: Iterable[str], kind: str) -> str:
-    """The built-in name that `name` spells, or `name` itself if it points into a file."""
-    if plugin_parts(name):
-        return name
-    built_in = list(built_in)
-    if spelled := respell(name, built_in):
-        return spelled
-    raise ValueError(f"'{name}' is no built-in {kind}. {suggest(name, built_in)} Name your own as file.py:object.")
+def one_of(built_in: Collection[str], kind: str) -> AfterValidator:
+    """Turns a name into the built-in one that it spells, unless it points into a file."""
+
+    def known(name: str) -> str:
+        if spelled := name if plugin_parts(name) else respell(name, built_in):
+            return spelled
+        raise ValueError(f"'{name}' is no built-in {kind}. {suggest(name, built_in)} Name your own as file.py:object.")
+
+    return AfterValidator(known)
 
 
 class Component(Settings):

@@ -13,26 +13,25 @@ class Reading(Settings):
     """How a user's files become images. The built-in data sets ignore these."""
 
     test_fraction: float = Field(0.2, gt=0, lt=1)
-    """Share of each class that is set aside for testing, if the files have no test part."""
+    """Share of each class that is set aside, if the files have no test part."""
     split_seed: Natural = 0
     """Seed of that split."""
     value_range: tuple[float, float] | None = None
-    """The stored values that mean black and white. Needed when the files leave it unclear."""
+    """The stored values of black and white."""
     channels: Literal["first", "last"] | None = None
-    """Where an array keeps its channels. Needed when its shape leaves it unclear."""
+    """Whether an array has them `first` or `last`."""
     image_shape: Many[Count] | None = None
-    """Height and width, or channels, height and width, of the images in a CSV. By default, a grey square."""
+    """Of a CSV's images: [channels,] height, width. By default, a grey square."""
     label_column: Text | None = None
-    """The CSV column that holds the labels. By default, the one whose name leaves no doubt, such as `label`."""
+    """A CSV's column of labels. By default, found by name."""
     features: bool | None = None
-    """`true` for a table of measurements, each scaled to [0, 1] by its training range. `false` for rows of pixels.
-    Needed when a table is not plainly one of images."""
+    """`true` for a table of measurements, `false` for rows of pixels."""
     class_level: Count | None = None
-    """Which level of folders names the classes: 1 for `cat/batch1/`, 2 for `batch1/cat/`. Needed when either could."""
+    """Which folder names the class: 1 for `cat/batch1/`, 2 for `batch1/cat/`."""
     many_classes: bool = False
-    """`true` if labels that look like a quantity or an identifier are classes all the same."""
+    """Accept labels that look like a quantity or an identifier."""
     random_split: bool = False
-    """`true` to set a test part aside at random, although the files seem to hold a split of their own."""
+    """Split at random, although the files seem to hold a split."""
 
     @model_validator(mode="after")
     def _no_pixels(self) -> Self:
@@ -44,13 +43,13 @@ class Reading(Settings):
 
 class DataSettings(Reading):
     train_size: Count | None = None
-    """Number of training images. By default, all."""
+    """Training images. By default, all."""
     test_size: Count | None = None
-    """Number of test images. By default, all. A smaller test set is a subset of a larger one."""
+    """Test images. A smaller set is part of a larger one. By default, all."""
     validation_size: Natural = 0
-    """Hold out this many training images and evaluate on them in place of the test set."""
+    """Training images that are held out and replace the test set."""
     subset_seed: Natural = 0
-    """Seed of the shuffle from which the subsets are taken. All runs with the same value see the same images."""
+    """Seed of the shuffle behind these subsets."""
 
 
 class Source(Settings):

@@ -65,7 +65,7 @@ class Evaluation(Settings):
 
     def work(self, images: int, train_images: int, units: int) -> Work:
         """`units` is how many numbers the network's layers put out for one image."""
-        return Work(attack_passes=2500 * images, passes=100 * images)
+        raise NotImplementedError
 
     def for_pool(self, draws: int | None) -> Self:
         """What it comes to for a posterior with so many draws, or with no limit to them."""
@@ -102,6 +102,10 @@ class _Predicting(Evaluation):
 
     def components(self) -> list[str]:
         return [attack.method for attack in self.attacks]
+
+    def _repeated(self, images: int) -> float:
+        """The passes of the experiment's attacks when another kind runs them again, without the masking checks."""
+        return sum(_passes(attack.model_copy(update={"masking": False}), images) for attack in self.attacks)
 
 
 class AttackEvaluation(_Predicting):
@@ -157,8 +161,7 @@ class DetectionEvaluation(_Predicting):
     def work(self, images: int, train_images: int, units: int) -> Work:
         runs = 5.5 + 2 * len(self.detection.uncertainty)
         evading = runs * sum(_passes(attack, images) for attack in self.evasive_attacks())
-        blind = sum(_passes(attack.model_copy(update={"masking": False}), images) for attack in self.attacks)
-        return Work(passes=2 * images * self.prediction.samples, attack_passes=blind + evading)
+        return Work(passes=2 * images * self.prediction.samples, attack_passes=self._repeated(images) + evading)
 
     def decisive_settings(self) -> dict[str, Any]:
         return super().decisive_settings() | {"evasive": [a.model_dump(mode="json") for a in self.evasive_attacks()]}
@@ -171,8 +174,7 @@ class EpistemicEvaluation(_Predicting):
     shares = ("prediction", "attacks")
 
     def work(self, images: int, train_images: int, units: int) -> Work:
-        attacks = sum(_passes(attack.model_copy(update={"masking": False}), images) for attack in self.attacks)
-        return Work(passes=7 * images * self.prediction.samples, attack_passes=attacks)
+        return Work(passes=7 * images * self.prediction.samples, attack_passes=self._repeated(images))
 
 
 class ShiftEvaluation(_Predicting):
@@ -193,9 +195,8 @@ class RescalingEvaluation(_Predicting):
     needs_fixed_function = True
 
     def work(self, images: int, train_images: int, units: int) -> Work:
-        attacks = sum(_passes(attack.model_copy(update={"masking": False}), images) for attack in self.attacks)
         times, slopes = len(self.rescaling.factors), images * self.prediction.samples * (2 + USUAL_CLASSES)
-        return Work(passes=times * slopes, attack_passes=times * attacks, pairs=times * images**2)
+        return Work(passes=times * slopes, attack_passes=times * self._repeated(images), pairs=times * images**2)
 
 
 def _at_most(prediction: PredictionSettings, draws: int | None) -> PredictionSettings:

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 from math import ceil
 from typing import Annotated, Any, NamedTuple
 
-from pydantic import Field, field_validator
+from pydantic import Field
 
-from lipbnn.settings.base import Count, Many, Natural, Positive, Settings, Text
-from lipbnn.settings.component import Component, known_name
+from lipbnn.settings.base import Count, Many, Natural, Positive, Settings, Several, Share, Text, Whole
+from lipbnn.settings.component import Component, one_of
 from lipbnn.settings.training import TrainingSettings
 
 
@@ -73,57 +73,52 @@ class Method:
     """The most that each of these options is in a trial."""
 
 
-def _at_least(least: int) -> Any:
-    """The schema would otherwise keep the bound of `Count`."""
-    return Field(ge=least, json_schema_extra={"minimum": least})
-
-
 class EnsembleOptions(Settings):
-    members: Annotated[Count, _at_least(2)] = 10
-    """Networks, each trained from a start of its own."""
+    members: Several = 10
+    """Networks."""
 
 
 class DropoutOptions(Settings):
-    rate: Positive = Field(0.1, lt=1)
-    """The probability with which each input of the layers after the first is dropped."""
+    rate: Share = 0.1
+    """The probability of dropping an input."""
 
 
 class ChainOptions(Settings):
-    chains: Annotated[Count, _at_least(2)] = 4
-    """Independent chains. Each starts from a mode of its own, which `training` finds."""
+    chains: Several = 4
+    """Each starts from its own mode, which `training` finds."""
     warmup: Natural = 25
-    """Draws that each chain discards first. HMC learns its mass and step size from them."""
-    draws: Annotated[Count, _at_least(4)] = 25
+    """Draws that each chain discards first."""
+    draws: Whole[Annotated[int, Field(ge=4)]] = 25
     """Draws that each chain keeps."""
 
 
 class HmcOptions(ChainOptions):
     steps: Count = 200
-    """Leapfrog steps for one draw."""
-    target_acceptance: Positive = Field(0.75, lt=1)
-    """The step size is adapted to this during the warm-up."""
+    """Leapfrog steps per draw."""
+    target_acceptance: Share = 0.75
+    """The warm-up adapts the step size to this."""
 
 
 class SghmcOptions(ChainOptions):
     steps: Count = 1000
-    """Batches for one draw. Over these, the step size falls to zero."""
+    """Batches per draw."""
     learning_rate: Positive = 0.01
-    """At the first of them. It applies to the mean loss per image."""
-    friction: Positive = Field(0.03, lt=1)
-    """The share of the momentum that is lost in each step."""
+    """At a draw's first batch, for the mean loss per image."""
+    friction: Share = 0.03
+    """The share of momentum lost per step."""
 
 
 class TrainedOptions(Settings):
     weights: Many[Text] = Field(min_length=1)
-    """Safetensors or torch files: a path, a pattern with `*`, or a list of these. `{seed}` stands for the seed."""
+    """Paths of safetensors or torch files, in which `*` and `{seed}` are filled in."""
     prefix: Text = ""
-    """Read only the keys that start with this, and without it, such as `state_dict.model.`."""
+    """Read only keys that start so, such as `state_dict.model.`."""
     ignore: Many[Text] = ("epoch", "step", "global_step")
-    """Keys of the files that do not bear on the model. Any other that it has no place for is refused."""
+    """Keys that do not bear on the model."""
     keep_dropout: bool = False
-    """Let the module's own dropout act at evaluation."""
+    """Let the module's dropout act at evaluation."""
     sha256: Text = ""
-    """The hash of the files, which planning fills in. If you give it, other files are refused."""
+    """Refuse files with another hash."""
 
 
 def chain_work(options: HmcOptions | SghmcOptions, training: TrainingSettings, images: int) -> Work:
@@ -183,13 +178,8 @@ OWN = Method(
 
 
 class InferenceSettings(Component):
-    name: str = "vi"
-    """A method that [Inference](docs/methods/inference.md) lists, or `file.py:fit`."""
-
-    @field_validator("name")
-    @classmethod
-    def _known(cls, name: str) -> str:
-        return known_name(name, METHODS, "inference method")
+    name: Annotated[str, one_of(METHODS, "inference method")] = "vi"
+    """A [built-in method](docs/methods/inference.md), or `file.py:fit`."""
 
     @property
     def method(self) -> Method:

@@ -152,19 +152,19 @@ class Measure(Component):
 
 class OwnMetric(Component):
     name: str
-    """`file.py:function`. It gets `(predictor, images, labels)`, and returns a number, or one for each image."""
+    """`file.py:function`."""
     id: str = ""
     """Its name in `metrics.csv`, tables and claims. By default, the function's."""
     label: Text = ""
-    """What the report calls it. By default, its id."""
+    """Its name in the report. By default, its id."""
     unit: Text = ""
-    """With `%`, the function returns a fraction, which is shown in percent."""
+    """With `%`, a fraction is shown in percent."""
     better: Literal["higher", "lower"] | None = None
-    """Which values a table puts in bold."""
+    """Whether `higher` or `lower` values are bold."""
     decimals: int | None = Field(None, ge=0, le=10)
-    """By default, three significant digits."""
+    """In tables. By default, three significant digits."""
     under_attack: bool = False
-    """Also measure it under each attack, as `adversarial_<id>`. Then a change to it reruns the attacks."""
+    """Also measure `adversarial_<id>` under each attack. A change to it then reruns the attacks."""
 
     @field_validator("name")
     @classmethod

@@ -1,11 +1,11 @@
 """The network, its prior and its penalty."""
 
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import field_validator, model_validator
 
-from lipbnn.settings.base import Count, Many, Positive, respell
-from lipbnn.settings.component import Component, known_name
+from lipbnn.settings.base import Count, Many, Positive, Settings, Share, respell
+from lipbnn.settings.component import Component, one_of
 
 MODELS: dict[str, dict[str, Any]] = {
     "mlp-small": {"widths": (32, 64, 32)},
@@ -21,19 +21,19 @@ PENALTIES = ("sebr", "sebr_literal", "direct", "weight_decay", "jacobian")
 
 
 class ModelSettings(Component):
-    name: str = "mlp-small"
-    """`mlp-small` (32-64-32), `mlp-1200` (1200-1200), `mlp`, `lenet` (max pooling), `lenet-bn` (batch norm and
-    average pooling), `cnn-small` (strides in place of pooling), `vgg16`, or `file.py:function`."""
+    name: Annotated[str, one_of(MODELS, "model")] = "mlp-small"
+    """One of those below, or `file.py:function`. `lenet` has max pooling, `lenet-bn` batch norm and average pooling,
+    and `cnn-small` strides."""
     widths: Many[Count] = ()
-    """Sizes of the fully connected hidden layers. Each built-in model has its own default."""
+    """Of the fully connected hidden layers."""
     activation: Literal["relu", "leaky_relu", "elu", "tanh", "sigmoid"] = "relu"
-    """Activation function of a built-in model."""
+    """Of a built-in model."""
     normalize: bool = False
-    """Standardise each channel by the training images, as the first layer. Each built-in model has its own default."""
+    """Standardise each channel by the training images."""
     input_mean: Many[float] = ()
-    """Standardise by this mean and `input_std` instead: one value for all channels, or one for each."""
+    """Standardise by this instead: one value, or one per channel."""
     input_std: Many[Positive] = ()
-    """The standard deviation that goes with `input_mean`, on the scale of images in [0, 1]."""
+    """Goes with `input_mean`, for images in [0, 1]."""
 
     @model_validator(mode="before")
     @classmethod
@@ -55,33 +55,18 @@ class ModelSettings(Component):
             )
         return self
 
-    @field_validator("name")
-    @classmethod
-    def _known(cls, name: str) -> str:
-        return known_name(name, MODELS, "model")
-
 
 class PriorSettings(Component):
-    name: str = "gaussian"
-    """`gaussian`, `laplace`, `scale_mixture`, or `file.py:Class`. Each has mean 0 and variance `prior_variance`."""
-
-    @field_validator("name")
-    @classmethod
-    def _known(cls, name: str) -> str:
-        return known_name(name, PRIORS, "prior")
+    name: Annotated[str, one_of(PRIORS, "prior")] = "gaussian"
+    """`gaussian`, `laplace`, `scale_mixture` or `file.py:Class`, each with mean 0."""
 
 
 class PenaltySettings(Component):
-    name: str = "sebr"
-    """Zhang et al.'s `sebr` (Theorem 2), `sebr_literal` (Algorithm 1) or `direct` (Eq. 13);
-    `weight_decay`; `jacobian`; or `file.py:function`."""
+    name: Annotated[str, one_of(PENALTIES, "penalty")] = "sebr"
+    """Zhang et al.'s `sebr` (Theorem 2), `sebr_literal` (Algorithm 1) or `direct` (Eq. 13); `weight_decay`, `jacobian`
+    or `file.py:function`."""
     layers: Many[int] | None = None
-    """Which linear and convolutional layers are penalised: 1 is the first, -1 the last. By default, all."""
-
-    @field_validator("name")
-    @classmethod
-    def _known(cls, name: str) -> str:
-        return known_name(name, PENALTIES, "penalty")
+    """The penalised linear and convolutional layers: 1 is the first, -1 the last. By default, all."""
 
     @field_validator("layers")
     @classmethod
@@ -95,3 +80,39 @@ class PenaltySettings(Component):
         if self.layers and self.name == "jacobian":
             raise ValueError("`jacobian` is about the whole network, so leave out `layers`")
         return self
+
+
+class ScaleMixtureOptions(Settings):
+    weight: Share = 0.5
+    """The wide Gaussian's probability."""
+    ratio: Share = 0.1
+    """The narrow standard deviation over the wide one."""
+
+
+class SebrOptions(Settings):
+    squared: bool = True
+    """Sum half the squared norms, or else the norms."""
+    iterations: Count = 3
+    """Power iterations per step, from the last step's vector."""
+
+
+class SampledOptions(SebrOptions):
+    iterations: Count = 10
+    """Power iterations per step, from a random vector."""
+    draws: Count = 10
+    """Monte Carlo draws per step."""
+
+
+class JacobianOptions(Settings):
+    projections: Count = 1
+    """Random directions per image and step."""
+
+
+OPTIONS: dict[str, type[Settings]] = {
+    "scale_mixture": ScaleMixtureOptions,
+    "sebr": SebrOptions,
+    "sebr_literal": SampledOptions,
+    "direct": SampledOptions,
+    "jacobian": JacobianOptions,
+}
+"""The `options` of the built-in priors and penalties that take any."""

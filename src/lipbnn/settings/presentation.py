@@ -19,9 +19,9 @@ class ColumnSettings(Settings):
     metric: str
     """It gets a column for each radius and threat model."""
     heading: Text = ""
-    """By default, the metric's name and unit."""
+    """Its text. By default, the metric's name and unit."""
     where: Filter = {}
-    """As the table's `where`, whose keys it replaces."""
+    """Replaces keys of the table's `where`."""
 
     @model_validator(mode="before")
     @classmethod
@@ -31,28 +31,28 @@ class ColumnSettings(Settings):
 
 class TableSettings(Settings):
     title: Text = ""
-    """The caption of the LaTeX float. By default, the title of its experiment or study, or else what it shows."""
+    """The LaTeX caption. By default, that of its experiment or study."""
     experiment: Many[Text] = ()
-    """The experiments whose results are shown. By default, all."""
+    """Whose results are shown. By default, all."""
     rows: Many[str] = ()
-    """The axes that label the rows, or `attack` or `epsilon`. Any other axis that varies is added after them."""
+    """Axes, `attack` or `epsilon`. Any other axis that varies is added."""
     columns: Many[ColumnSettings] = Field(min_length=1)
     """Metrics, each as a name or a mapping."""
     across: Many[str] = ()
-    """Axes for each of whose values the columns are repeated, such as `dataset`."""
+    """Axes for whose values the columns are repeated."""
     where: Filter = {}
-    """Keep only these values of an axis, of `epsilon`, `attack`, `norm` or another column of `metrics.csv`.
-    `attack` is `strongest` unless it is named here, in `rows` or in `across`."""
+    """Values that the rows of `metrics.csv` must have. `attack` is `strongest` unless named here, in `rows` or in
+    `across`."""
     bold: bool = True
-    """Set the best mean of each column in bold."""
+    """Set each column's best mean in bold."""
     spread: bool = True
-    """Show the spread over seeds beside each mean."""
+    """Show the spread over seeds."""
 
 
 class FigureSettings(Settings):
     main: Text = ""
-    """The figure that opens the report, by the name of its file: `EXPERIMENT-KIND`. By default, the first section's."""
+    """The `EXPERIMENT-KIND` that opens the report. By default, the first section's."""
     width: float | None = Field(None, ge=3, le=20)
-    """In inches, for every figure. By default 7, the text of a two-column paper, and 4.2 for a single panel."""
+    """In inches. By default, 7, or 4.2 for a single panel."""
     style: Many[Text] = ()
-    """Matplotlib styles, by name or as paths of `.mplstyle` files, laid over lipbnn's own in this order."""
+    """Matplotlib styles, by name or `.mplstyle` path, laid over lipbnn's in this order."""

@@ -13,9 +13,9 @@ FULL_TURN = 360
 
 class ShiftSettings(Settings):
     rotation: Many[NonNegative] = ()
-    """Angles in degrees, anticlockwise. If neither this nor `noise` is given: 15, 30 and 60."""
+    """Degrees, anticlockwise, up to 360."""
     noise: Many[NonNegative] = ()
-    """Standard deviations of Gaussian noise on inputs in [0, 1]. If neither is given: 0.1 and 0.3."""
+    """Standard deviations of Gaussian noise on inputs in [0, 1], up to 1."""
 
     @model_validator(mode="before")
     @classmethod

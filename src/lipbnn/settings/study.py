@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field
 
 from lipbnn.settings.attack import AttackSettings, PredictionSettings
-from lipbnn.settings.base import Count, Many, Natural, NonNegative, Positive, Settings, Text
+from lipbnn.settings.base import Many, Natural, NonNegative, Positive, Settings, Text
 from lipbnn.settings.bounds import CertificateSettings, LipschitzSettings, PredictiveSettings
 from lipbnn.settings.claims import Claim
 from lipbnn.settings.data import DataSettings
-from lipbnn.settings.inference import METHODS, InferenceSettings
+from lipbnn.settings.inference import InferenceSettings
 from lipbnn.settings.metrics import OwnMetric
 from lipbnn.settings.model import ModelSettings, PenaltySettings, PriorSettings
 from lipbnn.settings.presentation import FigureSettings, TableSettings
@@ -24,32 +24,32 @@ DEFAULT_ATTACKS = ({"method": (*PGD_ATTACKS, "adaptive")},)
 
 class ReportSettings(Settings):
     section: Text = ""
-    """The heading under which experiments are grouped. By default, the experiment's title."""
+    """The heading that groups experiments. By default, its title."""
     layout: Literal["metrics", "attacks"] = "metrics"
-    """The main table's rows: metrics, as in Blaas & Roberts, or attacks and radii, as in Zhang et al."""
+    """The main table's rows: `metrics`, or `attacks` and radii."""
     spread: Literal["std", "max_deviation"] = "std"
-    """How the spread over seeds is shown."""
+    """The spread over seeds: `std` or `max_deviation`."""
     published: Text | None = None
-    """Numbers to show beside yours: the name of a file in `studies/published/`, or the path of such a CSV."""
+    """A paper's numbers: a name in `studies/published/`, or a CSV's path."""
 
 
 class ExperimentSettings(Settings):
     model_config = {**Settings.model_config, "validate_default": True}
 
     title: Text = ""
-    """By default, the experiment's name."""
+    """Its heading. By default, its name."""
     description: Text = ""
     """A paragraph for the report."""
     extends: Text | None = None
-    """Start from another experiment's settings: `experiment` of this study, or `study.experiment`."""
+    """The `experiment` or `study.experiment` whose settings it starts from."""
     dataset: Many[Text] = ("mnist-5k",)
-    """`mnist`, `fashion-mnist`, `mnist-5k`, `cifar10`, `cifar100`, or the path of your own data."""
+    """`mnist`, `fashion-mnist`, `mnist-5k`, `cifar10`, `cifar100`, or a path."""
     prior_variance: Many[Positive] = (1,)
-    """α², the prior's variance for each weight."""
+    """α², for each weight."""
     sebr_lambda: Many[NonNegative] = (0,)
-    """λ, the factor on the penalty. The loss per image is mean NLL + KL / n + λ · penalty."""
+    """λ in the loss per image: mean NLL + KL / n + λ · penalty."""
     seed: Many[Natural] = (0,)
-    """Every random draw of a run follows from its seed."""
+    """Decides every random draw of a run."""
     model: ModelSettings = Field(default_factory=ModelSettings)
     """The architecture."""
     prior: PriorSettings = Field(default_factory=PriorSettings)
@@ -57,39 +57,40 @@ class ExperimentSettings(Settings):
     penalty: PenaltySettings = Field(default_factory=PenaltySettings)
     """The regulariser that `sebr_lambda` multiplies."""
     inference: InferenceSettings = Field(default_factory=InferenceSettings)
-    """How the posterior is found, or where a trained one lies."""
+    """How the posterior is found."""
     data: DataSettings = Field(default_factory=DataSettings)
-    """Which images are used, and how your own files are read."""
+    """Which images are used, and how [your own files](docs/guide/data.md#your-own-data) are read."""
     training: TrainingSettings = Field(default_factory=TrainingSettings)
-    """How the posterior starts and how it is fitted."""
+    """How the posterior is fitted."""
     prediction: PredictionSettings = Field(default_factory=PredictionSettings)
     """The predictor that is scored."""
     attacks: Many[AttackSettings] = DEFAULT_ATTACKS  # type: ignore[assignment]
-    """The attacks on each run. Without `adaptive`, large logits can pass for robustness. `[]` is for none."""
+    """A list, or `[]` for none. Without `adaptive`, large logits can pass for robustness."""
     lipschitz: Switch[LipschitzSettings] = True  # type: ignore[assignment]
-    """Estimate and bound the Lipschitz constant of the mean logits."""
+    """Estimate and bound the mean logits' Lipschitz constant."""
     certificate: Switch[CertificateSettings] = False  # type: ignore[assignment]
-    """Certify the accuracy of the mean logits of a few fixed samples."""
+    """Certify the mean logits of a few fixed samples."""
     predictive: Switch[PredictiveSettings] = False  # type: ignore[assignment]
     """Enclose the robust accuracy of the exact posterior predictive."""
     timing: Switch[TimingSettings] = False  # type: ignore[assignment]
-    """Time the training steps with each penalty."""
+    """Time training steps with and without a penalty."""
     detection: Switch[DetectionSettings] = False  # type: ignore[assignment]
-    """Detect the experiment's attacks, one that evades the detector, and another data set, by their uncertainty."""
+    """[Detect attacks](docs/methods/attacks.md#detection) and outliers by their uncertainty."""
     epistemic: Switch[EpistemicSettings] = False  # type: ignore[assignment]
-    """Take three measures of epistemic uncertainty, before and after temperature scaling, also under each attack."""
+    """Three measures of epistemic uncertainty, clean and under attack, before and after temperature scaling."""
     shift: Switch[ShiftSettings] = False  # type: ignore[assignment]
-    """Take accuracy, NLL, ECE and entropy on rotated and on noisy test images."""
+    """Accuracy, NLL, ECE and entropy on changed test images. `true` means rotations of 15, 30 and 60, and noise of 0.1
+    and 0.3."""
     rescaling: Switch[RescalingSettings] = False  # type: ignore[assignment]
-    """Multiply the trained logits by some factors, and take the accuracy under each attack and the slopes again."""
+    """Attack again, and take the slopes again, with rescaled logits."""
     metrics: Many[OwnMetric] = ()
-    """Metrics of your own."""
+    """A list of [your own metrics](docs/guide/plugins.md#a-metric)."""
     grid: dict[str, Any] = {}
-    """Axes with their values. An axis is any setting, or a new name that maps labels to settings."""
+    """Axes with their values: any setting, or a new name that maps labels to settings."""
     report: ReportSettings = Field(default_factory=ReportSettings)
     """How the experiment is shown."""
     origins: dict[str, Literal["stated", "code", "assumed", "reduced"]] = {}
-    """Where a setting or a whole section comes from: a paper, its code, your choice, or a cut to save time."""
+    """For a setting or section: `stated` in a paper, from its `code`, `assumed`, or `reduced` to save time."""
 
 
 SWITCHES = tuple(key for key, field in ExperimentSettings.model_fields.items() if isinstance(field.default, bool))
@@ -107,59 +108,22 @@ def _one_rule(name: Any) -> Any:
 
 class StudySettings(Settings):
     title: Text = ""
-    """By default, the file's stem."""
+    """The report's title. By default, the file's stem."""
     description: Text = ""
-    """A paragraph for the report, after the verdicts."""
+    """A paragraph after the report's verdicts."""
     cost: Text = ""
-    """What the study takes to run, in words, for `lipbnn list`."""
+    """What running it takes, in words, for `lipbnn list`."""
     include: Many[Text] = ()
     """Studies, by shipped name or path, whose experiments, claims, tables and chapters come along."""
     experiments: dict[str, ExperimentSettings] = {}
     """The experiments, by name."""
     claims: Many[Claim | str] = ()
-    """Claims, or the shipped names or paths of YAML files that hold lists of them."""
+    """Claims, or files of them by shipped name or path."""
     statistics: Annotated[Literal["joint"], BeforeValidator(_one_rule)] = "joint"
-    """Can be left out: claims are always [judged over seeds and images together](docs/methods/verdicts.md)."""
+    """The only [rule of verdicts](docs/methods/verdicts.md)."""
     tables: dict[str, TableSettings] = {}
-    """Your own tables, by the names of their files. They open the report."""
+    """Your own tables, by the names of their files."""
     figures: FigureSettings = Field(default_factory=FigureSettings)
-    """The width and the style of the figures."""
+    """The figures' width and style."""
     chapters: Many[Text] = ()
-    """Paths of notebooks that become chapters of the report."""
-
-
-class ScaleMixtureOptions(Settings):
-    weight: float = Field(0.5, gt=0, lt=1)
-    """The probability of the wide Gaussian."""
-    ratio: float = Field(0.1, gt=0, lt=1)
-    """The narrow Gaussian's standard deviation over the wide one's."""
-
-
-class SebrOptions(Settings):
-    squared: bool = True
-    """Sum half the square of each layer's norm, or else the norms themselves."""
-    iterations: Count = 3
-    """Power iterations per step, starting from the last step's vector."""
-
-
-class SampledOptions(SebrOptions):
-    iterations: Count = 10
-    """Power iterations per step, starting from a random vector."""
-    draws: Count = 10
-    """Monte Carlo draws per step."""
-
-
-class JacobianOptions(Settings):
-    projections: Count = 1
-    """Random directions of the logits for each image and step."""
-
-
-OPTIONS: dict[str, type[Settings]] = {
-    "scale_mixture": ScaleMixtureOptions,
-    "sebr": SebrOptions,
-    "sebr_literal": SampledOptions,
-    "direct": SampledOptions,
-    "jacobian": JacobianOptions,
-    **{f"inference: {name}": method.options for name, method in METHODS.items() if method.options},
-}
-"""The `options` of the built-in parts that take any."""
+    """Notebooks that become chapters of the report."""

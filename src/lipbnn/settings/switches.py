@@ -2,10 +2,10 @@
 
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BeforeValidator, Field
+from pydantic import BeforeValidator, Field
 
 from lipbnn.settings.attack import Entropy
-from lipbnn.settings.base import Count, Many, Positive, Settings, Text
+from lipbnn.settings.base import Count, Distinct, Many, Real, Rising, Settings, Text
 from lipbnn.settings.model import PenaltySettings
 
 T = TypeVar("T")
@@ -21,7 +21,7 @@ Switch = Annotated[T | None, BeforeValidator(as_switch)]
 
 class TimingSettings(Settings):
     penalties: Many[PenaltySettings] = ("direct", "sebr_literal", "sebr")  # type: ignore[assignment]
-    """The penalties whose training steps are timed, beside a step without any."""
+    """Each is written like `penalty`."""
     steps: Count = 20
     """Timed steps for each."""
 
@@ -29,23 +29,19 @@ class TimingSettings(Settings):
 
 
 class DetectionSettings(Settings):
-    uncertainty: Annotated[Many[Entropy], AfterValidator(lambda parts: tuple(dict.fromkeys(parts)))] = Field(
-        ("total", "epistemic"), min_length=1
-    )
-    """The entropies by which images are rejected. Each is a detector of its own."""
+    uncertainty: Distinct[Entropy] = ("total", "epistemic")
+    """Entropies, each a detector of its own."""
     outliers: Text | None = None
-    """A data set with images of the same shape, whose test images count as out-of-distribution."""
+    """Another data set with images of the same shape."""
     steps: Count = 30
-    """Gradient steps in each run of the attack that also evades the detector."""
+    """Gradient steps per run of the attack `evasive`."""
 
 
 class EpistemicSettings(Settings):
-    largest_temperature: Positive = Field(32, gt=1)
+    largest_temperature: Real[Annotated[float, Field(gt=1)]] = 32
     """Temperatures between its inverse and this are tried."""
 
 
 class RescalingSettings(Settings):
-    factors: Annotated[
-        Many[Annotated[float, Field(ge=0.001, le=1000)]], AfterValidator(lambda factors: tuple(sorted(set(factors))))
-    ] = Field((0.1, 1, 10), min_length=1)
-    """The logits are multiplied by each of these. Each costs the attacks and the Lipschitz estimates once more."""
+    factors: Rising[Annotated[float, Field(ge=0.001, le=1000)]] = (0.1, 1, 10)
+    """On the logits. Each costs the attacks and Lipschitz estimates once more."""

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from lipbnn.settings.base import Count, Many, Natural, NonNegative, Positive, Settings
+from lipbnn.settings.base import Count, Many, Natural, NonNegative, Positive, Real, Settings
 
 DEFENCES: dict[str, dict[str, float]] = {
     "fgsm": {},
@@ -18,57 +18,56 @@ DEFENCE_OPTIONS = tuple(dict.fromkeys(key for options in DEFENCES.values() for k
 
 class TrainingSettings(Settings):
     optimizer: Literal["sgd", "adam"] = "adam"
-    """Adam has its usual constants: 0.9, 0.999 and 1e-8."""
+    """`sgd`, or `adam` with the constants 0.9, 0.999 and 1e-8."""
     learning_rate: Positive = 1e-3
-    """Applies to the mean loss per image."""
+    """For the mean loss per image."""
     momentum: float = Field(0, ge=0, lt=1)
-    """Momentum of SGD."""
+    """Of SGD."""
     schedule: Literal["constant", "step", "cosine"] = "constant"
-    """How the learning rate changes from epoch to epoch."""
+    """Of the learning rate, by epoch."""
     milestones: Many[Count] = ()
-    """The epochs after which the `step` schedule multiplies the learning rate by `decay`."""
+    """The epochs after which the `step` schedule decays."""
     decay: float = Field(0.1, gt=0, le=1)
-    """The factor of the `step` schedule."""
+    """Its factor."""
     restart_optimizer: bool = False
-    """Forget Adam's moments, or SGD's momentum, at each milestone."""
+    """Forget the optimiser's moments at each milestone."""
     epochs: Natural = 100
     """Passes over the training images."""
     batch_size: Count = 100
     """Images per step."""
     samples: Count = 1
-    """Samples from the posterior per step."""
+    """Posterior samples per step."""
     sampling: Literal["weights", "local"] = "weights"
-    """Draw the weights, or the activations of the fully connected layers (local reparameterisation)."""
+    """Draw the `weights`, or by `local` reparameterisation the fully connected layers' activations."""
     kl_weight: NonNegative = 1
     """Factor on KL / n. Any value but 1 tempers the posterior."""
     augment: bool = False
-    """Crop at random after padding by 4 pixels, and mirror half of the images."""
+    """Pad by 4 pixels, crop at random, and mirror half of the images."""
     adversarial_epsilon: NonNegative = 0
-    """If positive, the radius in L∞ of adversarial training."""
+    """The L∞ radius of adversarial training."""
     adversarial_method: Literal["fgsm", "pgd", "trades", "interval"] = "fgsm"
-    """The [defence](docs/methods/inference.md#defences) that is trained at that radius."""
+    """Its [defence](docs/methods/inference.md#defences)."""
     adversarial_clip: bool = True
     """Keep its images in [0, 1]."""
     adversarial_steps: Count | None = None
-    """Gradient steps of the attack in `pgd` and `trades`. By default, 7."""
+    """Gradient steps of its attack."""
     adversarial_beta: Positive | None = None
-    """β, the factor on the divergence in `trades`. By default, 1."""
-    adversarial_ramp: Annotated[NonNegative, Field(le=1)] | None = None
-    """The share of training over which the radius rises from 0, as a cube. By default, 0.5 in `interval`, and 0 in
-    `pgd` and `trades`."""
-    adversarial_clean_share: Annotated[NonNegative, Field(lt=1)] | None = None
-    """The share of the ordinary NLL in the loss of `interval`. By default, 0.5."""
+    """β, the factor on the divergence."""
+    adversarial_ramp: Real[Annotated[float, Field(ge=0, le=1)]] | None = None
+    """The share of training over which the radius rises from 0, as a cube."""
+    adversarial_clean_share: Real[Annotated[float, Field(ge=0, lt=1)]] | None = None
+    """The ordinary NLL's share of the loss."""
     initial_mean: Literal["normal", "uniform", "fan_in", "module"] = "normal"
-    """The means start as N(0, scale²), as U(-scale, scale), as U(±1/√fan-in), or at the module's own values,
-    such as pretrained ones."""
+    """`normal`: N(0, scale²). `uniform`: U(±scale). `fan_in`: U(±1/√fan-in). `module`: its own values, such as
+    pretrained ones."""
     initial_mean_scale: Positive = 0.1
     """That scale."""
     initial_batch_norm: Literal["module", "uniform"] = "module"
-    """The means of the batch norms' scales start at the module's own values (1 in a built-in model), or as U(0, 1)."""
+    """Batch norm's scales start as in the `module` (1 if built in), or `uniform` in [0, 1]."""
     initial_std: Many[Positive] = Field((0.05,), min_length=1, max_length=2)
-    """The standard deviation at the start, or two between which its parameter is drawn uniformly."""
+    """One value, or two between which its parameter is drawn uniformly."""
     std_parameter: Literal["softplus", "log_std", "log_variance"] = "softplus"
-    """What the optimiser moves: ρ with std = softplus(ρ), or the logarithm of the std or of the variance."""
+    """What the optimiser moves: the argument of `softplus`, `log_std` or `log_variance`."""
     track_norms: bool = False
     """Record E‖W‖₂ and its bound for each layer and epoch."""
 

@@ -31,6 +31,11 @@ class Experiment:
     """The experiment as JSON, with inheritance resolved and defaults filled in."""
 
 
+def with_seeds(settings: dict[str, Any], seeds: list[int]) -> dict[str, Any]:
+    """An experiment's `settings`, for a part of its seeds."""
+    return settings | {"seed": seeds, "grid": settings["grid"] | {"seed": seeds}}
+
+
 @dataclass(frozen=True)
 class Plan:
     name: str
@@ -43,6 +48,7 @@ class Plan:
     trial: bool = False
     presentation: dict[str, Any] = field(default_factory=dict)
     """Its `tables`, the look of its `figures` and the docstrings of its `plugins`, as JSON."""
+    cost: str = ""
 
     @cached_property
     def cells(self) -> list[Cell]:

@@ -6,21 +6,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from lipbnn.columns import THREAT
 from lipbnn.settings.base import respell
-from lipbnn.settings.claims import Claim, Comparison
+from lipbnn.settings.claims import Claim
 from lipbnn.settings.evaluation import Evaluation, LipschitzEvaluation
 from lipbnn.settings.metrics import OF_THE_PRIOR
 from lipbnn.study.grid.cells import Resolver
 from lipbnn.study.grid.claim_lists import gather_claims
 from lipbnn.study.grid.expansion import check_size, expand
 from lipbnn.study.grid.own_metrics import check_one_meaning
-from lipbnn.study.grid.presentation import gather_presentation
+from lipbnn.study.grid.presentation import gather_chapters, gather_presentation
 from lipbnn.study.grid.published import check_published
 from lipbnn.study.plan import Experiment, Plan
 from lipbnn.study.reading.axes import read_overrides
-from lipbnn.study.reading.places import Place, is_file
-from lipbnn.study.reading.reader import Reader, StudyFile
+from lipbnn.study.reading.places import Place
+from lipbnn.study.reading.reader import Reader
 
 RESERVED_NAMES = ("runs", "data", "downloads", "logs", "reference")
 """The folders that lie beside the studies' under the results folder."""
@@ -43,7 +42,7 @@ def make_plan(study: str | Path, overrides: Mapping[str, Any] | None = None) -> 
     experiments = {key: expand(key, draft, resolver) for key, draft in drafts.items()}
     check_one_meaning(experiments, Place(file.path))
     check_published(experiments.values())
-    claims = tuple(_with_axes_first(claim, experiments) for claim in gather_claims(reader, file, experiments))
+    claims = gather_claims(reader, file, experiments)
     presentation = gather_presentation(reader.with_included(file), experiments)
     for key in _asked_for_prior(claims, presentation["tables"], experiments):
         experiments[key] = _with_prior(experiments[key])
@@ -53,8 +52,9 @@ def make_plan(study: str | Path, overrides: Mapping[str, Any] | None = None) -> 
         description=str(file.head.description),
         experiments=experiments,
         claims=claims,
-        chapters=tuple(dict.fromkeys(path for part in reader.with_included(file) for path in _chapters(part))),
+        chapters=gather_chapters(reader.with_included(file)),
         presentation=presentation,
+        cost=str(file.head.cost),
     )
 
 
@@ -70,7 +70,7 @@ def _asked_for_prior(claims: Sequence[Claim], tables: Mapping[str, Any], everyth
     """The experiments of which a claim or a table names a metric of the prior."""
     for test in (test for claim in claims for test in claim.tests):
         if any(respell(metric, OF_THE_PRIOR) for _, metric in test.named_metrics):
-            yield from [name for _, name in test.named_experiments] or everything
+            yield from test.experiments or everything
     for table in tables.values():
         if any(column["metric"] in OF_THE_PRIOR for column in table["columns"]):
             yield from table["experiment"]
@@ -85,39 +85,3 @@ def _with_prior(experiment: Experiment) -> Experiment:
     cells = tuple(replace(cell, evaluations=tuple(map(switched, cell.evaluations))) for cell in experiment.cells)
     described = experiment.settings["lipschitz"] and experiment.settings["lipschitz"] | {"prior": True}
     return replace(experiment, cells=cells, settings=experiment.settings | {"lipschitz": described})
-
-
-def _with_axes_first(claim: Claim, experiments: Mapping[str, Experiment]) -> Claim:
-    """In a claim, `norm` or `knows` means a user's axis of that name, as it does in `metrics.csv`.
-
-    The tag is then `attack_norm` or `attack_knows`.
-    """
-    axes = {axis for experiment in experiments.values() for axis in experiment.cells[0].coordinates}
-    meant: dict[str, str] = {}
-    for tag in THREAT:
-        if own := sorted(axis for axis in axes if axis.endswith(f".{tag}") and axis != f"attacks.{tag}"):
-            meant |= {tag: f"grid.{tag}" if f"grid.{tag}" in own else own[0], f"attack_{tag}": tag}
-
-    def column(name: str) -> str:
-        return meant.get(respell(name, meant) or "", name)
-
-    def renamed(test: Comparison) -> Comparison:
-        given = test.model_dump(exclude_unset=True)
-        for key in given.keys() & {"where", "treatment", "control"}:
-            given[key] = {column(name): values for name, values in given[key].items()}
-        given |= {key: column(given[key]) for key in ("along", "across") if given.get(key)}
-        return Comparison(**given | {"each": [*map(column, test.each)]})
-
-    return claim.model_copy(update={"tests": tuple(map(renamed, claim.tests))}) if meant else claim
-
-
-def _chapters(study: StudyFile) -> list[Path]:
-    paths = []
-    for written, place in study.entries("chapters"):
-        path = place.path(str(written))
-        if path.suffix != ".ipynb":
-            raise place.error(f"a chapter is a Jupyter notebook, and its name ends in .ipynb, unlike '{written}'.")
-        if not is_file(path):
-            raise place.error(f"there is no notebook {path}. Give its path from the folder of the study file.")
-        paths.append(path)
-    return paths

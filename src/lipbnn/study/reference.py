@@ -1,6 +1,8 @@
 """`python -m lipbnn.study.reference` rewrites `docs/reference/settings.md` and the schema."""
 
-from lipbnn.study.authoring.manual import write_generated_files
+from lipbnn.files import write_text
+from lipbnn.study.authoring.manual import generated_files
 
 if __name__ == "__main__":
-    write_generated_files()
+    for path, text in generated_files().items():
+        write_text(path, text)

@@ -10,7 +10,7 @@ from lipbnn.data.sources import extent
 from lipbnn.data.standin import stand_in
 from lipbnn.settings.claims import Claim
 from lipbnn.settings.run import RunSettings
-from lipbnn.study.plan import Cell, Experiment, Plan
+from lipbnn.study.plan import Cell, Experiment, Plan, with_seeds
 
 TRAIN_SIZE, TEST_SIZE = 32, 16
 FEW_RUNS = 8
@@ -48,9 +48,7 @@ def as_trial(plan: Plan, is_on_disk: Callable[[str], bool]) -> Plan:
         settings = shrink(experiment.settings)
         settings["data"] |= cells[0].run.data.model_dump(include={"train_size", "validation_size"})
         settings["data"] |= {"test_size": cells[0].evaluations[0].test_size}
-        return replace(
-            experiment, cells=cells, settings=settings | {"seed": kept, "grid": settings["grid"] | {"seed": kept}}
-        )
+        return replace(experiment, cells=cells, settings=with_seeds(settings, kept))
 
     experiments = {name: small(experiment) for name, experiment in plan.experiments.items()}
     claims = tuple(Claim(**shrink(claim.model_dump(mode="json", exclude_unset=True))) for claim in plan.claims)

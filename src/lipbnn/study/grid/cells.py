@@ -15,7 +15,6 @@ from lipbnn.settings.model import PenaltySettings
 from lipbnn.settings.run import RunSettings, short_name
 from lipbnn.settings.study import SWITCHES, ExperimentSettings
 from lipbnn.study.grid.checks import (
-    Where,
     check_attacks,
     check_features,
     check_model,
@@ -27,7 +26,7 @@ from lipbnn.study.grid.checks import (
 from lipbnn.study.grid.methods import applies, checked_inference, training_for
 from lipbnn.study.grid.own_metrics import checked_measures
 from lipbnn.study.reading.keys import MAIN_AXES
-from lipbnn.study.reading.places import Place, locate
+from lipbnn.study.reading.places import Place, Where, where_in
 from lipbnn.study.reading.validation import validate
 
 _TRAINING_IMAGES = {"train_size", "validation_size", "subset_seed"}
@@ -47,10 +46,7 @@ class Resolver:
         self._sources: dict[tuple[str, Path, Reading, bool], tuple[Source, Extent]] = {}
 
     def resolve(self, content: dict[str, Any], place: Place) -> Variant:
-        def where(*keys: str | int) -> Place:
-            return locate(content, keys, place)
-
-        settings = validate(ExperimentSettings, content, place)
+        settings, where = validate(ExperimentSettings, content, place), where_in(content, place)
         for key in MAIN_AXES:
             if len(getattr(settings, key)) != 1:
                 raise where(key).error("each value should be a single one, not a list.")

@@ -1,6 +1,6 @@
 """Mistakes that lie between settings, or between settings and data, and would otherwise surface in a job."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from math import prod, sqrt
 from pathlib import Path
 from typing import TypeVar
@@ -15,15 +15,13 @@ from lipbnn.settings.component import Component, plugin_parts
 from lipbnn.settings.data import DataSettings, Source
 from lipbnn.settings.inference import InferenceSettings
 from lipbnn.settings.metrics import OwnMetric
-from lipbnn.settings.model import PriorSettings
+from lipbnn.settings.model import OPTIONS, PriorSettings
 from lipbnn.settings.run import short_name
-from lipbnn.settings.study import OPTIONS, ExperimentSettings
-from lipbnn.study.reading.places import Place
+from lipbnn.settings.study import ExperimentSettings
+from lipbnn.study.reading.places import Place, Where
 from lipbnn.study.reading.plugin_source import option_names
 from lipbnn.study.reading.validation import validate
 
-Where = Callable[..., Place]
-"""The place at which a setting, given as its keys, was written."""
 C = TypeVar("C", bound=Component)
 
 

@@ -10,7 +10,6 @@ from lipbnn.settings.base import respell, spell_radius, suggest
 from lipbnn.settings.metrics import metric_table
 from lipbnn.settings.run import short_name
 from lipbnn.study.plan import Experiment
-from lipbnn.study.reading.axes import MEASUREMENT_COLUMNS
 from lipbnn.study.reading.places import Place
 
 
@@ -57,6 +56,11 @@ def spell(value: Any, column: str = "") -> str:
     return spell_radius(number) if is_radius(column) else f"{number:.12g}"
 
 
+def planned_columns(experiments: Iterable[Experiment]) -> list[str]:
+    axes = (axis for experiment in experiments for axis in experiment.cells[0].coordinates)
+    return list(dict.fromkeys([*axes, *columns.NO_AXES]))
+
+
 def planned_values(experiments: Iterable[Experiment], column: str) -> list[Any]:
     """All that a column will hold. Empty if only the jobs can tell."""
     if column == "epsilon":
@@ -86,8 +90,7 @@ def checked_metric(name: str, experiments: Iterable[Experiment], place: Place) -
 
 
 def checked_column(name: str, experiments: Iterable[Experiment], place: Place) -> str:
-    axes = (column for experiment in experiments for column in experiment.cells[0].coordinates)
-    known = dict.fromkeys([*columns.COORDINATES, *axes, *MEASUREMENT_COLUMNS])
+    known = planned_columns(experiments)
     if not (found := column_named(name, known)):
         raise place.error(f"metrics.csv has no column '{name}'. {suggest(name, known)}")
     return found

@@ -12,7 +12,8 @@ from lipbnn.settings.inference import ChainOptions, InferenceSettings
 from lipbnn.settings.run import short_name
 from lipbnn.settings.study import PGD_ATTACKS, ExperimentSettings
 from lipbnn.settings.training import DEFENCE_OPTIONS, TrainingSettings
-from lipbnn.study.grid.checks import Where, with_checked_options
+from lipbnn.study.grid.checks import with_checked_options
+from lipbnn.study.reading.places import Where
 from lipbnn.study.reading.plugin_source import lacks_method
 
 

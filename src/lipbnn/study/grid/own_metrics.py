@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 from lipbnn.settings.base import respell
 from lipbnn.settings.metrics import METRICS, PER_EPOCH, Measure, OwnMetric
-from lipbnn.study.grid.checks import Where, with_checked_options
+from lipbnn.study.grid.checks import with_checked_options
 from lipbnn.study.plan import Experiment
-from lipbnn.study.reading.places import Place
+from lipbnn.study.reading.places import Place, Where
 
 
 def checked_measures(metrics: Sequence[OwnMetric], where: Where) -> list[Measure]:

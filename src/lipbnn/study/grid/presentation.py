@@ -1,4 +1,4 @@
-"""What the report needs of a study besides its results: its tables, its figures' look and its plug-ins' docstrings."""
+"""What the report needs of a study besides its results: tables, chapters, the figures' look, plug-ins' docstrings."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -12,9 +12,10 @@ from lipbnn.settings.presentation import FIGURES, TableSettings
 from lipbnn.settings.run import slug
 from lipbnn.study.grid.filters import checked_column, checked_experiment, checked_metric, matches, planned_values, spell
 from lipbnn.study.plan import Experiment
-from lipbnn.study.reading.places import Place, is_file, locate
+from lipbnn.study.reading.places import Place, Where, is_file, locate, place_of, where_in
 from lipbnn.study.reading.plugin_source import docstring
 from lipbnn.study.reading.reader import StudyFile
+from lipbnn.study.reading.validation import validate
 
 Experiments = Mapping[str, Experiment]
 _NO_LABELS = ("seed", "run", "metric", "value")
@@ -25,56 +26,69 @@ def gather_presentation(files: list[StudyFile], experiments: Experiments) -> dic
     tables: dict[str, Any] = {}
     for file in [files[-1], *files[:-1]]:
         scope = experiments if file is files[-1] else {name: experiments[name] for name in file.experiments}
-        for name, table in file.head.tables.items():
-            content, place = file.content["tables"][name], locate(file.content, ["tables", name], Place(file.path))
+        for name, content in file.tables.items():
+            table = validate(TableSettings, content, place := place_of(name, Place(file.path)))
+            where = where_in(content, place)
             if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,59}", name):
                 raise place.error("names a file and a LaTeX label, so use only letters, digits, `-` and `_`.")
             if name.lower() in map(str.lower, tables):
                 raise place.error("another table of this study, or of one that it includes, has this name. Rename one.")
             for wanted in table.experiment:
-                checked_experiment(wanted, experiments, locate(content, ["experiment"], place))
+                checked_experiment(wanted, experiments, where("experiment"))
             shown = {name: experiments[name] for name in table.experiment or scope or experiments}
-            tables[str(name)] = _checked_table(table, shown, content, place)
+            tables[str(name)] = _checked_table(table, shown, where)
     return {"tables": tables, "figures": _figures(files[-1], experiments), "plugins": dict(_plugins(experiments))}
 
 
-def _checked_table(table: TableSettings, shown: Experiments, content: Any, place: Place) -> dict[str, Any]:
+def gather_chapters(files: list[StudyFile]) -> tuple[Path, ...]:
+    paths = []
+    for written, place in (entry for file in files for entry in file.entries("chapters")):
+        path = place.path(str(written))
+        if path.suffix != ".ipynb":
+            raise place.error(f"a chapter is a Jupyter notebook, and its name ends in .ipynb, unlike '{written}'.")
+        if not is_file(path):
+            raise place.error(f"there is no notebook {path}. Give its path from the folder of the study file.")
+        paths.append(path)
+    return tuple(dict.fromkeys(paths))
+
+
+def _checked_table(table: TableSettings, shown: Experiments, where: Where) -> dict[str, Any]:
     """With every metric and column as `metrics.csv` spells it."""
 
-    def column_of(name: str, where: Place) -> str:
+    def column_of(name: str, place: Place) -> str:
         """An axis of labels comes before a column of the same name, such as `variant`."""
         is_own = any(f"grid.{name}" in experiment.cells[0].coordinates for experiment in shown.values())
-        return f"grid.{name}" if is_own else checked_column(name, shown.values(), where)
+        return f"grid.{name}" if is_own else checked_column(name, shown.values(), place)
 
     def axes(key: str) -> list[str]:
-        where = locate(content, [key], place)
-        found = list(dict.fromkeys(column_of(name, where) for name in getattr(table, key)))
+        place = where(key)
+        found = list(dict.fromkeys(column_of(name, place) for name in getattr(table, key)))
         if wrong := set(found) & set(_NO_LABELS):
-            raise where.error(f"a table shows metrics as means over seeds, so '{wrong.pop()}' cannot label it.")
+            raise place.error(f"a table shows metrics as means over seeds, so '{wrong.pop()}' cannot label it.")
         return found
 
     def filters(given: Filter, *keys: str | int) -> Filter:
         checked = {}
         for name, wanted in given.items():
-            where = locate(content, [*keys, "where", name], place)
-            column = column_of(name, where)
+            place = where(*keys, "where", name)
+            column = column_of(name, place)
             if column in _NO_LABELS:
-                raise where.error(f"a table shows metrics as means over all seeds, so it cannot be cut by '{column}'.")
+                raise place.error(f"a table shows metrics as means over all seeds, so it cannot be cut by '{column}'.")
             present = planned_values(shown.values(), column)
             for value in wanted if present else ():
                 if value is not None and not matches([value], present):
                     options = suggest(spell(value, column), (spell(one, column) for one in present))
-                    raise where.error(f"no result of this table will have {column} = {spell(value, column)}. {options}")
+                    raise place.error(f"no result of this table will have {column} = {spell(value, column)}. {options}")
             checked[column] = wanted
         return checked
 
     rows, across = axes("rows"), axes("across")
     if both := set(rows) & set(across):
-        raise locate(content, ["across"], place).error(f"'{both.pop()}' is also in `rows`. Keep one of the two.")
+        raise where("across").error(f"'{both.pop()}' is also in `rows`. Keep one of the two.")
     common = filters(table.where)
     columns = [
         {
-            "metric": checked_metric(column.metric, shown.values(), locate(content, ["columns", index], place)),
+            "metric": checked_metric(column.metric, shown.values(), where("columns", index)),
             "heading": column.heading,
             "where": common | filters(column.where, "columns", index),
         }

@@ -7,9 +7,8 @@ from typing import Any
 
 from lipbnn.settings.base import respell, suggest
 from lipbnn.settings.evaluation import EVASIVE
-from lipbnn.study.grid.filters import matches, planned_values, spell
+from lipbnn.study.grid.filters import matches, planned_columns, planned_values, spell
 from lipbnn.study.plan import Experiment
-from lipbnn.study.reading.axes import MEASUREMENT_COLUMNS
 from lipbnn.study.reading.places import Place
 from lipbnn.study.reading.published import WITH_PENALTY, Number, read_numbers
 
@@ -22,12 +21,11 @@ def check_published(experiments: Iterable[Experiment]) -> None:
             users.setdefault(file, []).append(experiment)
     for file, served in users.items():
         numbers, place = read_numbers(Path(file)), Place(Path(file))
-        columns = dict.fromkeys([*(axis for one in served for axis in one.cells[0].coordinates), *MEASUREMENT_COLUMNS])
-        planned = {column: planned_values(served, column) for column in columns}
+        planned = {column: planned_values(served, column) for column in planned_columns(served)}
         attacks = [attack["method"] for one in served for attack in one.settings["attacks"]]
         planned["attack"] = [*dict.fromkeys(attacks), "strongest", EVASIVE]
         problems = [found for number in numbers if (found := next(_problems(number, planned), ""))]
-        if numbers and all(any(not respell(name, columns) for name in number.where) for number in numbers):
+        if numbers and all(any(not respell(name, planned) for name in number.where) for number in numbers):
             raise place.error(problems[0])
         if problems:
             text = f"{len(problems)} of {len(numbers)} published numbers are left out."

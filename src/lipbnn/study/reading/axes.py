@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from lipbnn.columns import METRICS
+from lipbnn.columns import NO_AXES
 from lipbnn.settings.base import as_list
 from lipbnn.settings.study import ExperimentSettings
 from lipbnn.study.reading.keys import DESCRIPTIVE, MAIN_AXES, Key, assign, find_key, merge, spelled_out
@@ -13,8 +13,6 @@ from lipbnn.study.reading.places import Place, place_of
 from lipbnn.study.reading.validation import mapping
 from lipbnn.study.reading.yaml_file import scalar
 
-MEASUREMENT_COLUMNS = ("experiment", *METRICS)
-"""With the coordinates, the columns that every `metrics.csv` has."""
 OVERRIDES = {f"{axis}s": axis for axis in MAIN_AXES}
 
 
@@ -38,13 +36,11 @@ def read_axis(name: str, values: Any, place: Place) -> Axis:
     is_setting = name in ExperimentSettings.model_fields and not _has_labels(name, values)
     if isinstance(values, dict) and not is_setting and ".options" not in name:
         groups = tuple(_group(group, place_of(label, place)) for label, group in values.items())
-        return Axis(
-            f"grid.{name}" if name in MEASUREMENT_COLUMNS else str(name), (), groups, place, (*map(str, values),)
-        )
+        return Axis(f"grid.{name}" if name in NO_AXES else str(name), (), groups, place, (*map(str, values),))
     key = find_key(name, place)
     if len(key) == 2 and key[1] == "name":
         key, name = key[:1], key[0]
-    column = ".".join(key) if name in MEASUREMENT_COLUMNS else str(name)
+    column = ".".join(key) if name in NO_AXES else str(name)
     return Axis(column, key, _distinct(as_list(values)), place)
 
 

@@ -5,7 +5,7 @@ and a path starts from the folder of the file that wrote it.
 """
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -65,6 +65,14 @@ def locate(content: Any, keys: Iterable[str | int], otherwise: Place) -> Place:
         elif not isinstance(key, int):  # An index may stand for a lone value.
             break
     return place
+
+
+Where = Callable[..., Place]
+"""The place at which a setting, given as its keys, was written."""
+
+
+def where_in(content: Any, otherwise: Place) -> Where:
+    return lambda *keys: locate(content, keys, otherwise)
 
 
 def is_file(path: Path) -> bool:

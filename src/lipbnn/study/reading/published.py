@@ -7,19 +7,18 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from lipbnn.columns import COORDINATES
+from lipbnn.columns import COORDINATES, NO_AXES
 from lipbnn.data.csv_rows import DELIMITERS, LOOK_AHEAD, Row, Unsplit, read_rows
 from lipbnn.errors import LipbnnError
 from lipbnn.settings.base import respell, suggest
 from lipbnn.settings.metrics import ACCURACIES, METRICS
-from lipbnn.study.reading.axes import MEASUREMENT_COLUMNS
 from lipbnn.study.reading.places import Place
 
 REMARKS = ("remark", "remarks", "note", "notes", "comment", "comments")
 """Columns that are for people, and choose no results."""
 WITH_PENALTY = ">0"
 """As a value of `sebr_lambda`: whichever positive λ an experiment has, if it has just one."""
-_COLUMNS = ("source", "spread", *COORDINATES, *MEASUREMENT_COLUMNS, *REMARKS)
+_COLUMNS = ("source", "spread", *COORDINATES, *NO_AXES, *REMARKS)
 
 
 class Number(NamedTuple):

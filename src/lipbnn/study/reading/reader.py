@@ -29,9 +29,10 @@ RETIRED = {
 class StudyFile:
     path: Path
     head: StudySettings
-    """Without its experiments and claims."""
+    """Without its experiments, claims and tables, each of which is checked by itself."""
     content: dict[str, Any]
     experiments: dict[str, Any]
+    tables: dict[str, Any]
 
     def entries(self, key: str) -> list[tuple[Any, Place]]:
         """The items of a top-level list, each with its place."""
@@ -135,7 +136,10 @@ class Reader:
 def _read(path: Path) -> StudyFile:
     place = Place(path)
     content = mapping(read_yaml(path), place, "experiments: {...}")
-    head = {key: value for key, value in content.items() if key not in ("experiments", "claims")}
-    where = locate(content, ["experiments"], place)
+    head = {key: value for key, value in content.items() if key not in ("experiments", "claims", "tables")}
+
+    def by_name(key: str, example: str) -> dict[str, Any]:
+        return mapping(content.get(key), locate(content, [key], place), f"{example}: {{...}}")
+
     settings = validate(StudySettings, head, place)
-    return StudyFile(path, settings, content, mapping(content.get("experiments"), where, "my-experiment: {...}"))
+    return StudyFile(path, settings, content, by_name("experiments", "my-experiment"), by_name("tables", "my-table"))

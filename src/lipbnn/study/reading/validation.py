@@ -90,9 +90,6 @@ def _without_nulls(content: Any, section: type[Settings] | None) -> Any:
     if section is None:
         return {key: _without_nulls(value, None) for key, value in content.items() if value is not None}
     inner = sections_in(section)
-    if section is StudySettings and isinstance(tables := content.get("tables"), dict):  # Sections by their names.
-        rest = _without_nulls({key: value for key, value in content.items() if key != "tables"}, section)
-        return rest | {"tables": {name: _without_nulls(table, inner["tables"]) for name, table in tables.items()}}
     return {
         key: _without_nulls(value, inner.get(key)) if key in inner or key in ("options", "origins") else value
         for key, value in content.items()
@@ -112,9 +109,10 @@ def _problem(root: type[Settings], detail: ErrorDetails) -> str:
         return "needs another value." if isinstance(last, int) else f"the key '{last}' is missing."
     if kind == "value_error":
         return str(context["error"]).rstrip(".") + ("" if str(context["error"]).endswith("?") else ".")
-    if kind in ("too_short", "too_long"):
-        limit = f"at least {context['min_length']}" if kind == "too_short" else f"at most {context['max_length']}"
-        return f"the list's length should be {limit}, not {context['actual_length']}."
+    if kind == "too_short":
+        return "should have at least one value."
+    if kind == "too_long":
+        return f"the list's length should be at most {context['max_length']}, not {context['actual_length']}."
     if kind == "literal_error":
         guess = nearest(str(value), context["expected"].split("'")[1::2])
         return f"should be {context['expected']}, not {shown(value)}." + (f" Did you mean '{guess}'?" if guess else "")
@@ -140,7 +138,7 @@ def _advice(value: Any, wanted: str, section: type[Settings]) -> str:
 def _owner(section: type[Settings], keys: tuple[str | int, ...]) -> tuple[type[Settings], FieldInfo | None]:
     """The class that the last name in `keys` belongs to, and its field there."""
     field = None
-    for key in keys[:1] + keys[2:] if section is StudySettings and keys[:1] == ("tables",) else keys:
+    for key in keys:
         if isinstance(key, str):
             if field is not None:
                 if not (inner := section_of(field.annotation)):

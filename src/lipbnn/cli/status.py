@@ -26,7 +26,7 @@ def describe_status(config: Config, cores: int, table: bool = False) -> str:
     found = review(plan, config.results)
     tasks = survey_tasks(plan, config.results, found)
     if table:
-        from lipbnn.report.tables import partial_table
+        from lipbnn.report.tables.writing import partial_table
 
         return partial_table(
             plan, config.results, set(plan.runs) - {task.name for task in tasks if task.state != "done"}

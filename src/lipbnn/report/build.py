@@ -21,7 +21,6 @@ from lipbnn import shipped
 from lipbnn.errors import LipbnnError
 from lipbnn.files import write_text
 from lipbnn.report import exhibits, labels
-from lipbnn.report.chapter import sections
 from lipbnn.report.page.render import render_page
 from lipbnn.results.reading import Results, read_within
 
@@ -69,7 +68,7 @@ def _shipped_chapters(results: Results) -> Iterator[list[NotebookNode]]:
     for whoever opens the notebook.
     """
     topics = _topics(results)
-    questions = [("question", section) for section in sections(results.study)]
+    questions = [("question", section) for section in exhibits.sections(results.study)]
     for name, section in [("findings", None), *questions, ("background", None), ("settings", None)]:
         cells = []
         for cell in _read(shipped.ROOT / "notebooks" / f"{name}.ipynb").cells:

@@ -1,16 +1,15 @@
 """What the numbers of a table or a figure have in common. A caption states only what is known and was used."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import product
-from operator import itemgetter
 from typing import Any
 
 from lipbnn.report import labels
-from lipbnn.report.labels import counted, joined, listed
-from lipbnn.report.measurements import THREAT, Measurement, Measurements, grouped, select, varies, worded
+from lipbnn.report.labels import counted, joined, listed, sentences
+from lipbnn.report.measurements import THREAT, Measurement, worded
+from lipbnn.report.selection import Selection, grouped
 from lipbnn.settings.inference import METHODS
-from lipbnn.settings.run import short_name
 
 _SHARED: dict[str, dict[Any, str]] = {
     "norm": {"inf": "ε is a radius in L∞.", "2": "ε is a radius in L₂."},
@@ -36,37 +35,22 @@ _SPREADS = {"std": "standard deviation", "max_deviation": "maximum deviation"}
 _MOST_NAMED = 12
 
 
-def conditions(found: Measurements, shown: Iterable[str] = ()) -> str:
+def conditions(found: Selection, shown: Iterable[str] = ()) -> str:
     """The end of every caption. `shown` are the keys whose values the labels give."""
-    metrics = {one.metric for one in found}
-    meanings = (worded(text, found) for names, text in _MEANINGS.items() if metrics & set(names))
-    by_average = grouped((one for one in found if one["samples"]), itemgetter("average"))
-    others = _samples(by_average.pop(None, []))
-    scored = [one for own in by_average.values() for one in own]
-    predictor = _each(scored, lambda one: f"mean {one['average']} of {counted([one['samples']], 'sample')}")
-    if len(by_average) == 1:
-        predictor = f"mean {scored[0]['average']} of {_samples(scored)}"
-    sentences = [
-        *meanings,
-        _attacks(found),
-        *_threats(found),
-        predictor and f"Predictor: {predictor}.",
-        others and f"{'The other metrics use' if predictor else 'Measured with'} {others}.",
-    ]
-    laplace = labels.laplace_note(one.run for one in found)
-    return joined(*sentences, _settings(found, set(shown)), laplace, scale(found), by=" ")
+    meanings = (worded(text, found) for names, text in _MEANINGS.items() if found.values("metric") & set(names))
+    said = [*meanings, _attacks(found), *_threats(found), *_predictor(found), _settings(found, set(shown))]
+    return sentences(*said, labels.laplace_note(one.run for one in found), scale(found))
 
 
-def spread(found: Measurements) -> str:
+def spread(found: Selection) -> str:
     kinds = [_SPREADS[one.experiment.settings["report"]["spread"]] for one in found if len(one.values) > 1]
     return f"Mean ± {listed(kinds, 'or')} over seeds." if kinds else ""
 
 
-def _each(found: Measurements, value: Callable[[Measurement], Any], others: Measurements = ()) -> str:
+def _each(found: Selection, value: Callable[[Measurement], Any], others: Sequence[Measurement] = ()) -> str:
     """A setting in words. If it has several values, or `others` lack it, each is followed by those that have it."""
     users = {text: using for text, using in grouped(found, value).items() if text}
-    axes = dict.fromkeys(axis for one in found for axis in one.experiment.axes)
-    keys = ["~side", *axes, "model", "dataset", "experiment", "attack", "metric", "knows"]
+    keys = ["~side", *found.axes, "model", "dataset", "experiment", "attack", "metric", "knows"]
     for lacking, key in product([others, ()], keys):
         if len(users) + bool(lacking) < 2:
             break
@@ -90,57 +74,59 @@ def _owner(one: Measurement, key: str) -> str:
     return "no attack" if key in ("attack", "knows") and one[key] is None else one.label(key, alone=True)
 
 
-def _samples(found: Measurements) -> str:
-    return _each(found, lambda one: counted([one["samples"]], "sample"))
+def _predictor(found: Selection) -> Iterator[str]:
+    def samples(one: Measurement) -> str:
+        return counted([one["samples"]], "sample")
+
+    sampled = found.keep(lambda one: one["samples"])
+    if scored := Selection(one for own in sampled.by("average") for one in own if one["average"]):
+        each = _each(scored, lambda one: f"mean {one['average']} of {samples(one)}")
+        alike = f"mean {scored[0]['average']} of {_each(scored, samples)}"
+        yield f"Predictor: {each if scored.varies('average') else alike}."
+    if others := sampled.keep(lambda one: not one["average"]):
+        yield f"{'The other metrics use' if scored else 'Measured with'} {_each(others, samples)}."
 
 
-def _threats(found: Measurements) -> Iterator[str]:
+def _threats(found: Selection) -> Iterator[str]:
     for tag in THREAT:
-        if values := {one[tag] for one in found} - {None}:
+        if values := found.values(tag):
             yield _MIXED[tag] if len(values) > 1 else _SHARED[tag][values.pop()]
 
 
-def _attacks(found: Measurements) -> str:
+def _attacks(found: Selection) -> str:
     """Which attacks stand behind the numbers, each with its budget."""
     contests = {one.contest for one in found if one["attack"] == "strongest"}
-    ran = select(dict.fromkeys(one.experiment for one in found), "adversarial_accuracy") if contests else []
-    rivals = [one for one in ran if one["attack"] != "strongest" and one.contest in contests]
-    fields = {frozenset(one["attack"] for one in field) for field in grouped(rivals, lambda o: o.contest).values()}
-    attacks = [*rivals, *(one for one in found if one["attack"] not in (None, "strongest"))]
-    names = [
-        joined(uses[0].label("attack"), listed(budgets, "or") if (budgets := _budgets(uses)) else "", by=" with ")
-        for uses in grouped(attacks, lambda one: one["attack"]).values()
-    ]
+    rivals = found.whole.of("adversarial_accuracy").each_attack().keep(lambda one: one.contest in contests)
+    attacks = Selection([*rivals, *found.each_attack()]).keep(lambda one: one["attack"])
+    names = [joined(uses[0].label("attack"), _budgets(uses), by=" with ") for uses in attacks.by("attack")]
+    fields = {frozenset(field.values("attack")) for field in rivals.contests()}
     unequal = ", though not all met the same ones" * (len(fields) > 1)
     chosen = f" Each run's strongest is the one that leaves the least accuracy{unequal}." * bool(contests)
     return f"Attack{'s' * (len(names) > 1)}: {'; '.join(names)}.{chosen}" if names else ""
 
 
-def _budgets(uses: Measurements) -> list[str]:
+def _budgets(uses: Selection) -> str:
     budgets = []
-    for one in grouped(uses, lambda one: (one.experiment, one["steps"])).values():
-        method, steps = one[0]["attack"], one[0]["steps"]
-        entries = [a for a in one[0].experiment.settings["attacks"] if short_name(a["method"]) == short_name(method)]
+    for one, *_ in uses.by("experiment", "steps"):
         # A plug-in is handed `steps`, but we cannot know that it takes them.
-        if steps and method in labels.ATTACKS:
-            starts = {entry["restarts"] for entry in entries if entry["steps"] == steps and method == "adaptive"}
+        if (steps := one["steps"]) and one["attack"] in labels.ATTACKS:
+            alike = (a for a in one.experiment.settings["attacks"] if (a["method"], a["steps"]) == ("adaptive", steps))
+            starts = {entry["restarts"] for entry in alike if one["attack"] == "adaptive"}
             budgets.append(counted([steps], "step") + (f" from {counted(starts, 'start')}" if starts else ""))
-    return budgets
+    return listed(budgets or [""], "or")
 
 
-def _settings(found: Measurements, shown: set[str]) -> str:
+def _settings(found: Selection, shown: set[str]) -> str:
     """What was trained. Of a model that was trained elsewhere, we know only its name."""
-    cells = [alike[0] for alike in grouped(found, lambda one: one.cell).values()]
+    cells, ours = found.cells, found.cells.keep(lambda one: not one.imported)
 
-    def said(key: str, of: Measurements, others: Measurements = ()) -> str:
-        return "" if key in shown and varies(cells, key) else _each(of, lambda one: one.label(key, True), others)
+    def said(key: str, of: Selection, applies: Callable[[Measurement], object] = lambda _: True) -> str:
+        if key in shown and cells.varies(key):
+            return ""
+        return _each(of.keep(applies), lambda one: one.label(key, True), of.keep(lambda one: not applies(one)))
 
-    ours = [one for one in cells if not one.imported]
-    penalised, plain = ([one for one in ours if bool(one["sebr_lambda"]) == it] for it in (True, False))
-    with_prior, without = (
-        [one for one in ours if bool(one.run["training"]["kl_weight"]) == it] for it in (True, False)
-    )
-    trained = joined(said("prior_variance", with_prior, without), said("sebr_lambda", penalised, plain), by="; ")
+    prior = said("prior_variance", ours, lambda one: one.run["training"]["kl_weight"])
+    trained = joined(prior, said("sebr_lambda", ours, lambda one: one["sebr_lambda"]), by="; ")
     parts = [
         said("model", cells),
         said("dataset", cells),
@@ -150,9 +136,8 @@ def _settings(found: Measurements, shown: set[str]) -> str:
     return f"Setting: {text}." if (text := joined(*parts, by="; ")) else ""
 
 
-def scale(found: Measurements) -> str:
-    cells = [alike[0] for alike in grouped(found, lambda one: one.cell).values()]
-    ours = [one for one in cells if not one.imported]
+def scale(found: Selection) -> str:
+    cells, ours = found.cells, found.cells.keep(lambda one: not one.imported)
 
     def said(value: Callable[[Measurement], str]) -> str:
         return _each(ours, value, [one for one in ours if not value(one)])
@@ -162,7 +147,7 @@ def scale(found: Measurements) -> str:
         said(lambda one: _training(one, "epochs", "epoch")),
         said(lambda one: (samples := _training(one, "samples", "sample")) and f"{samples} per step"),
     )
-    tested = [one for one in found if one["images"] and one.metric not in ("train_accuracy", "negative_elbo")]
+    tested = found.keep(lambda one: one["images"] and one.metric not in ("train_accuracy", "negative_elbo"))
     parts = [
         _each(tested, lambda one: counted([one["images"]], f"{_held_out(one)} {one.noun}")),
         _each(cells, lambda one: counted([len(one.values)], "seed")),
@@ -186,14 +171,3 @@ def _sizes(one: Measurement) -> list[dict[str, Any]]:
     stored = one.experiment.stored["data"]
     sizes = [size for size in stored if size["dataset"] == one["dataset"]] or stored
     return [size for size in sizes if one.run["data"]["train_size"] in (None, size["train"])] or sizes
-
-
-def notes(provenance: dict[str, Any]) -> list[dict[str, str]]:
-    """What a reader must know before the numbers: the notes of the jobs, and whether their machines differ."""
-    jobs = provenance["environments"]
-    machines = {joined(job.get("cpu", ""), job.get("device", "cpu").partition(":")[0], by=" / ") for job in jobs}
-    text = (
-        f"The runs and evaluations come from different processors: {listed(sorted(machines) or [''])}. These round "
-        "differently, and training amplifies that, so a small difference between two runs may be the machine's."
-    )
-    return [*provenance.get("notes", []), *[{"text": text, "about": ""}] * (len(machines) > 1)]

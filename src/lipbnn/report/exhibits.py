@@ -15,6 +15,8 @@ LEADING = (
 )
 """A section shows its first `MOST_FIGURES` in this order, besides the main figure. A report folds the others away."""
 MOST_FIGURES = 2
+MAIN_TABLES = ("metrics", "attacks")
+"""The kinds of an experiment's main table."""
 
 
 def new_name(experiment: str, kind: str, taken: set[str]) -> str:
@@ -29,14 +31,20 @@ def items(folder: Path) -> list[Item]:
     return list(read_json(folder / "index.json")["items"])
 
 
-def split_caption(item: Item) -> tuple[str, str]:
-    """What to see in a figure, and the conditions of its numbers. An earlier release's index keeps them as one."""
-    conditions = item.get("conditions", "")
-    return item["caption"].removesuffix(conditions).strip(), conditions
+def sections(study: Mapping[str, Any]) -> dict[str, list[dict[str, Any]]]:
+    """The settings of the study's experiments, by their section."""
+    found: dict[str, list[dict[str, Any]]] = {}
+    for experiment in study["experiments"].values():
+        found.setdefault(experiment["settings"]["report"]["section"], []).append(experiment["settings"])
+    return found
 
 
 def main_name(study: Mapping[str, Any]) -> str:
     return str(study["figures"].get("main") or "").lower()
+
+
+def is_main(study: Mapping[str, Any], experiment: str, kind: str) -> bool:
+    return main_name(study) == new_name(experiment, kind, set())
 
 
 def shown_figures(figures: Iterable[Item], study: Mapping[str, Any]) -> list[Item]:

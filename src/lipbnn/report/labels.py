@@ -129,6 +129,18 @@ def _decimals(size: float) -> int:
     return min(max(2 - int(f"{size:.2e}".partition("e")[2]), 0), 4) if 0 < size < math.inf else 2
 
 
+def duration(seconds: float) -> str:
+    if seconds < 100:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 6000 else f"{seconds / 3600:.1f} h"
+
+
+def by_axes(axes: Iterable[str]) -> str:
+    """For the end of a title: `by method and data set`."""
+    names = [within_sentence(axis_label(axis)) for axis in axes]
+    return f"by {listed(names)}" if names else ""
+
+
 def axis_label(axis: str) -> str:
     """For the side of a plot or the head of a column: `Prior variance α²`."""
     name = AXES.get(_tag(axis), axis.removeprefix("grid.").removeprefix("~"))
@@ -168,8 +180,8 @@ def coordinate_label(axis: str, value: object) -> str:
 
 
 def level_label(along: str, level: float) -> str:
-    """A point of a curve: `15°`, `σ = 0.1`, `5% false alarms`."""
-    spelled = {"rotation": f"{level:g}°", "noise": f"σ = {spell_radius(level)}"}
+    """A point of a curve: `15°`, `σ = 0.1`, `×10`, `5% false alarms`."""
+    spelled = {"rotation": f"{level:g}°", "noise": f"σ = {spell_radius(level)}", "factor": f"×{level:g}"}
     return spelled.get(along, f"{100 * level:g}% false alarms")
 
 
@@ -201,6 +213,11 @@ def sentence_case(text: str) -> str:
     return text[:1].upper() + text[1:] if text[:1].isascii() else text
 
 
+def sentence(text: str) -> str:
+    """With a full stop, unless it ends in a mark of its own."""
+    return text if text.endswith(CLOSING_MARKS) else f"{text}."
+
+
 def within_sentence(name: str) -> str:
     """Without its capital, unless it is one like NLL."""
     return name[0].lower() + name[1:] if name[1:2].islower() else name
@@ -213,9 +230,19 @@ def titled(subject: str, topic: str) -> str:
     return f"{subject}{',' if ': ' in subject or '? ' in subject else ':'} {topic}"
 
 
+def untitled(subject: str, title: str) -> str:
+    """The topic of what is `titled` with this subject, for a place where that stands above it."""
+    rest = subject and re.fullmatch(rf"{re.escape(subject)}(?:[:,]|(?<=[?!.:])) (.+)", title)
+    return sentence_case(rest[1]) if rest else title
+
+
 def joined(*parts: str, by: str = ", ") -> str:
     """Those that are not empty."""
     return by.join(filter(None, parts))
+
+
+def sentences(*parts: str) -> str:
+    return joined(*parts, by=" ")
 
 
 def listed(words: Iterable[Any], conjunction: str = "and") -> str:

@@ -1,4 +1,4 @@
-"""What every table and figure is made from: the rows of `metrics.csv`, gathered over seeds.
+"""What every table and figure is made from: one quantity of `metrics.csv`, gathered over seeds.
 
 A measurement is placed by its *keys*: its experiment, its axes, its metric and its tags, such as the attack. A table
 deals keys out to rows and columns, and a figure to x, colour and panel. Keys that start with `~` are made on the way.
@@ -6,23 +6,19 @@ deals keys out to rows and columns, and a figure to x, colour and panel. Keys th
 
 import math
 import re
-from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
-
-import pandas as pd
+from typing import Any
 
 from lipbnn import columns
 from lipbnn.report import labels
 from lipbnn.results import selection
 from lipbnn.results.reading import Results
 from lipbnn.settings.metrics import Metric
-from lipbnn.study.grid.filters import as_number, matches
+from lipbnn.study.grid.filters import as_number
 
-T = TypeVar("T")
-K = TypeVar("K", bound=Hashable)
 Row = dict[str, Any]
 
 THREAT = ("norm", "knows", "clip")
@@ -32,49 +28,33 @@ DETAILS = ("steps", "gradient", "samples", "average")
 """These may differ from method to method. They part numbers only where they differ within one."""
 OF_TRAINING = ("prior", "prior_variance", "penalty", "sebr_lambda")
 """A model that was trained elsewhere has only their defaults, which say nothing about it."""
+VERSUS = "~versus"
+"""The key of another measurement of the same runs, against which this one is set."""
 
 
-@dataclass(frozen=True, eq=False)
 class Experiment:
-    name: str
-    results: Results
-    measurements: list["Measurement"] = field(default_factory=list, repr=False)
-
-    @property
-    def stored(self) -> dict[str, Any]:
-        """Its entry in `study.json`."""
-        return self.results.study["experiments"][self.name]
-
-    @property
-    def settings(self) -> dict[str, Any]:
-        return self.stored["settings"]
-
-    @property
-    def title(self) -> str:
-        return self.settings["title"]
-
-    @property
-    def section(self) -> str:
-        return self.settings["report"]["section"]
+    def __init__(self, name: str, results: Results) -> None:
+        self.name, self.results = name, results
+        self.stored: dict[str, Any] = results.study["experiments"][name]
+        self.settings: dict[str, Any] = self.stored["settings"]
+        self.title: str = self.settings["title"]
+        self.section: str = self.settings["report"]["section"]
+        self.layout: str = self.settings["report"]["layout"]
+        self.asks_about_prior = bool((self.settings.get("lipschitz") or {}).get("prior"))
+        self.axes = results.free_axes(name)
+        self.measurements: list[Measurement] = []
 
     @cached_property
-    def axes(self) -> list[str]:
-        """Those that vary, less those that only follow another, as λ may follow a labelled axis."""
-        return self.results.free_axes(self.name)
-
-    @cached_property
-    def cells(self) -> list["Measurement"]:
-        """One measurement for each point of its grid."""
-        return [alike[0] for alike in grouped(self.measurements, lambda one: one.cell).values()]
-
-    @property
-    def asks_about_prior(self) -> bool:
-        return bool((self.settings.get("lipschitz") or {}).get("prior"))
-
-    @property
     def is_trained(self) -> bool:
         """One that only times its steps has no model whose scores would mean anything."""
-        return not self.select("seconds_per_step") or bool(self.cells[0].run["training"]["epochs"])
+        timed = [one for one in self.measurements if one.metric == "seconds_per_step"]
+        return not timed or any(one.run["training"]["epochs"] for one in timed)
+
+    def label(self, among: Iterable[str] = ()) -> str:
+        """Its title, or its name if another of these experiments, by default of all, has the same title."""
+        stored = self.results.study["experiments"]
+        titles = [stored[name]["settings"]["title"] for name in among or stored]
+        return self.title if titles.count(self.title) == 1 else self.name
 
     @property
     def outliers(self) -> str:
@@ -83,29 +63,6 @@ class Experiment:
         labelled = any("detection" in group for axis in self.settings["labelled"].values() for group in axis.values())
         is_axis = labelled or any(axis.endswith(("detection", "outliers")) for axis in self.axes)
         return labels.value_label("dataset", Path(dataset).name) if dataset and not is_axis else ""
-
-    @property
-    def norm_columns(self) -> list[str]:
-        """Those of `history.csv` that track a layer's norm or its bound."""
-        return [name for name in self.results.history if re.fullmatch(r"(norm|bound)_\d+", name)]
-
-    def select(self, *metrics: str) -> list["Measurement"]:
-        return [found for metric in metrics for found in self.measurements if found.metric == metric]
-
-    def history(self, *terms: str) -> list["Measurement"]:
-        """Columns of `history.csv`, with the key `epoch`. An epoch that a seed lacks has no mean."""
-        rows, found = self.results.history, []
-        rows = rows[rows["experiment"] == self.name].drop_duplicates(["run", "epoch"])
-        for term in (term for term in terms if term in rows and rows[term].notna().any()):
-            by_run = rows.pivot(index="epoch", columns="run", values=term).astype(float)
-            for cell in self.cells:
-                epochs = by_run.reindex(columns=list(cell.runs.values())).dropna(how="all")
-                blank = cell.but(**dict.fromkeys(columns.MEASUREMENT) | {"metric": term})
-                found += [
-                    replace(blank.but(epoch=epoch), values=dict(zip(cell.runs, values, strict=True)))
-                    for epoch, *values in epochs.itertuples(name=None)
-                ]
-        return found
 
 
 @dataclass(frozen=True, eq=False)
@@ -185,6 +142,11 @@ class Measurement:
         return selection.gap(self.values.items())
 
     @property
+    def is_sound(self) -> bool:
+        """Whether its mean may be compared with others."""
+        return not (self.gap or self.unconverged)
+
+    @property
     def mean(self) -> float:
         return math.nan if self.gap else math.fsum(self.values.values()) / len(self.values)
 
@@ -203,14 +165,11 @@ class Measurement:
         """Its value of a key. With no heading above it, a number says what it is."""
         value = self[key]
         if key == "experiment":
-            titles = [other["settings"]["title"] for other in self.experiment.results.study["experiments"].values()]
-            return self.experiment.title if titles.count(self.experiment.title) == 1 else value
+            return self.experiment.label()
         if key == "attack" and value is None:
             return "None"
         if value is None or (key in OF_TRAINING and key not in self.experiment.axes and self.imported):
             return "" if alone else labels.MISSING
-        if key == "variant" and self.definition.along == "factor":
-            return f"×{float(value):g}"
         if key == "variant" and self.definition.along:
             return labels.level_label(self.definition.along, float(value))
         is_label = key in self.experiment.settings["labelled"] and as_number(value) is None
@@ -221,122 +180,9 @@ class Measurement:
         return labels.joined(*(self.label(key, alone=True) for key in keys if self[key] is not None))
 
 
-Measurements = Sequence[Measurement]
-
-
-def grouped(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
-    groups: dict[K, list[T]] = {}
-    for item in items:
-        groups.setdefault(key(item), []).append(item)
-    return groups
-
-
-def by_keys(found: Iterable[Measurement], keys: Sequence[str]) -> list[list[Measurement]]:
-    return list(grouped(found, lambda one: one.at(keys)).values())
-
-
-def varies(found: Iterable[Measurement], key: str) -> bool:
-    return len({one[key] for one in found} - {None}) > 1
-
-
-def titles(experiments: Sequence[Experiment]) -> dict[Experiment, str]:
-    """Or their names, where two of these have the same title."""
-    given = [experiment.title for experiment in experiments]
-    return {one: one.title if given.count(one.title) == 1 else one.name for one in experiments}
-
-
-def records(frame: pd.DataFrame) -> list[Row]:
-    """With None for what is missing, because NaN is not equal to itself and so cannot be grouped by."""
-    rows = frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None)
-    names = list(frame.columns)
-    return [dict(zip(names, row, strict=True)) for row in rows]
-
-
-def read_experiments(results: Results) -> list[Experiment]:
-    experiments = {name: Experiment(name, results) for name in results.study["experiments"]}
-    place = ["experiment", *(axis for axis in results.coordinates if axis != "seed")]
-    for seeds in grouped(records(selection.select(results.metrics)), lambda row: row["~quantity"]).values():
-        first = seeds[0]
-        one = Measurement(
-            experiments[first["experiment"]],
-            keys={key: first[key] for key in (*place, *columns.MEASUREMENT)},
-            values={row["seed"]: math.nan if row["value"] is None else row["value"] for row in seeds},
-            runs={row["seed"]: row["run"] for row in seeds},
-            cell=tuple(first[key] for key in place),
-            unconverged=any(row["~unconverged"] for row in seeds),
-        )
-        one.experiment.measurements.append(one)
-    return list(experiments.values())
-
-
-def select(experiments: Iterable[Experiment], *metrics: str) -> list[Measurement]:
-    return [one for experiment in experiments for one in experiment.select(*metrics)]
-
-
-def where(found: Measurements, filters: Mapping[str, Sequence[Any]]) -> list[Measurement]:
-    """Those with the wanted values. A radius or a norm says nothing about clean accuracy, which therefore stays."""
-    for key, wanted in filters.items():
-        kept = matches(wanted, {one[key] for one in found} - {None})
-        kept += [None] * (None in wanted or key in columns.MEASUREMENT)
-        found = [one for one in found if one[key] in kept]
-    return list(found)
-
-
-def strongest(found: Measurements) -> list[Measurement]:
-    """Of the attacks, only each run's strongest, or the only one that ran."""
-    contests = grouped(found, lambda one: (one.metric, one.contest)).values()
-    return [one for rivals in contests for one in [o for o in rivals if o["attack"] == "strongest"] or rivals]
-
-
-def middle(found: Measurements) -> list[Measurement]:
-    """Of each attack and threat model, only the middle radius. Zero counts only if it is alone."""
-    kept = set()
-    for own in by_keys(found, ["attack", *THREAT]):
-        radii = sorted({one["epsilon"] for one in own if one["epsilon"]}) or [own[0]["epsilon"]]
-        kept |= {one for one in own if one["epsilon"] == radii[(len(radii) - 1) // 2]}
-    return [one for one in found if one in kept]
-
-
-def worded(text: str, found: Measurements) -> str:
+def worded(text: str, found: Iterable[Measurement]) -> str:
     """Our own words, which speak of images, for the data that these were measured on."""
     nouns = {one.noun for one in found} if "mage" in text else set()
     noun = "input" if len(nouns) > 1 else next(iter(nouns), "image")
     text = re.sub(r"\b([Aa])n image", r"\1 image", text) if noun == "row" else text
-    return text.replace("image", noun).replace("Image", noun.title())
-
-
-def missing_axes(found: Measurements, used: Sequence[str]) -> list[str]:
-    """The axes that must be shown besides the keys `used`, so that only seeds are ever averaged.
-
-    Those under the key `~pinned` are in a measurement's name already.
-    """
-
-    def free(axis: str) -> Measurements:
-        return [one for one in found if axis not in dict(one["~pinned"] or ())]
-
-    experiments, added = grouped(found, lambda one: one.experiment), list[str]()
-    used = [key for key in used if key not in APART]  # Rows that only a radius tells apart still need their labels.
-    # What tells whole experiments apart comes first.
-    outer = [axis for axis in ("dataset", "model") if not any(varies(own, axis) for own in experiments.values())]
-    for axis in dict.fromkeys([*outer, *(axis for one in experiments for axis in one.axes), "dataset", "model"]):
-        if any(varies(alike, axis) for alike in by_keys(free(axis), [*used, *added])):
-            added.append(axis)
-    for alike in by_keys(found, [*used, *added, "~pinned"]):
-        cells = grouped(alike, lambda one: (one.name, one.at([*APART, *DETAILS]))).values()
-        clash = any(len({frozenset(one.facts) for one in cell}) > 1 for cell in cells)
-        if varies(alike, "experiment") and (clash or len({frozenset(one.runs.values()) for one in alike}) > 1):
-            return [*added, "experiment"]
-    return added
-
-
-def missing_tags(found: Measurements, used: Sequence[str]) -> Callable[[Measurement], list[str]]:
-    """The tags that must be named besides the keys `used`, for each measurement. The caption says the others."""
-    named = [tag for tag in APART if tag not in used and (tag in ("variant", "epsilon") or varies(found, tag))]
-    cells = grouped(found, lambda one: (one.name, one.at([*used, *APART]))).values()
-    details = {(cell[0].name, cell[0]["attack"], tag) for cell in cells for tag in DETAILS if varies(cell, tag)}
-
-    def of(one: Measurement) -> list[str]:
-        tags = [*named, *(tag for tag in DETAILS if (one.name, one["attack"], tag) in details)]
-        return sorted((tag for tag in tags if one[tag] is not None), key=lambda tag: tag == "epsilon")
-
-    return of
+    return re.sub(r"\b([Ii])mage(?=s?\b)", lambda word: noun.title() if word[1] == "I" else noun, text)

@@ -14,12 +14,12 @@ from PIL import Image
 from lipbnn.errors import LipbnnError
 from lipbnn.files import write_bytes, write_json, write_text
 from lipbnn.migrations import unsealed_fault
-from lipbnn.report import exhibits, reference_page
-from lipbnn.report.chapter import sections
+from lipbnn.report import exhibits
 from lipbnn.report.exhibits import Item
 from lipbnn.report.figures.panels import styled
 from lipbnn.report.figures.write import drawings, finished, png
-from lipbnn.report.measurements import read_experiments
+from lipbnn.report.page.reference import readme, settings_page
+from lipbnn.report.selection import read_selection
 from lipbnn.report.tables.formats import to_frame
 from lipbnn.report.tables.writing import item, make_tables
 from lipbnn.results import joining, seals
@@ -97,13 +97,13 @@ def _main_rows(results: Results, whole: Plan | None, unfinished: dict[str, str])
 
 
 def _draw(results: Results, parts: Sequence[Results], others: dict[str, Results]) -> None:
-    folder, study, experiments = results.folder, results.study, read_experiments(results)
+    folder, study, found = results.folder, results.study, read_selection(results)
     elsewhere = {name for other in others.values() for name in other.study["experiments"]}
 
     def is_here(names: Sequence[str]) -> bool:
         return not names or bool(set(names) - elsewhere)
 
-    tables = {name: t for name, t in make_tables(experiments).items() if t.kind == "own" or is_here(t.experiments)}
+    tables = {name: t for name, t in make_tables(found).items() if t.kind == "own" or is_here(t.experiments)}
     kept = [item(name, table) for name, table in tables.items() if table.kind in KEPT_TABLES]
     for entry in kept:
         write_csv(folder / _file("tables", entry), to_frame(tables[entry["name"]]))
@@ -113,7 +113,7 @@ def _draw(results: Results, parts: Sequence[Results], others: dict[str, Results]
             write_bytes(folder / _file("tables", entry), content)
 
     carried = {entry["name"]: (entry, content) for entry, content in _carried("figures", parts, results)}
-    drawn = {entry["name"]: (entry, drawing) for entry, drawing in drawings(experiments)}
+    drawn = {entry["name"]: (entry, drawing) for entry, drawing in drawings(found)}
     order, main = list(study["experiments"]), exhibits.main_name(study)
     entries = [e for e, _ in [*drawn.values(), *carried.values()] if is_here(e["experiments"]) or e["name"] == main]
     figures = exhibits.shown_figures(sorted(entries, key=lambda entry: order.index(entry["experiments"][0])), study)
@@ -128,8 +128,8 @@ def _draw(results: Results, parts: Sequence[Results], others: dict[str, Results]
 
     write_json(folder / "tables" / "index.json", {"items": kept})
     write_json(folder / "figures" / "index.json", {"items": [*figures, *spare]})
-    write_text(folder / "README.md", reference_page.readme(results, list(tables.values()), figures, spare, others))
-    write_text(folder / "settings.md", reference_page.settings_page(list(tables.values())))
+    write_text(folder / "README.md", readme(results, list(tables.values()), figures, spare, others))
+    write_text(folder / "settings.md", settings_page(list(tables.values())))
 
 
 def _small_png(figure: Figure) -> bytes:
@@ -141,7 +141,7 @@ def _small_png(figure: Figure) -> bytes:
 
 def _carried(kind: str, parts: Sequence[Results], results: Results) -> list[tuple[Item, bytes]]:
     """The exhibits that cannot be drawn again, each from the part that has the most runs of its experiment."""
-    section = {name: title for title, members in sections(results.study).items() for name in members}
+    section = {name: one["settings"]["report"]["section"] for name, one in results.study["experiments"].items()}
     found: dict[str, tuple[int, Item, bytes]] = {}
     for part in parts:
         for entry in exhibits.items(part.folder / kind):

@@ -2,25 +2,13 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from operator import attrgetter
 from typing import NamedTuple
 
 from lipbnn.report import labels
 from lipbnn.report.exhibits import Item
-from lipbnn.report.labels import counted, joined, listed
-from lipbnn.report.measurements import (
-    APART,
-    THREAT,
-    Measurement,
-    Measurements,
-    Row,
-    by_keys,
-    grouped,
-    middle,
-    read_experiments,
-    strongest,
-    worded,
-)
+from lipbnn.report.labels import counted, joined, listed, sentences
+from lipbnn.report.measurements import APART, THREAT, VERSUS, Row, worded
+from lipbnn.report.selection import Selection, grouped, read_selection
 from lipbnn.report.tables.findings import DEPENDS, IN_SOME, by_claim, by_verdict, numbers, overall
 from lipbnn.results.reading import Results
 from lipbnn.settings.metrics import Metric
@@ -35,27 +23,24 @@ class Finding(NamedTuple):
     rest: str = ""
 
 
-class _Words(NamedTuple):
-    singular: str
-    plural: str
-    lead: str
-
-
 _VERDICTS = {
-    "holds": _Words("holds", "hold", ""),
-    "fails": _Words("fails", "fail", "This fails:"),
-    "not reproduced": _Words(
-        "is not reproduced", "are not reproduced", "This is not reproduced, with guessed settings:"
-    ),
-    DEPENDS: _Words("depends on the test", "depend on the test", "This depends on how it is tested:"),
-    "mixed": _Words("depends on the settings", "depend on the settings", "This holds under some settings only:"),
+    "holds": ("holds", "hold"),
+    "fails": ("fails", "fail"),
+    "not reproduced": ("is not reproduced", "are not reproduced"),
+    DEPENDS: ("depends on the test", "depend on the test"),
+    "mixed": ("depends on the settings", "depend on the settings"),
+    f"fails{IN_SOME}": (f"fails{IN_SOME}", f"fail{IN_SOME}"),
+    f"not reproduced{IN_SOME}": (f"is not reproduced{IN_SOME}", f"are not reproduced{IN_SOME}"),
+    f"holds{IN_SOME}": (f"holds{IN_SOME}", f"hold{IN_SOME}"),
+    "inconclusive": ("stays open", "stay open"),
 }
-_VERDICTS |= {
-    verdict + IN_SOME: _Words(one + IN_SOME, several + IN_SOME, f"This {one}{IN_SOME}:")
-    for verdict in ("fails", "not reproduced", "holds")
-    for one, several, _ in [_VERDICTS[verdict]]
-} | {"inconclusive": _Words("stays open", "stay open", "This stays open:")}
-"""In the order in which they are told."""
+"""What is said of one claim and of several, in the order in which they are told."""
+_LEADS = {
+    "holds": "",
+    "not reproduced": "This is not reproduced, with guessed settings:",
+    DEPENDS: "This depends on how it is tested:",
+    "mixed": "This holds under some settings only:",
+}
 
 
 def summary(results: Results, figures: Sequence[Item]) -> list[Finding]:
@@ -95,19 +80,18 @@ def _of_claims(results: Results, claims: list[list[Row]]) -> Iterator[Finding]:
 
 
 def _of_claim(tests: list[Row]) -> Finding:
-    verdict, words = overall(tests), tests[0]["words"].strip()
-    words += "." * (not words.endswith(labels.CLOSING_MARKS))
-    lead, rest = _VERDICTS[verdict].lead, ""
+    verdict, words = overall(tests), labels.sentence(tests[0]["words"].strip())
+    lead, rest = _LEADS.get(verdict, f"This {_VERDICTS[verdict][0]}:"), ""
     if len(by_verdict(tests)) > 1:
-        said = (f"{_VERDICTS[one].singular} ({names})" for one, names in by_verdict(tests).items())
+        said = (f"{_VERDICTS[one][0]} ({names})" for one, names in by_verdict(tests).items())
         rest = f"It {listed(said)}."
     elif verdict == "inconclusive":
         lead = _decided_cases(tests) or lead
         one_seed = all(row["seeds"] == 1 and not row["problem"] for row in tests)
-        rest = joined(*_measured(tests), "One seed gives no interval." * one_seed, by=" ")
+        rest = sentences(*_measured(tests), "One seed gives no interval." * one_seed)
     elif verdict != "mixed":
         rest = _example(tests)
-    return Finding(lead, joined(f"“{words}”", rest, by=" ")) if lead else Finding(words, rest)
+    return Finding(lead, sentences(f"“{words}”", rest)) if lead else Finding(words, rest)
 
 
 def _decided_cases(tests: list[Row]) -> str:
@@ -171,44 +155,31 @@ def _rounded(metric: Metric, values: Sequence[float]) -> list[str]:
 
 def _of_accuracies(results: Results, preferred: list[str]) -> Iterator[Finding]:
     """Of one experiment, under one attack and threat model for each data set."""
-    experiments = read_experiments(results)
-    for experiment in sorted(experiments, key=lambda experiment: experiment.name not in preferred):
-        clean = {one.cell: one for one in _sound(experiment.select("clean_accuracy"))}
-        if clean and experiment.is_trained:
+    experiments = read_selection(results).by("experiment")
+    for found in sorted(experiments, key=lambda own: own.experiment.name not in preferred):
+        if (clean := found.of("clean_accuracy").keep(lambda one: one.is_sound)) and found.experiment.is_trained:
             break
     else:
         return
-    attacked = [one for one in strongest(experiment.select("adversarial_accuracy")) if one["epsilon"]]
-    attacked = [one for one in _sound(middle(attacked)) if one.cell in clean]
-    shown: list[Measurement] = []
-    for own in by_keys(attacked or clean.values(), ["dataset"])[:MOST_DATA_SETS]:
-        rivals = _most_telling(own)
-        shown += rivals
-        yield _of_rivals(rivals, clean)
-    seeds = {len(one.values) for one in shown}
-    subject = f"These numbers of “{experiment.title}”" if len(experiments) > 1 else "These numbers"
-    yield Finding(
-        "",
-        f"{subject} are {'from one seed' if seeds == {1} else 'means over ' + counted(seeds, 'seed')}, and no test of "
-        "significance."
-        + " Settings that diverged or did not converge are left out."
-        * (len(clean) < len(experiment.cells)),
-    )
+    attacked = found.keep(lambda one: one["epsilon"]).attacked().keep(lambda one: one.is_sound).against(clean)
+    shown = [_most_telling(own) for own in (attacked or clean).by("dataset")[:MOST_DATA_SETS]]
+    yield from map(_of_rivals, shown)
+    seeds = {len(one.values) for rivals in shown for one in rivals}
+    subject = f"These numbers of “{found.experiment.title}”" if len(experiments) > 1 else "These numbers"
+    origin = "from one seed" if seeds == {1} else f"means over {counted(seeds, 'seed')}"
+    left_out = "Settings that diverged or did not converge are left out." * (len(clean) < len(found.cells))
+    yield Finding("", sentences(f"{subject} are {origin}, and no test of significance.", left_out))
 
 
-def _most_telling(found: Measurements) -> Measurements:
+def _most_telling(found: Selection) -> Selection:
     """In the first threat model that has a strongest attack, or else in the first, the attack that leaves the least."""
-    found = [one for one in found if one["attack"] == "strongest"] or found
-    attacks = by_keys(by_keys(found, [*THREAT, "epsilon"])[0], APART)
+    found = found.keep(lambda one: one["attack"] == "strongest") or found
+    attacks = found.by(*THREAT, "epsilon")[0].by(*APART)
     return max(attacks, key=lambda rivals: (len(rivals), -max(one.mean for one in rivals)))
 
 
-def _sound(found: Measurements) -> list[Measurement]:
-    return [one for one in found if not (one.gap or one.unconverged)]
-
-
-def _of_rivals(rivals: Measurements, clean: dict[tuple[object, ...], Measurement]) -> Finding:
-    low, high = (pick(rivals, key=attrgetter("mean")) for pick in (min, max))
+def _of_rivals(rivals: Selection) -> Finding:
+    low, high = (pick(rivals, key=lambda one: one.mean) for pick in (min, max))
     least, most = _rounded(high.definition, [low.mean, high.mean])
     value = f"is {most}"
     if least != most:
@@ -218,9 +189,20 @@ def _of_rivals(rivals: Measurements, clean: dict[tuple[object, ...], Measurement
     lead = f"On {high.label('dataset')}, {'accuracy under attack' if high['attack'] else 'accuracy'} {value}."
     if not high["attack"]:
         return Finding(lead)
-    before = _rounded(high.definition, [clean[one.cell].mean for one in (low, high)])
+    before = _rounded(high.definition, [one[VERSUS].mean for one in (low, high)])
     attack = "the strongest that was run" if high["attack"] == "strongest" else high.label("attack")
     on_clean = listed(before) if least != most else listed(sorted(before), "or")
     on_clean = worded("On clean images", rivals) + f" {'these reach' if least != most else 'it is'} {on_clean}."
     caution = " An attack of one step can overstate robustness." * (high["steps"] == 1)
     return Finding(lead, f"{on_clean} The attack is {attack} ({high.labelled(['epsilon', *THREAT])}).{caution}")
+
+
+def notes(results: Results) -> list[dict[str, str]]:
+    """What a reader must know before the numbers: the notes of the jobs, and whether their machines differ."""
+    jobs = results.provenance["environments"]
+    machines = {joined(job.get("cpu", ""), job.get("device", "cpu").partition(":")[0], by=" / ") for job in jobs}
+    text = (
+        f"The runs and evaluations come from different processors: {listed(sorted(machines) or [''])}. These round "
+        "differently, and training amplifies that, so a small difference between two runs may be the machine's."
+    )
+    return [*results.provenance.get("notes", []), *[{"text": text, "about": ""}] * (len(machines) > 1)]

@@ -60,7 +60,7 @@ def present(folder: Path, stage: str, fingerprint: str = "", threads: int = 1) -
         for name in seals.written(folder, "collect"):
             (fresh / name).symlink_to((folder / name).absolute())
         if stage == "tables":
-            from lipbnn.report.tables import write_tables as write
+            from lipbnn.report.tables.writing import write_tables as write
         else:
             from lipbnn.report.figures import write_figures as write
         write(fresh)

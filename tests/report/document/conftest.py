@@ -11,8 +11,8 @@ from lipbnn import layout
 from lipbnn.data.prepared import Dataset, write_dataset
 from lipbnn.files import write_json
 from lipbnn.report.figures.panels import styled
-from lipbnn.report.figures.write import KINDS, caption
-from lipbnn.report.measurements import read_experiments
+from lipbnn.report.figures.write import KINDS, finished
+from lipbnn.report.selection import read_selection
 from lipbnn.results.collect import collect
 from lipbnn.results.reading import read_within
 from lipbnn.study.planning import make_plan
@@ -142,12 +142,13 @@ def make_folder(root, study):
 @pytest.fixture(scope="session")
 def draw():
     """One kind of figure for one experiment of a study's folder, and its caption. None if there is no such figure."""
-    read = cache(lambda folder, _: {one.name: one for one in read_experiments(read_within(folder))})
+    read = cache(lambda folder, _: read_selection(read_within(folder)))
 
     def drawn(folder, name, kind, **look):
         with styled(look):
-            drawing = KINDS[kind](read(folder, (folder / "metrics.csv").stat().st_mtime_ns)[name])
-            return drawing and (drawing.figure, caption(drawing, kind))
+            found = read(folder, (folder / "metrics.csv").stat().st_mtime_ns).where({"experiment": [name]})
+            drawing = KINDS[kind](found)
+            return drawing and (drawing.figure, finished({"kind": kind}, drawing)["caption"])
 
     return drawn
 

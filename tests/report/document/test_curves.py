@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 from matplotlib.colors import to_hex
 
-from lipbnn.report.figures.curves import ENCLOSURE
-from lipbnn.report.measurements import read_experiments
+from lipbnn.report.labels import ENCLOSURE
+from lipbnn.report.selection import read_selection
 from lipbnn.report.tables.formats import to_frame
 from lipbnn.report.tables.writing import make_tables
 from lipbnn.results.reading import read_within
@@ -98,7 +98,7 @@ def test_the_attack_is_drawn_for_the_images_of_the_enclosure(folder, draw, tmp_p
 
 
 def test_the_tables_name_each_severity_and_both_sides_of_the_enclosure(folder):
-    tables = {name: to_frame(table) for name, table in make_tables(read_experiments(read_within(folder))).items()}
+    tables = {name: to_frame(table) for name, table in make_tables(read_selection(read_within(folder))).items()}
     shift = tables["e-shift"][["Shift", "Accuracy (%)"]][:4].to_numpy().tolist()
     assert shift == [
         ["None", "90.0"],

@@ -20,7 +20,7 @@ from lipbnn.report.figures.axis import Axis
 from lipbnn.report.figures.panels import grid, log_scale, styled
 from lipbnn.report.figures.presets import frontier
 from lipbnn.report.figures.write import KINDS, OF_A_SECTION, drawings
-from lipbnn.report.measurements import read_experiments
+from lipbnn.report.selection import read_selection
 from lipbnn.results.reading import read_results
 from lipbnn.settings.presentation import FIGURES
 
@@ -71,7 +71,7 @@ def folder(made_up, tmp_path_factory):
 
 
 def listed(folder):
-    return [item for item, _ in drawings(read_experiments(read_results(folder)))]
+    return [item for item, _ in drawings(read_selection(read_results(folder)))]
 
 
 def texts(figure):
@@ -260,12 +260,13 @@ def test_a_frontier_joins_each_defences_means_in_the_order_of_its_strength(made_
     experiments = {name: shared | {"grid": grid} for name, grid in grids.items()}
     experiments["far"] = experiments["prior"] | {"attacks": {"method": "adaptive", "epsilon": 0.3}}
     results = read_results(made_up(tmp_path, {"experiments": experiments}))
-    penalty, prior, far = read_experiments(results)
-    for line, (name, (axis,)) in zip(frontier([penalty, prior]).figure.axes[0].lines, grids.items(), strict=True):
+    found = read_selection(results)
+    near, apart = (found.where({"experiment": ["penalty", other]}) for other in ("prior", "far"))
+    for line, (name, (axis,)) in zip(frontier(near).figure.axes[0].lines, grids.items(), strict=True):
         means = 100 * results.metrics.query(f"experiment == {name!r}").groupby(["metric", axis])["value"].mean()
         assert line.get_xdata() == pytest.approx(means["clean_accuracy"].tolist())
         assert line.get_ydata() == pytest.approx(means["adversarial_accuracy"].tolist())
-    assert frontier([penalty, far]) is None
+    assert frontier(apart) is None
 
 
 @pytest.mark.parametrize("method", ["laplace", "map"])

@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import spearmanr
 
 from lipbnn.report.figures.measures import measures
-from lipbnn.report.measurements import read_experiments
+from lipbnn.report.selection import read_selection
 from lipbnn.report.tables.formats import to_frame
 from lipbnn.report.tables.writing import make_tables
 from lipbnn.results.reading import read_within
@@ -50,8 +50,8 @@ def networks(results, model):
 
 
 def test_the_panels_and_the_table_have_each_setting_once_and_scipys_correlation(results):
-    experiments = read_experiments(results)
-    panels, table = iter(measures(experiments).figure.axes), to_frame(make_tables(experiments)["prior-correlations"])
+    found = read_selection(results)
+    panels, table = iter(measures(found).figure.axes), to_frame(make_tables(found)["prior-correlations"])
     for model, label in {"mlp-small": "Small MLP", "lenet": "LeNet"}.items():
         runs = networks(results, model)
         for (measure, name), panel in zip(MEASURES.items(), panels, strict=False):
@@ -67,22 +67,22 @@ def test_the_panels_and_the_table_have_each_setting_once_and_scipys_correlation(
 
 
 def test_a_rescaled_network_is_a_line_under_each_runs_strongest_attack(results):
-    experiments = read_experiments(results)
-    estimate, radius, *others = measures(experiments).figure.axes
+    found = read_selection(results)
+    estimate, radius, *others = measures(found).figure.axes
     for panel, places in ((estimate, [0.2, 20]), (radius, [0.5, 0.5])):
         (line,) = (line for line in panel.lines if line.get_gid() == "rescaled")
         np.testing.assert_allclose(line.get_xydata().T, [places, [30.1, 40]])
     assert not any(line.get_gid() for panel in others for line in panel.lines)
     assert (estimate.get_xscale(), radius.get_xscale()) == ("log", "linear")
     assert [text.get_text() for text in estimate.texts] == ["×0.1", "×10"]
-    table = to_frame(make_tables(experiments)["prior-rescaling"])
+    table = to_frame(make_tables(found)["prior-rescaling"])
     assert table[["Factor", "Lipschitz estimate"]].to_numpy().tolist() == [["×0.1", "0.200"], ["×10", "20.0"]]
 
 
 @pytest.mark.parametrize("main", ["", "prior-measures"])
 def test_without_the_intervention_it_is_drawn_only_as_the_main_figure(made_up, tmp_path, main):
     study = {"experiments": {"prior": SHARED | {"grid": GRIDS["prior"]}}, "figures": {"main": main}}
-    drawing = measures(read_experiments(read_within(made_up(tmp_path, study))))
+    drawing = measures(read_selection(read_within(made_up(tmp_path, study))))
     assert bool(drawing) == bool(main)
     if drawing:
         (panel,) = drawing.figure.axes

@@ -18,8 +18,8 @@ from lipbnn.files import read_json, write_json
 from lipbnn.report.build import execute, write_report
 from lipbnn.report.chapter import Chapter
 from lipbnn.report.figures.write import KINDS
-from lipbnn.report.measurements import read_experiments
 from lipbnn.report.page.render import markdown
+from lipbnn.report.selection import read_selection
 from lipbnn.report.tables.presets import PRESETS
 from lipbnn.report.tables.writing import make_tables
 from lipbnn.results.reading import read_results
@@ -137,7 +137,7 @@ def test_the_theory_that_the_study_needs_is_in_the_appendix(page):
 
 
 def test_every_table_and_figure_appears_once_and_is_numbered_in_order(page, folder):
-    for word, count in {"Table": len(make_tables(read_experiments(read_results(folder)))), "Figure": 3}.items():
+    for word, count in {"Table": len(make_tables(read_selection(read_results(folder)))), "Figure": 3}.items():
         assert re.findall(rf'class="number">{word} (\d+)', page) == [str(n + 1) for n in range(count)]
     assert re.findall(r"<summary>.*?(Figure \d)\.</span> (\w+)", page) == [("Figure 2", "two"), ("Figure 3", "three")]
     assert re.findall(r'alt="(one|two|three)"', unfolded(page)) == ["one"]

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from lipbnn.report.measurements import read_experiments
+from lipbnn.report.selection import read_selection
 from lipbnn.report.tables.writing import make_tables
 from lipbnn.results.csv_files import write_csv
 from lipbnn.results.reading import read_results
@@ -32,7 +32,7 @@ def test_all_three_have_the_same_means_and_name_the_seed_that_spoils_one(made_up
 
     (row,) = [
         row
-        for row in make_tables(read_experiments(results))["e-metrics"].rows
+        for row in make_tables(read_selection(results))["e-metrics"].rows
         if row[0].text == "Posterior Lipschitz estimate, L₂"
     ]
     assert [float(cell.text) for cell in row[1::2]] == means
@@ -55,7 +55,7 @@ def test_tables_and_figures_give_an_attack_the_same_name(made_up, draw, tmp_path
     results = read_results(made_up(tmp_path, {"experiments": {"e": experiment}}))
     table = {
         row[0].text: float(row[2].text)
-        for row in make_tables(read_experiments(results))["e-attacks"].rows
+        for row in make_tables(read_selection(results))["e-attacks"].rows
         if row[1].text == "0.1"
     }
     lines = {plot.get_title(): plot.lines[0].get_ydata()[1] for plot in draw(results.folder, "e", "epsilon")[0].axes}

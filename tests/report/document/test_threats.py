@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from matplotlib.text import Text
 
-from lipbnn.report.measurements import read_experiments
+from lipbnn.report.selection import read_selection
 from lipbnn.report.tables.writing import make_tables
 from lipbnn.results.reading import read_results
 
@@ -43,7 +43,7 @@ def results(made_up, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def tables(results):
-    return make_tables(read_experiments(results))
+    return make_tables(read_selection(results))
 
 
 @pytest.fixture(scope="module")

@@ -11,9 +11,10 @@ from lipbnn.errors import LipbnnError
 from lipbnn.files import read_json, write_json
 from lipbnn.report.build import write_report
 from lipbnn.report.figures.write import drawings, finished
-from lipbnn.report.measurements import read_experiments
 from lipbnn.report.publish import publish
-from lipbnn.report.tables import main_table, write_tables
+from lipbnn.report.selection import read_selection
+from lipbnn.report.tables import main_table
+from lipbnn.report.tables.writing import write_tables
 from lipbnn.results.reading import read_results
 
 ODD = "<i>3 files</i> & $x$ *were* {{ left }} out."
@@ -43,7 +44,7 @@ def amend(path, **keys):
 
 
 def drawn(folder):
-    return {item["kind"]: (item, drawing) for item, drawing in drawings(read_experiments(read_results(folder)))}
+    return {item["kind"]: (item, drawing) for item, drawing in drawings(read_selection(read_results(folder)))}
 
 
 @pytest.fixture(scope="module")

@@ -12,10 +12,9 @@ from lipbnn import layout
 from lipbnn.data.prepared import Dataset, write_dataset
 from lipbnn.files import read_json, write_json
 from lipbnn.outcomes import pack
-from lipbnn.report.measurements import read_experiments
-from lipbnn.report.tables import write_tables
+from lipbnn.report.selection import read_selection
 from lipbnn.report.tables.formats import to_frame
-from lipbnn.report.tables.writing import make_tables
+from lipbnn.report.tables.writing import make_tables, write_tables
 from lipbnn.results.collect import collect
 from lipbnn.results.reading import read_within
 from lipbnn.study.planning import make_plan
@@ -121,7 +120,7 @@ class Study:
     @cached_property
     def tables(self):
         """Also those that only the report has."""
-        return make_tables(read_experiments(read_within(self.folder)))
+        return make_tables(read_selection(read_within(self.folder)))
 
     def names(self, kind):
         return [name for name, item in self.items.items() if item["kind"] == kind]

@@ -53,7 +53,7 @@ def no_pixels(monkeypatch):
     """Rendering is tested elsewhere, and takes long."""
     monkeypatch.setattr("os.fsync", lambda _: None)
     monkeypatch.setattr("lipbnn.report.publish._small_png", lambda _: b"")
-    monkeypatch.setattr("lipbnn.report.figures.presets.plot", lambda *_: Figure())
+    monkeypatch.setattr("lipbnn.report.figures.plot.plot", lambda *_, **__: Figure())
 
 
 def contents(folder):

@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,8 +12,10 @@ from safetensors.numpy import save
 
 from lipbnn import shipped
 from lipbnn.files import read_json, write_json
-from lipbnn.report.tables import main_table, partial_table
+from lipbnn.report.measurements import worded
+from lipbnn.report.tables import main_table
 from lipbnn.report.tables.formats import to_text
+from lipbnn.report.tables.writing import partial_table
 
 BARE = {"attacks": [], "lipschitz": False}
 
@@ -73,6 +76,11 @@ def test_a_table_of_features_has_rows_and_no_images(study):
     assert not [table.kind for table in results if "image" in (to_text(table) + table.caption).lower()]
     assert "5,000 training rows" in made.tables["main"].caption
     assert not [table.kind for table in results if " an row" in table.caption]
+
+
+def test_only_the_word_image_gives_way_to_row():
+    rows = [SimpleNamespace(noun="row")]
+    assert worded("Images like an image of ImageNet", rows) == "Rows like a row of ImageNet"
 
 
 def test_a_setting_that_only_some_methods_read_is_given_with_their_names(study):

@@ -12,8 +12,9 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 
-from lipbnn.report import labels
-from lipbnn.report.measurements import Experiment, Measurements, grouped
+from lipbnn.report import exhibits, labels
+from lipbnn.report.measurements import Experiment
+from lipbnn.report.selection import Selection
 from lipbnn.study.grid.filters import as_number
 
 # The palette of Okabe and Ito, which readers with any common colour blindness can tell apart.
@@ -103,14 +104,14 @@ def wrap(text: str, width: int) -> str:
     return "\n".join(textwrap.fill(line, width, break_on_hyphens=False) for line in text.splitlines())
 
 
-def axis_of(found: Measurements, key: str) -> Axis:
+def axis_of(found: Selection, key: str) -> Axis:
     """Colours go by the key's values in the whole study, so that each keeps its colour from figure to figure."""
-    title, results = "" if key.startswith("~") else labels.axis_label(key), found[0].experiment.results
+    title, results = "" if key.startswith("~") else labels.axis_label(key), found.experiment.results
     if key in _CONTINUOUS:
         return Axis(key, title)
     names = {one[key]: one.label(key) for one in found}
     known = results.metrics[key].dropna().unique() if key in results.coordinates else ()
-    everywhere = _ordered([*(_titles_beside(found[0].experiment) if key == DEFENCE else known), *names])
+    everywhere = _ordered([*(_titles_beside(found.experiment) if key == DEFENCE else known), *names])
     if _numbers(everywhere) is None:
         if len(everywhere) > len(NOMINAL):  # Colours that a reader can tell apart come first.
             everywhere = _ordered(names)
@@ -128,9 +129,24 @@ def axis_of(found: Measurements, key: str) -> Axis:
 
 def _titles_beside(experiment: Experiment) -> list[str]:
     """Those of the first section that has its title, so that a defence keeps its colour in a later one."""
-    entries = (entry["settings"] for entry in experiment.results.study["experiments"].values())
-    sections = grouped(entries, lambda settings: settings["report"]["section"]).values()
-    return next(own for section in sections if experiment.title in (own := [one["title"] for one in section]))
+    titles = ([one["title"] for one in own] for own in exhibits.sections(experiment.results.study).values())
+    return next(own for own in titles if experiment.title in own)
+
+
+def leading_axes(found: Selection, methods_first: bool = False) -> list[str]:
+    """The axis that an experiment asks about comes first; the data set and the model come last."""
+
+    def order(axis: str) -> tuple[bool, ...]:
+        named = not is_numeric({one[axis] for one in found.whole.cells})
+        is_method = named and not axis.startswith("attacks.") and methods_first
+        return axis == "dataset", axis == "model", not is_method, axis != "prior_variance", named
+
+    return sorted(found.axes or ["dataset"], key=order)
+
+
+def by_defence(found: Selection) -> Selection:
+    """With the key `DEFENCE`."""
+    return found.map(lambda one: one.but(**{DEFENCE: one.experiment.label(found.values("experiment"))}))
 
 
 def is_numeric(values: Iterable[Any]) -> bool:

@@ -11,21 +11,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from lipbnn.report import labels
-from lipbnn.report.figures.axis import RED, axis_of, is_numeric, wrap
+from lipbnn.report.figures.axis import RED, axis_of, is_numeric, leading_axes, wrap
 from lipbnn.report.figures.panels import Drawing, grid, legend, width
-from lipbnn.report.figures.plot import leading_axes
-from lipbnn.report.measurements import (
-    THREAT,
-    Experiment,
-    Measurement,
-    by_keys,
-    grouped,
-    middle,
-    missing_axes,
-    records,
-    varies,
-    worded,
-)
+from lipbnn.report.measurements import THREAT, Measurement, worded
+from lipbnn.report.selection import Selection, grouped, records
 
 Example = dict[str, Any]
 _MOST_ATTACKS, _MOST_SHEETS, _MOST_ROWS = 6, 16, 20
@@ -36,22 +25,23 @@ _LETTERS = 8
 _PARTS = ("aleatoric_uncertainty", "epistemic_uncertainty")
 
 
-def _chosen(experiment: Experiment) -> list[tuple[Measurement, list[Example]]]:
+def _chosen(measured: Selection) -> list[tuple[Measurement, list[Example]]]:
     """Every method, at both ends of the main axis if that is a number, and the first of everything else."""
+    experiment = measured.experiment
     own = grouped((e for e in experiment.results.examples if e["experiment"] == experiment.name), lambda e: e["run"])
-    cells, axes = [one for one in experiment.cells if one.noun == "image"], leading_axes(experiment)
+    cells, axes = measured.cells.keep(lambda one: one.noun == "image"), leading_axes(measured)
     for axis in axes if cells else ():
         values = list(axis_of(cells, axis).names)
         if is_numeric(values) or axis == "dataset":
             ends = axis == axes[0] and axis != "dataset"
-            cells = [one for one in cells if one[axis] in ([values[0], values[-1]] if ends else values[:1])]
+            cells = Selection(one for one in cells if one[axis] in ([values[0], values[-1]] if ends else values[:1]))
     # Penalties share their run at λ = 0.
     first = {run: one for one in reversed(cells) for run in one.runs.values() if run in own}
     return [(one, own[run]) for run, one in reversed(first.items())]
 
 
-def examples(experiment: Experiment) -> Drawing | None:
-    if not (chosen := _chosen(experiment)):
+def examples(measured: Selection) -> Drawing | None:
+    if not (chosen := _chosen(measured)):
         return None
     sheets = chosen[:_MOST_SHEETS]
     columns = min(len(sheets), max(round(width() / _SHEET), 1))
@@ -66,18 +56,17 @@ def examples(experiment: Experiment) -> Drawing | None:
     figure = Figure((inches, lines * height))
     for part, (cell, own) in zip(figure.subfigures(lines, columns, squeeze=False).flat, sheets, strict=False):
         plot = part.add_axes((0.28, 0, 0.71, 1 - 0.4 / height))
-        plot.set_title(wrap(cell.labelled(experiment.axes), 42))
+        plot.set_title(wrap(cell.labelled(measured.axes), 42))
         _sheet(plot, own[:attacks], pitch)
-    notes = labels.joined(
+    notes = labels.sentences(
         "The first seed, at each attack's largest radius. Under each image stands the predicted class, in bold "
         "with a cross where it is wrong. See whether a person would still read the image correctly.",
         "Pixels that an unclipped attack moves out of range are shown clipped." * any(not e["clip"] for e in shown),
         f"The first {len(sheets)} of {len(chosen)} methods are shown." * (len(sheets) < len(chosen)),
         f"Only the first {attacks} attacks are shown." * any(len(own) > attacks for _, own in sheets),
         key and f"Long names of classes are given by number: {key}.",
-        by=" ",
     )
-    return Drawing(lambda: figure, "Adversarial examples", notes, [_first_seed(cell) for cell, _ in sheets])
+    return Drawing(lambda: figure, "Adversarial examples", notes, Selection(_first_seed(cell) for cell, _ in sheets))
 
 
 def _first_seed(cell: Measurement) -> Measurement:
@@ -117,24 +106,24 @@ def _decode(example: Example, key: str) -> np.ndarray:
     return images.transpose(0, 2, 3, 1) if images.shape[1] == 3 else images.mean(axis=1)
 
 
-def histograms(experiment: Experiment) -> Drawing | None:
+def histograms(measured: Selection) -> Drawing | None:
     """Aleatoric and epistemic uncertainty, clean and at each attack's middle radius (Zhang et al., Figure 4)."""
-    rows = experiment.results.per_image
+    rows = measured.experiment.results.per_image
     if not set(_PARTS) <= set(rows):
         return None
-    rows = rows[rows["experiment"] == experiment.name].dropna(subset=list(_PARTS))
+    rows = rows[rows["experiment"] == measured.experiment.name].dropna(subset=list(_PARTS))
     tags = ["attack", *THREAT, "epsilon"]
     stored = grouped(records(rows[["run", *tags, *_PARTS]]), lambda row: tuple(row[key] for key in ("run", *tags)))
 
     def scores(one: Measurement) -> list[dict[str, Any]]:
         return [row for run in one.runs.values() for row in stored.get((run, *one.at(tags)), [])]
 
-    if not (found := middle(list(filter(scores, experiment.select("clean_accuracy", "adversarial_accuracy"))))):
+    if not (found := measured.of("clean_accuracy", "adversarial_accuracy").keep(scores).middle()):
         return None
-    hue = axis_of(found, leading_axes(experiment)[0])
-    apart = missing_axes(found, [hue.key])
-    named = [tag for tag in tags if tag not in THREAT or varies(found, tag)]
-    panels = [(own, part) for own in by_keys(found, [*apart, *tags]) for part in _PARTS]
+    hue = axis_of(found, leading_axes(measured)[0])
+    apart = found.missing_axes([hue.key])
+    named = [tag for tag in tags if tag not in THREAT or found.varies(tag)]
+    panels = [(own, part) for own in found.by(*apart, *tags) for part in _PARTS]
     titles = [labels.joined(own[0].labelled(apart), own[0].labelled(named) or "No attack") for own, _ in panels]
     figure, plots = grid(titles, len(_PARTS), height=1.8)
     for plot, (own, part) in zip(plots, panels, strict=False):

@@ -16,7 +16,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
 from lipbnn.report.figures.axis import GREY, MOST_LABELS, NOMINAL, Axis, wrap
-from lipbnn.report.measurements import Measurements
+from lipbnn.report.selection import Selection
 
 STYLE = {
     **sns.axes_style("ticks"),
@@ -64,7 +64,7 @@ class Drawing:
     title: str
     notes: str
     """They say what to look for, and never a result."""
-    found: Measurements
+    found: Selection
     """What it shows, from which the rest of its caption follows."""
 
     @cached_property

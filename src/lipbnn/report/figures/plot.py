@@ -1,5 +1,6 @@
 """The one way to make a figure: deal the keys of measurements out to x, colour, dashes and panels."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import numpy as np
@@ -8,55 +9,60 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from lipbnn.report import labels
-from lipbnn.report.figures.axis import LEVEL, RED, Axis, axis_of, is_numeric, wrap
-from lipbnn.report.figures.panels import footnote, grid, legend, letters, log_scale, look_of
-from lipbnn.report.measurements import (
-    Experiment,
-    Measurement,
-    Measurements,
-    by_keys,
-    grouped,
-    missing_axes,
-    missing_tags,
-    worded,
-)
+from lipbnn.report.figures.axis import GREY, LEVEL, RED, Axis, axis_of, wrap
+from lipbnn.report.figures.panels import Drawing, footnote, grid, legend, letters, log_scale, look_of
+from lipbnn.report.measurements import VERSUS, Measurement, worded
+from lipbnn.report.selection import Selection
 
 Scale = Literal["linear", "zero", "log"]
 """`zero` is linear and shows 0. `log` applies only to values that span about a decade or more."""
-VERSUS = "~versus"
-"""The key of another measurement, which gives this one's horizontal position in place of `x`."""
 UPPER = "~upper"
 """The key of another measurement, up to which this one's line is widened into a band."""
 PANEL = "~panel"
 """The key of a title. Measurements with different ones never share a panel."""
 
 
+def drawing(
+    title: str,
+    notes: str,
+    found: Selection,
+    *keys: str | None,
+    scale: Scale = "zero",
+    lines: Sequence[Measurement] = (),
+) -> Drawing | None:
+    """A `plot` by these `keys`, or None if nothing has a mean. `lines` are drawn where they differ from `found`."""
+    if all(one.gap for one in found):
+        return None
+    return Drawing(lambda: plot(Selection(lines) or found, *keys, scale=scale), title, notes, found)
+
+
 def plot(
-    found: Measurements, x: str | None, hue: str | None = None, style: str | None = None, scale: Scale = "zero"
+    found: Selection, x: str | None, hue: str | None = None, style: str | None = None, *, scale: Scale = "zero"
 ) -> Figure:
     """The mean over seeds against `x`, with their range, as a line for each value of `hue` and `style`.
 
     Each metric has its own panels, and so has any axis or tag that is left over. What has no mean is not drawn.
+    One that has the key `VERSUS` takes its horizontal position from that measurement.
     """
-    found = [one for one in found if not any(part and part.gap for part in (one, one[VERSUS], one[UPPER]))]
+    found = found.keep(lambda one: not any(part and part.gap for part in (one, one[VERSUS], one[UPPER])))
     used = [key for key in (x, hue, style) if key]
-    apart = [*missing_axes(found, [*used, PANEL])[::-1], *[PANEL] * any(one[PANEL] for one in found)]
-    tags = missing_tags(found, [*used, *apart])
-    groups = [list(grouped(own, lambda o: (o.name, o.labelled(tags(o)))).values()) for own in by_keys(found, apart)]
+    apart = [*found.missing_axes([*used, PANEL])[::-1], *[PANEL] * any(one[PANEL] for one in found)]
+    tags = found.missing_tags([*used, *apart])
+    groups = [own.split(lambda one: (one.name, one.labelled(tags(one)))) for own in found.by(*apart)]
     panels = [panel for group in groups for panel in group]
     titles = [labels.joined(own[0].labelled(apart), own[0].labelled(tags(own[0]))) for own in panels]
     across = max(map(len, groups), default=1)
-    figure, plots = grid(titles or [""], across if across > 1 or not apart else len(by_keys(found, apart[-1:])))
+    figure, plots = grid(titles or [""], across if across > 1 or not apart else len(found.by(apart[-1])))
     if not found:
         return figure
 
     along, colours = (axis_of(found, key) if key else None for key in (x, hue))
-    styled = [one for one in found if style and one[style] is not None]
+    styled = found.keep(lambda one: style and one[style] is not None)
     dashes = axis_of(styled, style) if style and styled else None
     lines = bool(along) and (bool(found[0][VERSUS]) or not _is_nominal(along))
     first: dict[str, Axes] = {}
     for index, (panel, own) in enumerate(zip(plots, panels, strict=False)):
-        series = by_keys(own, [key for key in (hue, style) if key])
+        series = own.by(*filter(None, (hue, style)))
         for number, line in enumerate(series):
             look = look_of(colours, line[0][hue or ""], dashes, line[0][style or ""], lines)
             shift = (number - (len(series) - 1) / 2) * 0.6 / len(series)
@@ -75,6 +81,8 @@ def plot(
         panel.autoscale(axis="y")
     if _is_nominal(along) and plots[0].get_xticklabels()[0].get_rotation() == 90:
         figure.set_figheight(1.25 * figure.get_figheight())
+    for panel in plots if x == LEVEL and found[0].definition.along == "false_alarms" else ():
+        panel.axline((0, 0), slope=1, color=GREY, linewidth=0.5, zorder=1)  # What a detector gets by chance.
     legend(figure, None if hue == x else colours, dashes, lines)
     if any(one.unconverged for one in found):
         footnote(figure, 0, " Ringed: not converged", color=RED)
@@ -93,11 +101,11 @@ def _shown(one: Measurement) -> np.ndarray:
     return one.definition.scale * np.array(list(one.values.values()))
 
 
-def _line(panel: Axes, line: Measurements, x: Axis | None, look: dict[str, Any], shift: float, bars: bool) -> None:
+def _line(panel: Axes, line: Selection, x: Axis | None, look: dict[str, Any], shift: float, bars: bool) -> None:
     """With the range of its seeds, as a shade or as `bars`, or against another measurement with each seed as a dot."""
     positions = x.positions if x and x.names else {}
     places = np.array([positions.get(one[x.key], one[x.key]) + shift if x else 0 for one in line])
-    line, places = [line[index] for index in places.argsort()], np.sort(places)
+    line, places = Selection(line[index] for index in places.argsort()), np.sort(places)
     means, low, high = (np.array([pick(_shown(one)) for one in line]) for pick in (np.mean, np.min, np.max))
     if line[0][VERSUS]:
         places = np.array([_shown(one[VERSUS]).mean() for one in line])
@@ -109,7 +117,7 @@ def _line(panel: Axes, line: Measurements, x: Axis | None, look: dict[str, Any],
         panel.fill_between(places, low, high, color=look["color"], alpha=0.18, linewidth=0)
     panel.plot(places, means, markevery=-(-len(line) // 12) if look["linestyle"] else 1, **look)
     if line[0][UPPER]:
-        _line(panel, [one[UPPER] for one in line], x, look, shift, bars)
+        _line(panel, line.map(lambda one: one[UPPER]), x, look, shift, bars)
         tops = [_shown(one[UPPER]).mean() for one in line]
         panel.fill_between(places, means, tops, color=look["color"], alpha=0.18, linewidth=0, gid="band")
     if doubtful := [index for index, one in enumerate(line) if one.unconverged]:
@@ -118,7 +126,7 @@ def _line(panel: Axes, line: Measurements, x: Axis | None, look: dict[str, Any],
         panel.scatter(places[doubtful], means[doubtful], 80, zorder=3, **ring)
 
 
-def _mark(panel: Axes, own: Measurements, x: Axis | None, everything: Measurements) -> None:
+def _mark(panel: Axes, own: Selection, x: Axis | None, everything: Selection) -> None:
     """Label the horizontal axis."""
     if other := own[0][VERSUS]:
         panel.set_xlabel(other.name)
@@ -137,14 +145,3 @@ def _mark(panel: Axes, own: Measurements, x: Axis | None, everything: Measuremen
             steps = MaxNLocator(4, steps=[1, 2, 4, 8, 10], integer=True).tick_values(0, 255 * largest)
             steps = [step for step in steps if 0 <= step <= 255 * largest + 1e-6]
             panel.set_xticks([step / 255 for step in steps], [f"{step:g}/255" if step else "0" for step in steps])
-
-
-def leading_axes(experiment: Experiment, methods_first: bool = False) -> list[str]:
-    """The axis that the experiment asks about comes first; the data set and the model come last."""
-
-    def order(axis: str) -> tuple[bool, ...]:
-        named = not is_numeric({one[axis] for one in experiment.cells})
-        is_method = named and not axis.startswith("attacks.") and methods_first
-        return axis == "dataset", axis == "model", not is_method, axis != "prior_variance", named
-
-    return sorted(experiment.axes or ["dataset"], key=order)

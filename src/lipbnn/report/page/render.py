@@ -19,10 +19,9 @@ from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 
-from lipbnn.report.captions import notes
 from lipbnn.report.exhibits import items, shown_figures
 from lipbnn.report.labels import TRIAL
-from lipbnn.report.summary import summary
+from lipbnn.report.summary import notes, summary
 from lipbnn.results.reading import Results
 
 Cells = Sequence[NotebookNode]
@@ -51,7 +50,7 @@ def render_page(results: Results, chapters: Sequence[tuple[Cells, Path | None]],
         title=results.study["title"],
         summary=summary(results, shown_figures(items(results.folder / "figures"), results.study)),
         trial=TRIAL * results.trial,
-        notes=[note | {"text": _with_code(note["text"])} for note in notes(results.provenance)],
+        notes=[note | {"text": _with_code(note["text"])} for note in notes(results)],
         chapters=[_chapter(*chapter, counts) for chapter in numbered],
         code_style=HtmlFormatter().get_style_defs(".highlight"),
     )

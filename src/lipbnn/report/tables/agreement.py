@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from lipbnn import columns
 from lipbnn.report import labels
-from lipbnn.report.measurements import THREAT, Experiment, Row, grouped, records
+from lipbnn.report.measurements import THREAT, Row
+from lipbnn.report.selection import Selection, grouped, records
 from lipbnn.report.tables.table import Cell, Column, Table, listing
 from lipbnn.results import comparison
 
@@ -12,8 +13,8 @@ MAX_DISAGREEMENTS = 40
 _EXPERIMENT = Column("Experiment", kind="word")
 
 
-def reference_tables(experiments: list[Experiment]) -> Iterator[Table]:
-    results, known = experiments[0].results, {experiment.name: experiment for experiment in experiments}
+def reference_tables(study: Selection) -> Iterator[Table]:
+    results, known = study.experiment.results, {own.experiment.name: own for own in study.cells.by("experiment")}
     if not (rows := [] if results.trial else records(results.reference)):
         return
     caption = f"Only runs with the same settings and data as the reference's are compared. {comparison.RULE}"
@@ -25,12 +26,12 @@ def reference_tables(experiments: list[Experiment]) -> Iterator[Table]:
         yield listing("reference", "Where this run differs from the reference", caption, shown, 3)
 
 
-def _summary(compared: list[Row], experiment: Experiment) -> dict[Column, Cell | str]:
-    misses, table = sum(not row["agrees"] for row in compared), experiment.results.metric_table
+def _summary(compared: list[Row], cells: Selection) -> dict[Column, Cell | str]:
+    misses, table = sum(not row["agrees"] for row in compared), cells.experiment.results.metric_table
     differences = [row["difference"] for row in compared if labels.metric(row["metric"], table).unit == "%"]
     largest = max((abs(difference) for difference in differences if difference is not None), default=None)
     return {
-        _EXPERIMENT: experiment.name,
+        _EXPERIMENT: cells.experiment.name,
         Column("Seeds"): str(max(row["seeds"] for row in compared)),
         Column("Means compared"): str(len(compared)),
         Column("Differ"): Cell(str(misses), mark="miss" if misses else ""),
@@ -38,14 +39,14 @@ def _summary(compared: list[Row], experiment: Experiment) -> dict[Column, Cell |
     }
 
 
-def _disagreement(row: Row, experiment: Experiment) -> dict[Column, Cell | str]:
-    at = {axis: row[columns.axis_column(axis, comparison.OUTCOME)] for axis in experiment.axes}
-    doubtful = any(one.unconverged and at.items() <= one.keys.items() for one in experiment.cells)
-    metric = labels.metric(row["metric"], experiment.results.metric_table)
+def _disagreement(row: Row, cells: Selection) -> dict[Column, Cell | str]:
+    at = {axis: row[columns.axis_column(axis, comparison.OUTCOME)] for axis in cells.axes}
+    doubtful = any(one.unconverged and at.items() <= one.keys.items() for one in cells)
+    metric = labels.metric(row["metric"], cells.experiment.results.metric_table)
     tags = (labels.coordinate_label(k, row[k]) for k in ("attack", *THREAT, "epsilon", "variant") if row[k] is not None)
     place = labels.joined(*map(labels.coordinate_label, at, at.values()))
     return {
-        _EXPERIMENT: experiment.name,
+        _EXPERIMENT: row["experiment"],
         Column("Cell", kind="prose"): Cell(place or labels.MISSING, note="(not converged)" * doubtful),
         Column("Metric", kind="prose"): labels.joined(metric.heading, *tags),
         **{

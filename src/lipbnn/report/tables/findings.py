@@ -7,8 +7,9 @@ from operator import itemgetter
 from typing import Any
 
 from lipbnn.report import captions, labels
-from lipbnn.report.labels import counted, joined, unticked
-from lipbnn.report.measurements import Experiment, Row, grouped, records, select
+from lipbnn.report.labels import counted, joined, sentences, unticked
+from lipbnn.report.measurements import Row
+from lipbnn.report.selection import Selection, grouped, records
 from lipbnn.report.tables.formats import one_line
 from lipbnn.report.tables.table import Cell, Column, Table, listing
 from lipbnn.results.reading import Results
@@ -27,8 +28,8 @@ DEPENDS, IN_SOME = "depends on the test", " in some tests"
 _MARKS: dict[str, Any] = {"not reproduced": "fails", "mixed": "inconclusive", DEPENDS: "inconclusive"}
 
 
-def claims_tables(experiments: list[Experiment]) -> Iterator[Table]:
-    results = experiments[0].results
+def claims_tables(study: Selection) -> Iterator[Table]:
+    results = study.experiment.results
     claims, cells = _read(results)
     if not claims:
         return
@@ -43,7 +44,7 @@ def claims_tables(experiments: list[Experiment]) -> Iterator[Table]:
     def stub(rows: list[Row]) -> int:
         return 1 + any(row["~protocol"] for row in rows)
 
-    caption = joined(
+    caption = sentences(
         "A claim holds if its whole 95% interval meets its rule, fails if none of it does, and is otherwise "
         "inconclusive.",
         "Of several cells, such as data sets, the least favourable is shown; to fail, it needs a wider interval."
@@ -51,12 +52,11 @@ def claims_tables(experiments: list[Experiment]) -> Iterator[Table]:
         *(_WORDS[word] for word in _WORDS if any(row["verdict"] == word for row in claims)),
         "* The interval covers the seeds, but not the choice of test inputs." * any(r["~star"] for r in claims),
         "The table of tests says why a claim could not be tested." * any(row["problem"] for row in claims),
-        by=" ",
     )
     rows = [_named(row) | {_VERDICT: _verdict(row)} | _effect(row) for row in claims]
     yield listing("claims", "Verdicts, with their effects and intervals", caption, rows, stub(claims))
 
-    titles = {experiment.name: experiment.title for experiment in experiments}
+    titles = {experiment.name: experiment.title for experiment in study.experiments}
     tests = grouped(cells, itemgetter("claim", "protocol"))
 
     def place(cell: Row) -> str:
@@ -67,8 +67,8 @@ def claims_tables(experiments: list[Experiment]) -> Iterator[Table]:
         return joined(experiment, *(labels.cell_label(cell.get(key) or "") for key in ("cell", "conditions")))
 
     names = {name for cell in cells for name in (cell["experiment"] or "").split(", ")}
-    tested = select([experiment for experiment in experiments if experiment.name in names], "clean_accuracy")
-    rules = joined(*_rules(claims, cells), captions.scale(tested) if tested else "", by=" ")
+    tested = study.of("clean_accuracy").keep(lambda one: one["experiment"] in names)
+    rules = sentences(*_rules(claims, cells), captions.scale(tested) if tested else "")
     rows = [
         _named(row)
         | {Column("Source", kind="prose"): row["source"] or "", _TEST: _test(row)}
@@ -117,12 +117,11 @@ def _at_a_glance(claims: list[list[Row]]) -> Table:
         return cells | {Column("Tests", kind="prose"): "; ".join(said)}
 
     verdicts = {row["verdict"] for tests in claims for row in tests}
-    caption = joined(
+    caption = sentences(
         "A claim holds or fails only if its 95% interval says so.",
         *(meaning for word, meaning in _WORDS.items() if word in verdicts),
         "Of several effects, the least favourable is shown."
         * any(tests[0]["cells"] > 1 and not tests[0]["~protocol"] for tests in claims),
-        by=" ",
     )
     return listing("verdicts", "Claims and verdicts", caption, list(map(row, claims)))
 

@@ -1,11 +1,12 @@
-"""The settings behind a section's numbers, and where each comes from."""
+"""Where the numbers come from: the settings with their origins, and the machines."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from lipbnn.report import labels
-from lipbnn.report.measurements import OF_TRAINING, Experiment, Measurement, grouped
+from lipbnn.report.measurements import OF_TRAINING, Measurement
+from lipbnn.report.selection import Selection, grouped
 from lipbnn.report.tables.table import Column, Table, listing
 from lipbnn.settings.data import Reading
 from lipbnn.settings.run import short_name
@@ -14,6 +15,8 @@ from lipbnn.study.grid.filters import is_radius
 
 _PER_RUN = ("model", "prior", "prior_variance", "penalty", "sebr_lambda", "inference", "training")
 _PER_EXPERIMENT = ("data", "prediction", *SWITCHES)
+_OF_JOBS = ("cpu", "device", "products", "threads", "python", "torch", "runs", "evaluations")
+_JOBS = {"cpu": "Processor", "torch": "torch"}
 _IN = Column("Experiments", kind="prose")
 _ORIGINS = (
     "Origins: stated in the paper; read from the authors' code; assumed by us, where neither says; or reduced from "
@@ -21,29 +24,36 @@ _ORIGINS = (
 )
 
 
-def settings_table(experiments: list[Experiment], section: str) -> Table:
+def settings_table(section: Selection) -> Table:
     uses = [
-        (key, value, origin(experiment.settings["origins"], key), experiment.name)
-        for experiment in experiments
-        for key, value in _settings(experiment).items()
+        (key, value, origin(cells.experiment.settings["origins"], key), cells.experiment.name)
+        for cells in section.cells.by("experiment")
+        for key, value in _settings(cells).items()
     ]
     head = [Column("Setting", kind="word"), Column("Value", kind="prose"), Column("Origin", kind="word")]
-    rows = [
-        dict(zip(head, setting, strict=True)) | {_IN: _users(alike, experiments)}
-        for of_key in grouped(uses, lambda use: use[0]).values()
-        for setting, alike in grouped(of_key, lambda use: use[:3]).items()
-    ]
+    rows = [row for alike in grouped(uses, lambda use: use[0]).values() for row in _rows(head, alike, section)]
     caption = f"As the runs used them, with defaults filled in. {_ORIGINS * any(use[2] for use in uses)}".strip()
-    made = listing("settings", labels.titled(section, "settings"), caption, rows)
-    return replace(made, experiments=tuple(experiment.name for experiment in experiments))
+    made = listing("settings", labels.titled(section.experiment.section, "settings"), caption, rows)
+    return replace(made, experiments=tuple(experiment.name for experiment in section.experiments))
 
 
-def label_tables(experiments: list[Experiment]) -> Iterator[Table]:
+def jobs_table(provenance: dict[str, Any]) -> Table:
+    """Runs outlive commits and may come from other machines, so each job records its own."""
+    rows = [
+        {Column("Commit", kind="word"): (job.get("commit") or "unknown")[:10]}
+        | {Column(_JOBS.get(key, key.title()), kind="word"): str(job.get(key, "")) for key in _OF_JOBS}
+        | {Column("Time"): labels.duration(job["seconds"])}
+        for job in provenance["environments"]
+    ]
+    return listing("jobs", "Where the jobs ran", "", rows)
+
+
+def label_tables(study: Selection) -> Iterator[Table]:
     """What the labels of a study's own axes stand for: the settings in which they differ."""
     uses = []
-    for experiment in experiments:
-        for axis, groups in experiment.settings["labelled"].items():
-            runs = {one[axis]: _of_run(one) for one in reversed(experiment.cells)}
+    for cells in study.cells.by("experiment"):
+        for axis, groups in cells.experiment.settings["labelled"].items():
+            runs = {one[axis]: _of_run(one) for one in reversed(cells)}
             flat = {label: dict(_flatten(group)) for label, group in groups.items()}
             differing = [
                 key for one in flat.values() for key in one if any(o.get(key) != one[key] for o in flat.values())
@@ -54,20 +64,19 @@ def label_tables(experiments: list[Experiment]) -> Iterator[Table]:
                     k for k in own if k in differing and (k.split(".")[0] not in _PER_RUN or k in runs.get(label, own))
                 ]
                 text = ", ".join(f"{key.removesuffix('.name')}: {short_name(own[key])}" for key in used)
-                uses.append((axis, labels.value_label(axis, label), text or "defaults", experiment.name))
+                uses.append((axis, labels.value_label(axis, label), text or "defaults", cells.experiment.name))
     head = [Column("Axis", kind="word"), Column("Label", kind="word"), Column("Sets", kind="prose")]
-    rows = [
-        dict(zip(head, use, strict=True)) | {_IN: _users(alike, experiments)}
-        for use, alike in grouped(uses, lambda use: use[:3]).items()
-    ]
-    if rows:
+    if rows := _rows(head, uses, study):
         yield listing("labels", "What the labels stand for", "The settings in which an axis's labels differ.", rows, 2)
 
 
-def _users(uses: list[tuple[str, str, str, str]], experiments: list[Experiment]) -> str:
-    if len(uses) == len(experiments):
-        return "all" * (len(experiments) > 1)
-    return ", ".join(use[3] for use in uses)
+def _rows(head: list[Column], uses: list[tuple[str, str, str, str]], of: Selection) -> list[dict[Column, str]]:
+    """Each use ends in its experiment. Those that are otherwise alike share a row."""
+    rows = []
+    for use, alike in grouped(uses, lambda use: use[:3]).items():
+        users = "all" * (len(alike) > 1) if len(alike) == len(of.experiments) else ", ".join(one[3] for one in alike)
+        rows.append(dict(zip([*head, _IN], [*use, users], strict=True)))
+    return rows
 
 
 def origin(origins: dict[str, str], key: str) -> str:
@@ -77,15 +86,15 @@ def origin(origins: dict[str, str], key: str) -> str:
     return origins.get(key, "")
 
 
-def _settings(experiment: Experiment) -> dict[str, str]:
+def _settings(cells: Selection) -> dict[str, str]:
     """Each dotted setting that is in use, with all the values that it takes."""
-    settings, grid = experiment.settings, experiment.settings["grid"]
+    settings, grid = cells.experiment.settings, cells.experiment.settings["grid"]
     found = {axis: _spell(grid[axis]) for axis in ("dataset", "seed")}
 
     # The runs know what a labelled axis sets, which the experiment's own settings do not show.
-    runs = [(one.keys, _of_run(one)) for one in experiment.cells]
+    runs = [(one.keys, _of_run(one)) for one in cells]
     for key in dict.fromkeys(key for _, run in runs for key in run):
-        found[key] = _by_axis(experiment.axes, [(at, run[key]) for at, run in runs if key in run])
+        found[key] = _by_axis(cells.axes, [(at, run[key]) for at, run in runs if key in run])
 
     labelled = settings["labelled"]
     unread = dict(_flatten({"data": Reading().model_dump(mode="json")}))

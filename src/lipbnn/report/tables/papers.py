@@ -1,7 +1,7 @@
 """Published numbers: which one answers to a measurement, the rule for a miss, and the tables beside them."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from operator import truediv
 from pathlib import Path
@@ -9,8 +9,9 @@ from pathlib import Path
 from lipbnn import shipped
 from lipbnn.columns import THREAT
 from lipbnn.report import labels
-from lipbnn.report.measurements import Experiment, Measurement, Measurements, by_keys, grouped, select
-from lipbnn.report.tables.presets import Layout, accuracies, attacks_layout, metrics_layout
+from lipbnn.report.measurements import Measurement
+from lipbnn.report.selection import NORMS, Selection, grouped
+from lipbnn.report.tables.layouts import accuracies, attacks_layout, metrics_layout
 from lipbnn.report.tables.table import Cell, Table, mean_cell, tabulate
 from lipbnn.settings.base import respell
 from lipbnn.study.grid.filters import matches
@@ -32,19 +33,14 @@ class Published(Number):
         value = float(self.value)
         if labels.metric(self.metric).unit == "%":
             return round(100 * abs(ours - value), 9) <= POINTS
-        return within_factor(ours, value, 10.0 ** int(self.value.as_tuple().exponent) / 2)
-
-    def covers(self, ours: float) -> bool:
-        """Whether ours lies within the spread that the paper states."""
-        return self.spread is not None and round(abs(ours - float(self.value)), 11) <= float(self.spread)
+        rounding = 10.0 ** int(self.value.as_tuple().exponent) / 2
+        ends = [end * factor for end in (value - rounding, value + rounding) for factor in (FACTOR, 1 / FACTOR)]
+        return min(ends) <= ours <= max(ends)
 
     def missed_by(self, ours: float) -> bool:
-        return not (self.is_near(ours) or self.covers(ours))
-
-
-def within_factor(ours: float, theirs: float, rounding: float = 0) -> bool:
-    ends = [end * factor for end in (theirs - rounding, theirs + rounding) for factor in (FACTOR, 1 / FACTOR)]
-    return min(ends) <= ours <= max(ends)
+        """Whether ours is neither near, nor within the spread that the paper states."""
+        is_covered = self.spread is not None and round(abs(ours - float(self.value)), 11) <= float(self.spread)
+        return not (self.is_near(ours) or is_covered)
 
 
 def read_published(name: str) -> list[Published]:
@@ -53,11 +49,11 @@ def read_published(name: str) -> list[Published]:
     return [Published(*number) for number in read_numbers(path)]
 
 
-def with_counterparts(experiment: Experiment, found: Measurements) -> list[Measurement]:
-    """Each with the published number that answers to it, or None, under the key `~paper`."""
-    name = experiment.settings["report"]["published"]
+def _with_counterparts(found: Selection) -> Selection:
+    """Each of one experiment with the published number that answers to it, or None, under the key `~paper`."""
+    name = found.experiment.settings["report"]["published"]
     published = grouped(read_published(name) if name else [], lambda row: row.metric)
-    penalised = {one["sebr_lambda"] for one in experiment.cells} - {0}
+    penalised = found.whole.values("sebr_lambda") - {0}
 
     def agrees(row: Published, written: str, one: Measurement) -> bool:
         column = written if written in one.keys else respell(written, one.keys) or written
@@ -70,19 +66,19 @@ def with_counterparts(experiment: Experiment, found: Measurements) -> list[Measu
         rows = reversed(published.get(one.metric, []))
         return next((row for row in rows if all(agrees(row, column, one) for column in row.where)), None)
 
-    return [one.but(**{"~paper": counterpart(one)}) for one in found]
+    return found.map(lambda one: one.but(**{"~paper": counterpart(one)}))
 
 
-def _beside(found: Measurements, *sources: str) -> list[Measurement]:
+def _beside(found: Selection, *sources: str) -> Selection:
     """Each once for every one of `sources`, such as the paper's number and ours. Without a paper, as they are."""
     if not any(one["~paper"] for one in found):
-        return list(found)
-    return [
+        return found
+    return Selection(
         replace(one.but(**{"~Source": source}), unconverged=one.unconverged and source != "Paper")
         for one in found
         for source in sources
         if one["~paper"] or source == "Ours"
-    ]
+    )
 
 
 def _cell(one: Measurement, judged: str) -> Cell:
@@ -99,7 +95,7 @@ def _cell(one: Measurement, judged: str) -> Cell:
     return cell
 
 
-def _account(found: Measurements, judged: bool = True) -> Iterator[str]:
+def _account(found: Sequence[Measurement], judged: bool = True) -> Iterator[str]:
     """Where the paper's numbers are from, and how many of them ours match."""
     if not (pairs := [(one["~paper"], one.mean) for one in found if one["~paper"]]):
         return
@@ -116,61 +112,51 @@ def _account(found: Measurements, judged: bool = True) -> Iterator[str]:
         yield "† marks a miss." * (matched < len(pairs))
 
 
-def published_tables(experiment: Experiment) -> Iterator[Table]:
+def published_tables(section: Selection) -> Iterator[Table]:
     """Paper, ours and the difference, for every cell that the paper has. Times and norms have tables of their own."""
-    if not (name := experiment.settings["report"]["published"]):
-        return
-    matched = [o for o in with_counterparts(experiment, [*experiment.measurements, *_norms(experiment)]) if o["~paper"]]
-    if not matched and not any(row.metric.startswith("norm_") for row in read_published(name)):
-        logging.getLogger(__name__).warning(
-            "Nothing in the experiment %s matches a published number in %s, so there is no comparison with it.",
-            experiment.name,
-            name,
+    order = list(section.experiment.results.metric_table)
+    for own in section.by("experiment"):
+        if not (name := own.experiment.settings["report"]["published"]):
+            continue
+        matched = _with_counterparts(Selection([*own, *_norms(own)])).keep(lambda one: one["~paper"])
+        if not matched and not any(row.metric.startswith("norm_") for row in read_published(name)):
+            message = "Nothing in the experiment %s matches a published number in %s, so nothing is compared with it."
+            logging.getLogger(__name__).warning(message, own.experiment.name, name)
+        if not (found := matched.of(*(metric for metric in order if not metric.startswith("seconds_")))):
+            continue
+        by_attack = own.experiment.layout == "attacks" and found.facts <= accuracies(own).facts
+        found, rows, across, notes = (attacks_layout if by_attack else metrics_layout)(found)
+        # Few columns leave room for the three sources side by side.
+        is_narrow = len(found.by(*across)) <= 2 and (across or "metric" in rows)
+        yield tabulate(
+            _beside(found, "Paper", "Ours", "Difference"),
+            *((rows, (*across, "~Source")) if is_narrow else ((*rows, "~Source"), across)),
+            title=labels.titled(own.experiment.title, "beside the paper"),
+            notes=[notes, *_account(found)],
+            cell=lambda one: _cell(one, "Difference"),
         )
-    order = list(experiment.results.metric_table)
-    found = [one for one in matched if one.metric in order and not one.metric.startswith("seconds_")]
-    if not found:
-        return
-    found.sort(key=lambda one: order.index(one.metric))
-    by_attack = experiment.settings["report"]["layout"] == "attacks"
-    by_attack &= frozenset().union(*(o.facts for o in found)) <= {f for o in accuracies(experiment) for f in o.facts}
-    layout: Layout = (attacks_layout if by_attack else metrics_layout)(experiment, found)
-    # Few columns leave room for the three sources side by side.
-    if len(by_keys(layout.found, layout.across)) <= 2 and (layout.across or "metric" in layout.rows):
-        layout = replace(layout, across=(*layout.across, "~Source"))
-    else:
-        layout = replace(layout, rows=(*layout.rows, "~Source"))
-    yield tabulate(
-        _beside(layout.found, "Paper", "Ours", "Difference"),
-        layout.rows,
-        layout.across,
-        title=labels.titled(experiment.title, "beside the paper"),
-        notes=[layout.notes, *_account(found)],
-        cell=lambda one: _cell(one, "Difference"),
-    )
 
 
-def _norms(experiment: Experiment) -> list[Measurement]:
+def _norms(experiment: Selection) -> Iterator[Measurement]:
     """Each layer's norm and bound at the start of training, at its peak and at the end."""
-    found = []
-    for epochs in grouped(experiment.history(*experiment.norm_columns), lambda one: (one.cell, one.metric)).values():
+    for epochs in experiment.history(NORMS).split(lambda one: (one.cell, one.metric)):
         peak = replace(epochs[0], values={seed: max(e.values[seed] for e in epochs) for seed in epochs[0].values})
-        moments = {"start": epochs[0], "peak": peak, "end": epochs[-1]}
-        found += [one.but(variant=moment, epoch=None) for moment, one in moments.items()]
-    return found
+        for moment, one in {"start": epochs[0], "peak": peak, "end": epochs[-1]}.items():
+            yield one.but(variant=moment, epoch=None)
 
 
-def norms_tables(experiments: list[Experiment], section: str) -> Iterator[Table]:
-    found = []
-    for one in (one for experiment in experiments for one in with_counterparts(experiment, _norms(experiment))):
+def norms_tables(section: Selection) -> Iterator[Table]:
+    def placed(one: Measurement) -> Measurement:
         quantity, layer = one.metric.split("_")
-        found.append(one.but(metric=quantity, **{"~Layer": layer, "~when": one["variant"].title()}, variant=None))
-    if found:
+        return one.but(metric=quantity, variant=None, **{"~Layer": layer, "~when": one["variant"].title()})
+
+    norms = Selection(one for own in section.by("experiment") for one in _norms(own))
+    if found := Selection(placed(one) for own in norms.by("experiment") for one in _with_counterparts(own)):
         made = tabulate(
             _beside(found, "Paper", "Ours"),
             ["...", "~Layer", "metric"],
             ["~when", "~Source"],
-            title=labels.titled(section, "spectral norm of each layer"),
+            title=labels.titled(found.experiment.section, "spectral norm of each layer"),
             notes=[
                 "E‖W‖₂ by Monte Carlo and the bound of Zhang et al., Theorem 2, with c = 1: before training, at their "
                 "largest, and after the last epoch.",
@@ -181,12 +167,12 @@ def norms_tables(experiments: list[Experiment], section: str) -> Iterator[Table]
         yield replace(made, minor=True)
 
 
-def timing_tables(experiments: list[Experiment], section: str) -> Iterator[Table]:
+def timing_tables(section: Selection) -> Iterator[Table]:
     """Seconds depend on the machine, so only the speed-up over the direct penalty is held against the paper."""
     found = [
         one.but(**{"~Penalty": labels.value_label("penalty", one["variant"]), "~kind": one["variant"]}, variant=None)
-        for experiment in experiments
-        for one in with_counterparts(experiment, select([experiment], "seconds_per_step", "seconds_per_epoch"))
+        for own in section.of("seconds_per_step", "seconds_per_epoch").by("experiment")
+        for one in _with_counterparts(own)
     ]
     epochs = {(one.cell, one["~kind"]): one for one in found if one.metric == "seconds_per_epoch"}
     ratios = []
@@ -202,10 +188,10 @@ def timing_tables(experiments: list[Experiment], section: str) -> Iterator[Table
     if found:
         steps = labels.counted((one["steps"] for one in found), "timed step")
         yield tabulate(
-            [one.but(samples=None) for one in _beside([*found, *ratios], "Ours", "Paper")],
+            _beside(Selection(one.but(samples=None) for one in [*found, *ratios]), "Ours", "Paper"),
             ["...", "~Penalty"],
             ["~Source", "metric"],
-            title=labels.titled(section, "training time"),
+            title=labels.titled(section.experiment.section, "training time"),
             notes=[
                 f"Median of {steps}; the time per epoch is that times the steps in an epoch. All are timed without the "
                 "fused step, which speeds up some of them in training.",

@@ -1,29 +1,15 @@
-"""The built-in tables. Each is a choice of measurements and of the keys that label their rows and columns."""
+"""A section's tables besides the main ones. Each is a choice of measurements, and of keys for rows and columns."""
 
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from operator import sub
 
-from lipbnn.report import captions, labels, measures
-from lipbnn.report.measurements import (
-    APART,
-    DETAILS,
-    Experiment,
-    Measurement,
-    Measurements,
-    grouped,
-    select,
-    strongest,
-    varies,
-    worded,
-)
+from lipbnn.report import captions, correlations, labels
+from lipbnn.report.measurements import VERSUS, Measurement, worded
+from lipbnn.report.selection import Selection
 from lipbnn.report.tables.table import Cell, Column, Table, listing, mean_cell, tabulate
-from lipbnn.settings.metrics import OF_THE_PRIOR, listed_in
+from lipbnn.settings.metrics import OF_THE_PRIOR
 from lipbnn.settings.run import short_name
 
-MOST_COLUMNS, MOST_ACCURACIES = 6, 9
-"""An axis with more values labels the rows. Accuracies are narrower than other numbers."""
 BY_ATTACK = ("...", "attack", "epsilon")
 CHECKS = {
     "one_step": ("One step", "one step beats many, so the gradients mislead or the steps are too long"),
@@ -41,36 +27,40 @@ _CERTIFIED = (
 @dataclass(frozen=True)
 class Preset:
     topic: str
-    metrics: Sequence[str] | Mapping[str, str]
-    """A mapping gives them other headings than their own. Those with the same heading share a column."""
-    notes: str
+    metrics: str | Sequence[str] | Mapping[str, str]
+    """A word stands for the metrics that name it as their `table`. A mapping gives them other headings than their
+    own, and those with the same heading share a column."""
+    notes: str = ""
     rows: tuple[str, ...] = ()
     across: tuple[str, ...] = ()
-    choose: Callable[[list[Measurement]], Measurements] = list
+    choose: Callable[[Selection], Selection] = Selection
     cell: Callable[[Measurement], Cell] = mean_cell
     minor: bool = False
 
-    def tables(self, experiments: list[Experiment], section: str) -> Iterator[Table]:
-        found = select(experiments, *self.metrics)
-        if isinstance(self.metrics, Mapping):
-            found = [one.named(worded(self.metrics[one.metric], [one])) for one in found]
-        if chosen := self.choose(found):
-            title, notes = labels.titled(section, self.topic), [worded(self.notes, chosen)]
-            made = tabulate(chosen, self.rows, self.across, title=title, notes=notes, cell=self.cell)
+    def __call__(self, section: Selection) -> Iterator[Table]:
+        metrics = self.metrics
+        if isinstance(metrics, str):
+            metrics = [name for name, one in section.experiment.results.metric_table.items() if one.table == metrics]
+        found = section.of(*metrics)
+        if isinstance(metrics, Mapping):
+            found = found.map(lambda one: one.named(worded(metrics[one.metric], [one])))
+        if found := self.choose(found):
+            title = labels.titled(found.experiment.section, self.topic)
+            made = tabulate(found, self.rows, self.across, title=title, notes=[self.notes], cell=self.cell)
             yield replace(made, minor=self.minor)
 
 
-def _asked_for(found: Measurements) -> Measurements:
+def asked_for(found: Selection) -> Selection:
     """Net accuracy appears only beside a paper that has it, and in a table of one's own."""
-    found = [one for one in found if one.metric != "net_adversarial_accuracy"]
-    return [one for one in found if one.metric not in OF_THE_PRIOR or one.experiment.asks_about_prior]
+    found = found.keep(lambda one: one.metric != "net_adversarial_accuracy")
+    return found.keep(lambda one: one.metric not in OF_THE_PRIOR or one.experiment.asks_about_prior)
 
 
-def _contested(found: Measurements) -> Measurements:
+def _contested(found: Selection) -> Selection:
     """Zhang et al.'s layout has every attack already."""
-    found = [one for one in found if one.experiment.settings["report"]["layout"] != "attacks"]
-    contests = [rivals for rivals in grouped(found, lambda one: one.contest).values() if len(rivals) > 2]
-    return sorted((one for rivals in contests for one in rivals), key=lambda one: one["attack"] == "strongest")
+    contests = found.keep(lambda one: one.experiment.layout != "attacks").contests()
+    found = Selection(one for rivals in contests if len(rivals) > 2 for one in rivals)
+    return found.sorted(lambda one: one["attack"] == "strongest")
 
 
 def _check(one: Measurement) -> Measurement:
@@ -87,22 +77,15 @@ def _count(one: Measurement) -> Cell:
     return Cell(f"flagged {ones}/{seeds}", mark="flagged") if ones else Cell(f"passed {seeds}/{seeds}")
 
 
-def _kept_per_image(found: Measurements) -> Measurements:
+def _is_kept_per_image(one: Measurement) -> bool:
     """Only an experiment that keeps each image's uncertainties under an attack asks about them."""
-    return [
-        one
-        for one in found
-        if one["attack"] is None
-        or any(
-            attack["per_image"] and short_name(attack["method"]) == short_name(one["attack"])
-            for attack in one.experiment.settings["attacks"]
-        )
-    ]
+    kept = (short_name(attack["method"]) for attack in one.experiment.settings["attacks"] if attack["per_image"])
+    return one["attack"] is None or short_name(one["attack"]) in kept
 
 
-def _outliers(one: Measurement) -> Measurement:
-    outliers = one.experiment.outliers
-    return one.named(f"{one.name}, {outliers}") if one.metric == "outlier_auroc" and outliers else one
+def _by_uncertainty(one: Measurement) -> Measurement:
+    outliers = one.experiment.outliers * (one.metric == "outlier_auroc")
+    return one.named(labels.joined(one.name, outliers), variant=None, **{"~Uncertainty": one["variant"]})
 
 
 def _by_shift(one: Measurement) -> Measurement:
@@ -118,9 +101,10 @@ _UNCERTAINTY = {
     "misclassified_uncertainty": "When wrong (nats)",
 }
 PRESETS = {
+    "own_metrics": Preset("the study's own metrics", "own", choose=Selection.strongest),
     "sampler": Preset(
         "diagnostics of the samplers",
-        listed_in("sampler"),
+        "sampler",
         "R-hat compares the chains' predictions, and nears 1 as they agree. The effective sample size is the number of "
         "independent draws that would say as much. Converged counts the seeds whose sampler converged.",
         cell=_count,
@@ -147,7 +131,7 @@ PRESETS = {
         "accuracy overstates robustness; a pass proves nothing. "
         + " ".join(f"{name} is flagged if {meaning}." for name, meaning in CHECKS.values()),
         rows=BY_ATTACK,
-        choose=lambda found: list(map(_check, found)),
+        choose=lambda found: found.map(_check),
         cell=_count,
     ),
     "bounds": Preset(
@@ -155,7 +139,7 @@ PRESETS = {
         ["product_bound", "frobenius_bound", "prior_product_bound", "prior_frobenius_bound"],
         "The product of the layers' expected spectral norms (Blaas & Roberts, Proposition 1) and its Frobenius "
         "relaxation (Eq. 14) bound the L₂ constant of the mean logits from above.",
-        choose=_asked_for,
+        choose=asked_for,
         minor=True,
     ),
     "prior_samples": Preset(
@@ -163,12 +147,12 @@ PRESETS = {
         {"prior_lipschitz_l2_by_samples": ""},
         "Eq. 10 of Blaas & Roberts in L₂, on the prior's mean logits over T samples that all images share.",
         across=("samples",),
-        choose=lambda found: sorted(found, key=lambda one: one["samples"]),
+        choose=lambda found: found.sorted(lambda one: one["samples"]),
         minor=True,
     ),
     "bracket": Preset(
         "the Lipschitz constant from both sides",
-        listed_in("bracket"),
+        "bracket",
         "The true L₂ constant of the mean logits of samples that are drawn once lies between the larger lower bound "
         "and the upper bound. The width is their ratio: 1 would be exact. A slope of the exact mean, where given, is "
         "of another function: it bounds that one's constant from below, and has a 99.9% interval.",
@@ -189,23 +173,23 @@ PRESETS = {
     ),
     "predictive": Preset(
         "robust accuracy of the exact predictive",
-        {"predictive_certified_accuracy": "Proved safe", "predictive_attacked_accuracy": "Not broken"},
+        labels.ENCLOSURE,
         "In percent of the images. The accuracy of the exact posterior predictive under any perturbation up to ε lies "
         "between the two. Each image's answer has a small, stated probability of error.",
         rows=("...", "epsilon"),
     ),
     "radius": Preset(
         "robustness radius and margin",
-        listed_in("radius"),
+        "radius",
         "Means over the images. The radius is the largest L∞ distance within which the prediction stays correct, or 0 "
         "if it is wrong: certified from below and attacked from above. The margin is the label's mean logit less the "
         f"largest other. {_CERTIFIED}",
-        choose=lambda found: found if varies(found, "metric") else [],
+        choose=lambda found: found if found.varies("metric") else Selection(),
         minor=True,
     ),
     "calibration": Preset(
         "calibration, ELBO and margin",
-        listed_in("calibration"),
+        "calibration",
         "On clean images, but any ELBO on the training images. Lower is better, but for the margin: the largest mean "
         "logit less the second largest, averaged over the images.",
         minor=True,
@@ -217,12 +201,12 @@ PRESETS = {
         "Mean entropy of the predictions, split into its aleatoric and epistemic parts. When wrong is the total on "
         "misclassified images, where a low value is no virtue.",
         rows=("attack", "epsilon"),
-        choose=_kept_per_image,
+        choose=lambda found: found.keep(_is_kept_per_image),
         minor=True,
     ),
     "epistemic": Preset(
         "three measures of epistemic uncertainty",
-        listed_in("epistemic"),
+        "epistemic",
         "Eq. 9 and Eq. 10 of Zhang et al., and the measure in their code. Scaled divides the logits by the temperature "
         "that best calibrates the other half of the clean images, so that their mere size does not count.",
         rows=("attack", "epsilon"),
@@ -234,7 +218,7 @@ PRESETS = {
         "The negative log-likelihood (NLL), the expected calibration error (ECE) and the mean entropy of the "
         "predictions. Noise is Gaussian, and clipped to [0, 1].",
         rows=("...", "~Shift"),
-        choose=lambda found: list(map(_by_shift, found)),
+        choose=lambda found: found.map(_by_shift),
         minor=True,
     ),
     "rescaling": Preset(
@@ -247,147 +231,37 @@ PRESETS = {
         "The trained logits are multiplied by the factor, and attacked anew. That changes no decision of a single "
         "draw, but it changes how much each draw counts in a mean of probabilities.",
         rows=("...", "~Factor"),
-        choose=lambda found: [one.but(**{"~Factor": one.label("variant")}, variant=None) for one in found],
+        choose=lambda found: found.map(lambda one: one.but(**{"~Factor": one.label("variant")}, variant=None)),
     ),
     "detection": Preset(
         "detection by uncertainty",
-        listed_in("detection"),
+        "detection",
         "The AUROC sets the fooled images, or the outliers, against the clean ones: 1 parts them all, and 0.5 is "
         "chance. Images above the threshold are rejected, which at most 5% of the clean ones are. The evasive attack "
         "also aims at the detector; the other attacks alone flatter it.",
         rows=(*BY_ATTACK, "~Uncertainty"),
-        choose=lambda found: [_outliers(one).but(**{"~Uncertainty": one["variant"]}, variant=None) for one in found],
+        choose=lambda found: found.map(_by_uncertainty),
     ),
 }
 
 
-def own_metrics(experiments: list[Experiment]) -> Preset:
-    """The metrics that a study brings, on clean images and under the strongest attack."""
-    names = [name for name, metric in experiments[0].results.metric_table.items() if metric.table == "own"]
-    return Preset("the study's own metrics", names, "", choose=strongest)
-
-
-def correlations_tables(experiments: list[Experiment], section: str) -> Iterator[Table]:
+def correlations_tables(section: Selection) -> Iterator[Table]:
     """The numbers of the figure `measures`, and those of two more measures."""
-    found = [point for measure in measures.MEASURES for point in measures.points(experiments, measure)]
-    accuracies = [point.accuracy for point in found]
-    said = [key for key in measures.PLACE if key == "dataset" or varies(accuracies, key)]
-    rows: dict[str, dict[str, Cell]] = {}
-    for (measure, place), own in grouped(found, lambda p: (p.measure.metric, p.accuracy.labelled(said))).items():
-        if ranked := measures.correlation(own):
-            spread = "" if math.isnan(ranked.spread) else labels.number(measures.CORRELATION, ranked.spread)
-            cell = Cell(labels.number(measures.CORRELATION, ranked.mean, signed=True), spread)
-            rows.setdefault(measures.MEASURES[measure], {})[place] = cell
+    found = correlations.points(section, *correlations.MEASURES)
+    keys, rows = correlations.place_keys(found), dict[str, dict[Column, Cell]]()
+    for own in found.split(lambda point: (point[VERSUS].metric, point.labelled(keys))):
+        if ranked := correlations.correlation(own):
+            rows.setdefault(own[0][VERSUS].metric, {})[Column(own[0].labelled(keys))] = Cell(*ranked)
     if not rows:
         return
-    places = dict.fromkeys(place for row in rows.values() for place in row)
-    body: list[dict[Column, Cell | str]] = [
-        {Column("Measure", kind="word"): name, **{Column(place): row.get(place, Cell()) for place in places}}
-        for name, row in rows.items()
-    ]
-    caption = labels.joined(
+    empty = {place: Cell() for row in rows.values() for place in row}
+    body = [{Column("Measure", kind="word"): Cell(correlations.MEASURES[name])} | empty | rows[name] for name in rows]
+    caption = labels.sentences(
         "Spearman's rank correlation of each measure with the accuracy under attack, over the settings of the section. "
         "If a small Lipschitz constant brought robustness, its measures would be near −1.",
-        captions.spread(accuracies),
-        captions.conditions(accuracies, {axis for one in experiments for axis in one.axes}),
-        by=" ",
+        captions.spread(found),
+        captions.conditions(found, section.axes),
     )
-    table = listing("correlations", labels.titled(section, "rank correlations with robustness"), caption, body)
-    facts = frozenset(fact for point in found for one in point for fact in one.facts)
-    yield replace(table, experiments=tuple(one.name for one in experiments), facts=facts)
-
-
-@dataclass(frozen=True)
-class Layout:
-    """One of the papers' ways to set out an experiment."""
-
-    found: Measurements
-    rows: tuple[str, ...]
-    across: tuple[str, ...]
-    notes: str = ""
-
-
-def metrics_layout(experiment: Experiment, found: Measurements) -> Layout:
-    """Blaas & Roberts': a row per metric, and a column per value of one axis, or of two if they are few."""
-    axes = sorted((axis for axis in experiment.axes if axis != "dataset"), key=lambda axis: axis != "prior_variance")
-    sizes = [len({one[axis] for one in found}) for axis in axes]
-    fitting = [count for count in (1, 2) if math.prod(sizes[:count]) <= MOST_COLUMNS]
-    adaptive = {attack["method"] for attack in experiment.settings["attacks"]} > {"adaptive"}
-    notes = "The adaptive attack leaves an image once it is broken, so the loss is that of the strongest other attack."
-    notes = worded(notes, found) * (adaptive and any(one.metric == "adversarial_loss" for one in found))
-    if not fitting:
-        return Layout(found, ("...",), (), notes)
-    return Layout(found, ("...", "metric"), tuple(reversed(axes[: fitting[-1]])), notes)
-
-
-def attacks_layout(experiment: Experiment, found: Measurements) -> Layout:
-    """Zhang et al.'s: a row per attack and ε, and a column per value of one axis."""
-    axes = [axis for axis in experiment.axes if axis not in ("model", "dataset")]
-    axis = "sebr_lambda" if "sebr_lambda" in axes else axes[-1] if axes else ""
-    strengths = {one["sebr_lambda"] for one in experiment.cells}
-    notes = worded("Accuracy (%) on clean images and under each attack of radius ε.", found)
-    found = [one.named("") for one in found]
-    if axis == "sebr_lambda" and len(strengths) == 2 and 0 in strengths:
-        penalties = {one.run["penalty"]["name"] for one in experiment.cells if one[axis]}
-        penalty = "SEBR" if penalties <= {"sebr", "sebr_literal"} else "penalty"
-        found = sorted(found, key=lambda one: one[axis])
-        found = [_on_side(one, axis, f"{'With' if one[axis] else 'Without'} {penalty}") for one in found]
-        return Layout(found, BY_ATTACK, ("~side",), notes)
-    if len({one[axis] for one in found}) > MOST_ACCURACIES:
-        return Layout(found, ("...", "epsilon", axis), ("attack",), notes)
-    return Layout(found if axis else [one.named("Accuracy (%)") for one in found], BY_ATTACK, (axis,), notes)
-
-
-def accuracies(experiment: Experiment) -> list[Measurement]:
-    found = experiment.select("clean_accuracy", "adversarial_accuracy")
-    return [one for one in found if one["attack"] != "strongest"]
-
-
-def metrics_table(experiment: Experiment) -> Table:
-    found = strongest(_asked_for(experiment.select(*listed_in("metrics"))))
-    layout = metrics_layout(experiment, found)
-    return tabulate(layout.found, layout.rows, layout.across, title=main_title([experiment]), notes=[layout.notes])
-
-
-def attacks_tables(experiments: list[Experiment]) -> Iterator[Table]:
-    """Experiments with the same columns share a table. Two columns get their difference as a third."""
-    layouts = {experiment: attacks_layout(experiment, accuracies(experiment)) for experiment in experiments}
-
-    def headings(experiment: Experiment) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(one.labelled(layouts[experiment].across) for one in layouts[experiment].found))
-
-    for titles, members in grouped(experiments, headings).items():
-        layout, found = layouts[members[0]], [one for member in members for one in layouts[member].found]
-        notes = [layout.notes]
-        if len(titles) == 2 and layout.rows == BY_ATTACK:
-            found = _with_changes(found, layout.across[0])
-            layout, notes = replace(layout, across=("~side",)), [*notes, "Δ is the second column less the first."]
-        yield tabulate(found, layout.rows, layout.across, title=main_title(members), notes=notes, cell=_change)
-
-
-def _on_side(one: Measurement, axis: str, heading: str) -> Measurement:
-    return one.but(**{"~side": heading, "~pinned": ((axis, one[axis]),)})
-
-
-def _with_changes(found: Measurements, key: str) -> list[Measurement]:
-    found = [one if one["~side"] else _on_side(one, key, one.label(key, alone=True)) for one in found]
-
-    def row(one: Measurement) -> tuple[object, ...]:
-        axes = [axis for axis in one.experiment.axes if axis not in dict(one["~pinned"])]
-        return one.at(["experiment", *axes, *APART, *DETAILS])
-
-    pairs = [pair for pair in grouped(found, row).values() if len(pair) == 2]
-    return [*found, *(last.combined(first, sub).but(**{"~side": "Δ"}) for first, last in pairs)]
-
-
-def _change(one: Measurement) -> Cell:
-    return Cell(labels.number(one.definition, one.mean, signed=True)) if one["~side"] == "Δ" else mean_cell(one)
-
-
-def main_title(experiments: list[Experiment]) -> str:
-    """An experiment without a title is known by what it varies."""
-    first = experiments[0]
-    if len(experiments) > 1 or first.title != first.name:
-        return first.title if len(experiments) == 1 else first.section
-    axes = [name[0].lower() + name[1:] for name in map(labels.axis_label, first.axes)]
-    return labels.titled(first.name, "results" + (f" by {labels.listed(axes)}" if axes else ""))
+    title = labels.titled(section.experiment.section, "rank correlations with robustness")
+    names, facts = tuple(one.name for one in section.experiments), found.facts | found.map(lambda o: o[VERSUS]).facts
+    yield replace(listing("correlations", title, caption, body), experiments=names, facts=facts)

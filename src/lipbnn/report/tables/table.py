@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 from lipbnn.report import captions, labels
 from lipbnn.report.labels import MISSING, UNCONVERGED, joined
-from lipbnn.report.measurements import APART, Measurement, Measurements, by_keys, missing_axes, missing_tags, worded
+from lipbnn.report.measurements import APART, Measurement, worded
+from lipbnn.report.selection import Selection
 
 Mark = Literal["", "best", "miss", "flagged", "holds", "fails", "inconclusive"]
 _UNITS = {"%": "{}%", "times": "×{}"}
@@ -57,6 +58,11 @@ class Table:
     """A report folds it away, and a reference leaves it out."""
     trial: bool = False
 
+    @property
+    def short_title(self) -> str:
+        """Without the section's title, under which it stands."""
+        return labels.untitled(self.section, self.title)
+
 
 def listing(kind: str, title: str, caption: str, rows: Sequence[Mapping[Column, Cell | str]], stub: int = 1) -> Table:
     """A table of words, without the columns that are empty in every row."""
@@ -72,7 +78,7 @@ def mean_cell(one: Measurement) -> Cell:
 
 
 def tabulate(
-    found: Measurements,
+    found: Selection,
     rows: Sequence[str] = (),
     across: Sequence[str] = (),
     *,
@@ -88,14 +94,14 @@ def tabulate(
     or else last. Any tag that is left over joins the label of the attack, or else that of the metric.
     """
     used = [key for key in (*rows, *across) if key not in ("metric", "...")]
-    added = missing_axes(found, used)
+    added = found.missing_axes(used)
     rows = [
         key for given in (rows if "..." in rows else [*rows, "..."]) for key in (added if given == "..." else [given])
     ]
-    rows = [key for key in rows if key == "metric" or any(one[key] is not None for one in found)]
+    rows = [key for key in rows if key == "metric" or found.values(key)]
     across = [*across, *["metric"] * ("metric" not in (*rows, *across))]
     used += added
-    tags = missing_tags(found, used)
+    tags = found.missing_tags(used)
 
     def label(one: Measurement, key: str, alone: bool) -> str:
         details = one.labelled(tag for tag in tags(one) if tag != "epsilon")
@@ -127,7 +133,7 @@ def tabulate(
     places = _nested(list(head), lambda place: (head[place].group or place, place))
     lower = [one.name for one in found if one in best and one.definition.better == "lower"]
     caption = [
-        *notes,
+        worded(labels.sentences(*notes), found),
         "Bold marks the best mean under the same conditions, and is no test of significance." * bool(best),
         f"Lower is better for {labels.listed(lower)}." if lower else "",
         f"{UNCONVERGED} The sampler did not converge for at least one seed, so this supports no verdict."
@@ -138,12 +144,12 @@ def tabulate(
     stub = [Column(labels.SYMBOLS.get(key) or worded(labels.axis_label(key), found), kind="word") for key in rows]
     return Table(
         title,
-        joined(*caption, by=" "),
+        labels.sentences(*caption),
         (*stub, *(head[place] for place in places)),
         tuple((*map(Cell, row), *(body[row].get(place, Cell()) for place in places)) for row in _nested(list(body))),
         len(rows),
-        experiments=tuple(dict.fromkeys(one["experiment"] for one in found)),
-        facts=frozenset(fact for one in found for fact in one.facts),
+        experiments=tuple(experiment.name for experiment in found.experiments),
+        facts=found.facts,
     )
 
 
@@ -153,21 +159,15 @@ def _nested(items: list[Hashable], path: Callable[..., tuple[Hashable, ...]] = t
     return sorted(items, key=lambda it: [first.setdefault(path(it)[: i + 1], len(first)) for i in range(len(path(it)))])
 
 
-def _best(found: Measurements, used: list[str]) -> set[Measurement]:
+def _best(found: Selection, used: list[str]) -> set[Measurement]:
     """Means that print alike are equally good. A mean of runs that did not converge does not compete."""
     compared = {*used, *(key for one in found for key, _ in one["~pinned"] or ())}
     compares_models = not compared - {"model", "dataset", *APART}
     setting = ["metric", "dataset", *["model"] * (not compares_models), *APART]
-    sound = (one for one in found if one.definition.better and not (one.gap or one.unconverged))
     best: set[Measurement] = set()
-    for rivals in by_keys(sound, setting):
+    for rivals in found.keep(lambda one: one.definition.better and one.is_sound).by(*setting):
         choose = max if rivals[0].definition.better == "higher" else min
         top = mean_cell(choose(rivals, key=lambda one: one.mean)).text
-        if len({frozenset(one.facts) for one in rivals}) > 1:
+        if not rivals.agree:
             best |= {one for one in rivals if mean_cell(one).text == top}
     return best
-
-
-def with_column(table: Table, column: Column, cells: Iterable[Cell]) -> Table:
-    rows = tuple((*row, cell) for row, cell in zip(table.rows, cells, strict=False))
-    return replace(table, columns=(*table.columns, column), rows=rows)

@@ -7,15 +7,12 @@ from html import escape
 from typing import Any
 from urllib.parse import quote
 
-from lipbnn.report.captions import notes
-from lipbnn.report.chapter import descriptions, sections, short_title
-from lipbnn.report.colophon import jobs_table
-from lipbnn.report.exhibits import Item, split_caption
-from lipbnn.report.labels import joined, lead
-from lipbnn.report.summary import summary
+from lipbnn.report.exhibits import MAIN_TABLES, Item, sections
+from lipbnn.report.labels import joined, lead, sentences
+from lipbnn.report.summary import notes, summary
 from lipbnn.report.tables.formats import escape_markdown, one_line, to_markdown
+from lipbnn.report.tables.origins import jobs_table
 from lipbnn.report.tables.table import Table
-from lipbnn.report.tables.writing import MAIN
 from lipbnn.results.reading import Results
 
 
@@ -37,19 +34,19 @@ def _page(paragraphs: Iterable[str]) -> str:
 def _opening(results: Results, tables: list[Table], figures: list[Item], parts: Mapping[str, Results]) -> Iterator[str]:
     yield f"# {escape_markdown(results.study['title'] or results.study['name'])}"
     for finding in summary(results, figures):
-        yield joined(finding.lead and f"**{escape_markdown(finding.lead)}**", escape_markdown(finding.rest), by=" ")
+        yield sentences(finding.lead and f"**{escape_markdown(finding.lead)}**", escape_markdown(finding.rest))
     if lacks := results.study.get("lacks"):
         notice = f"This reference is partial. Of the study {one_line(results.study['part_of'])}, it lacks some runs."
         yield _fold(notice, "".join(f"- {escape_markdown(part)}\n" for part in lacks))
     for item in figures[:1]:
-        caption, conditions = split_caption(item)
-        yield _figure(item | {"caption": caption})
+        conditions = item.get("conditions", "")
+        yield _figure(item | {"caption": item["caption"].removesuffix(conditions)})
         yield conditions and _fold("Conditions", escape_markdown(conditions) + "\n")
     for kind in ("verdicts", "claims", "protocol", "own"):
         yield from (_table(table, 2) for table in tables if table.kind == kind)
     yield "## The study" * bool(results.study["description"])
     yield from map(escape_markdown, results.study["description"].split("\n\n"))
-    said = (n["text"] + f" ({n['about']})" * bool(n["about"]) for n in notes(results.provenance))
+    said = (n["text"] + f" ({n['about']})" * bool(n["about"]) for n in notes(results))
     yield "\n".join(f"- **Note.** {_with_code(note)}" for note in said)
     for name, part in parts.items():
         link = f"[{escape_markdown(name)}](../{quote(name)}/README.md)"
@@ -61,13 +58,14 @@ def _sections(results: Results, tables: list[Table], figures: list[Item], folded
         shown = [
             *(_figure(item) for item in figures if item["section"] == section),
             *(_table(t, 3) for t in tables if t.section == section and not t.minor),
-            *(_table(t, 3) for t in tables if t.section == section and t.minor and t.kind in MAIN),
+            *(_table(t, 3) for t in tables if t.section == section and t.minor and t.kind in MAIN_TABLES),
             *(_fold(item["title"], _figure(item) + "\n") for item in folded if item["section"] == section),
         ]
         if shown:
             yield f"## {escape_markdown(section)}"
-            for title, description in descriptions(section, experiments):
-                yield (title and f"**{escape_markdown(lead(title))}** ") + escape_markdown(description)
+            for one in (one for one in experiments if one["description"]):
+                title = f"**{escape_markdown(lead(one['title']))}**" * (one["title"] != section)
+                yield sentences(title, escape_markdown(one["description"]))
             yield from shown
     yield "## Origin"
     yield from _origin(results.provenance)
@@ -75,13 +73,13 @@ def _sections(results: Results, tables: list[Table], figures: list[Item], folded
 
 def _with_code(message: str) -> str:
     parts = re.split(r"(`[^`\n]+`)", message)
-    return " ".join(filter(None, (part if i % 2 else escape_markdown(part) for i, part in enumerate(parts))))
+    return sentences(*(part if index % 2 else escape_markdown(part) for index, part in enumerate(parts)))
 
 
 def _table(table: Table, level: int) -> str:
     if table.minor or table.kind == "claims":
-        return _fold(short_title(table), to_markdown(table, 0))
-    bare = to_markdown(replace(table, title=short_title(table), caption=""), level)
+        return _fold(table.short_title, to_markdown(table, 0))
+    bare = to_markdown(replace(table, title=table.short_title, caption=""), level)
     return f"{bare}\n<sub>{escape_markdown(table.caption)}</sub>"
 
 
@@ -104,16 +102,16 @@ def _where(part: Mapping[str, Any]) -> str:
 
 
 def _origin(provenance: dict[str, Any]) -> Iterator[str]:
-    sentences = [f"Collected {_where(provenance)}."]
+    said = [f"Collected {_where(provenance)}."]
     if earlier := provenance.get("earlier"):
-        sentences = [f"{', '.join(part['experiments'])}: collected {_where(part)}." for part in earlier]
+        said = [f"{', '.join(part['experiments'])}: collected {_where(part)}." for part in earlier]
         last = provenance["joined"].get("experiments", [])
         grown = ", ".join(name for name in last if any(name in part["experiments"] for part in earlier))
         rest = f"Further runs of {grown}, and the rest" if grown else "The rest"
-        sentences += [f"{rest}: collected {_where(provenance)}.", f"Joined {_where(provenance['joined'])}."]
-        sentences += ["The table counts every job of these parts, also those that they share or that are not shown."]
+        said += [f"{rest}: collected {_where(provenance)}.", f"Joined {_where(provenance['joined'])}."]
+        said += ["The table counts every job of these parts, also those that they share or that are not shown."]
     yield _fold(
-        "Commits and machines", f"{escape_markdown(' '.join(sentences))}\n\n{to_markdown(jobs_table(provenance), 0)}"
+        "Commits and machines", f"{escape_markdown(' '.join(said))}\n\n{to_markdown(jobs_table(provenance), 0)}"
     )
     yield (
         "[metrics.csv](metrics.csv) has the numbers, [claim_cells.csv](claim_cells.csv) each cell of the claims, and "

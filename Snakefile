@@ -1,6 +1,5 @@
 # study file → data → train → attack, lipschitz → collect → tables, figures → report
 
-import gc
 import os
 from pathlib import Path
 
@@ -9,7 +8,7 @@ from snakemake.settings.types import DeploymentMethod
 from lipbnn import layout
 from lipbnn.settings.evaluation import KINDS
 from lipbnn.shipped import ROOT
-from lipbnn.workflow import triggers
+from lipbnn.workflow import process, triggers
 from lipbnn.workflow.command import Command, exiting
 from lipbnn.workflow.config import read_config
 from lipbnn.workflow.inputs import Inputs
@@ -17,11 +16,12 @@ from lipbnn.workflow.jobs import Jobs
 from lipbnn.workflow.resources import Requests
 from lipbnn.workflow.stages import captions
 
-gc.set_threshold(100_000)  # The DAG of a large grid is built of many objects that all stay.
+process.collect_garbage_seldom()
 
 IS_MODULE = Path(workflow.main_snakefile).resolve() != ROOT / "Snakefile"
 if not IS_MODULE:
     os.environ.setdefault("CONDA_CHANNELS", "conda-forge")  # Or conda adds its default channels.
+    process.end_without_timers()
 
 
 configfile: ROOT / "config.yaml"

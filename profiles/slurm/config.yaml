@@ -13,6 +13,9 @@ default-resources:
 # Jobs in the queue at a time.
 jobs: 100
 
+# Snakemake's own rate, over a span that wakes it less often. Lower it if your cluster asks you to.
+max-jobs-per-timespan: 6000/60s
+
 # Each further attempt gets twice the memory and time, and training resumes from its checkpoint.
 retries: 2
 

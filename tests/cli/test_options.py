@@ -1,6 +1,7 @@
 """Each command line is read back by Snakemake's own parser."""
 
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 from snakemake.cli import parse_args, parse_config
@@ -18,8 +19,10 @@ def empty_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
 
 
-def handed_on(*words, jobs=0):
-    return parse_args(snakemake_command(*read_run_options(list(words)), jobs)[4:])[1]
+def handed_on(*words):
+    command = snakemake_command(*read_run_options(list(words)))
+    with patch("sys.argv", command[3:]):
+        return parse_args(None)[1]
 
 
 @pytest.mark.parametrize(
@@ -62,11 +65,16 @@ def test_all_cores_unless_told(words, cores):
     assert handed_on(*words).cores == cores
 
 
-@pytest.mark.parametrize(
-    ("words", "seconds"), [(["-c1"], 10), (["--max-jobs-per-timespan", "3/2s"], 2), (["--profile", "slurm"], 1)]
-)
-def test_a_large_local_study_wakes_the_scheduler_less_often(words, seconds):
-    assert handed_on(*words, jobs=3000).max_jobs_per_timespan.timespan == seconds
+def test_the_scheduler_wakes_once_a_minute_unless_the_user_has_a_limit(monkeypatch):
+    def seconds(*words):
+        return handed_on(*words).max_jobs_per_timespan.timespan
+
+    Path("site").mkdir()
+    Path("site/config.yaml").write_text("max-jobs-per-timespan: 3/2s\n")
+    assert seconds() == seconds("--profile", "slurm") == 60
+    assert seconds("--profile", "site") == seconds("--max-jobs-per-timespan", "3/2s") == 2
+    monkeypatch.setenv("SNAKEMAKE_PROFILE", "site")
+    assert seconds() == 2
 
 
 @pytest.mark.parametrize("words", [["--profile", "slurm"], ["--profile=slurm"]])

@@ -37,7 +37,7 @@ def run(arguments: Namespace, words: list[str]) -> Path | None:
                 print(f"Unlocked {folder}", file=sys.stderr)
             return None
         plan = plan_study(config)
-    command = snakemake_command(arguments, words, jobs=len(plan.runs) + len(plan.evaluations))
+    command = snakemake_command(arguments, words)
     environment = os.environ | _writable_caches(folder) | {LAUNCHED: "1"}
     if is_query(words):
         if subprocess.call(command, env=environment):
@@ -59,16 +59,13 @@ def is_query(words: list[str]) -> bool:
     return any(map(_QUERY.fullmatch, words))
 
 
-def snakemake_command(arguments: Namespace, words: list[str], jobs: int = 0) -> list[str]:
+def snakemake_command(arguments: Namespace, words: list[str]) -> list[str]:
     words = [part for word in words for part in (word.split("=", 1) if word.startswith("--profile=") else [word])]
     words = [
         _profile(word) if before == "--profile" else word for before, word in zip(["", *words], words, strict=False)
     ]
     if not (any(map(_SAYS_WHERE.fullmatch, words)) or "SNAKEMAKE_PROFILE" in os.environ):
         words += ["--cores", "all"] * (not any(map(_SAYS_CORES.fullmatch, words)))
-        # Each finished job leaves a timer that wakes Snakemake once per span, and it waits one span out at its end.
-        if (span := min(jobs // 50, 10)) > 1:
-            words.insert(0, f"--max-jobs-per-timespan={100 * span}/{span}s")
     if "--report" in words and not is_query(words):
         words.append("--report-after-run")
     files = [str(Path(file).absolute()) for file in arguments.configfile]

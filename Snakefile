@@ -11,10 +11,10 @@ from lipbnn.shipped import ROOT
 from lipbnn.workflow import process, triggers
 from lipbnn.workflow.command import Command, exiting
 from lipbnn.workflow.config import read_config
+from lipbnn.workflow.exhibits import captions
 from lipbnn.workflow.inputs import Inputs
 from lipbnn.workflow.jobs import Jobs
 from lipbnn.workflow.resources import Requests
-from lipbnn.workflow.stages import captions
 
 process.collect_garbage_seldom()
 

@@ -3,7 +3,7 @@
 rule data:
     """Find, download or read one data set."""
     input:
-        lambda wildcards: inputs.of_data(wildcards),
+        lambda wildcards: inputs.signals(wildcards.data),
     output:
         data=update(RESULTS / "data" / "{data}.safetensors"),
         marker=update(touch(layout.marker_file(RESULTS, "{data}"))),

@@ -11,7 +11,8 @@ parser.add_argument("--fingerprint", default="", help="the code and files that w
 arguments = parser.parse_args()
 
 with job(f"writing the {arguments.stage} of {arguments.folder.name}", arguments):
-    from lipbnn.workflow.stages import link_exhibits, present
+    from lipbnn.workflow.exhibits import link_exhibits
+    from lipbnn.workflow.stages import present
 
     present(arguments.folder, arguments.stage, arguments.fingerprint, arguments.threads)
     if arguments.stage != "report":

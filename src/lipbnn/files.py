@@ -55,6 +55,21 @@ def read_json(path: Path) -> dict[str, Any]:
     return content
 
 
+def amend_json(path: Path, **changes: Any) -> None:
+    stored = read_json(path)
+    if stored | changes != stored:
+        with same_time_stamp(path):
+            write_json(path, stored | changes)
+
+
+@contextmanager
+def same_time_stamp(path: Path) -> Iterator[None]:
+    """For a change after which Snakemake is not to make again all that follows from the file."""
+    before = path.stat()
+    yield
+    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+
 def check_format(path: Path, version: object) -> None:
     if str(version) != str(FORMAT_VERSION):
         raise LipbnnError(

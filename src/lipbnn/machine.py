@@ -12,16 +12,10 @@ from lipbnn import shipped
 
 def checkout() -> tuple[str | None, bool | None]:
     """The commit of the code and whether tracked files differ from it, as far as either is known."""
-
-    def git(*arguments: str) -> str:
-        command = ["git", "--no-optional-locks", *arguments]
-        return subprocess.run(command, cwd=shipped.ROOT, capture_output=True, text=True, check=True).stdout.strip()
-
     try:
-        # Without this test, an installation inside a user's repository would report that repository's commit.
         if (shipped.ROOT / ".git").exists():
-            changes = git("status", "--porcelain", "--untracked-files=no", "--", ".", ":!results")
-            return git("rev-parse", "HEAD"), bool(changes)
+            changes = shipped.git("status", "--porcelain", "--untracked-files=no", "--", ".", ":!results")
+            return shipped.git("rev-parse", "HEAD"), bool(changes)
         origin = json.loads(metadata.distribution("lipbnn").read_text("direct_url.json") or "{}")
         return origin["vcs_info"]["commit_id"], False
     except (OSError, subprocess.CalledProcessError, metadata.PackageNotFoundError, KeyError):

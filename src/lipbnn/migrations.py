@@ -9,10 +9,12 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from lipbnn import layout
 from lipbnn.errors import LipbnnError
-from lipbnn.files import read_json
+from lipbnn.files import amend_json, read_json
 from lipbnn.origin import read_fingerprint
 from lipbnn.settings.base import digest
+from lipbnn.settings.run import RunSettings
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -22,7 +24,7 @@ _STUDY_FILES = (
     *("reference.csv", "examples.json", "study.json", "provenance.json"),
 )
 _EXHIBITS = {"tables": (".md", ".csv", ".tex", ".tabular.tex", ".html"), "figures": (".pdf", ".png")}
-MISREAD: dict[str, str] = {}
+_MISREAD: dict[str, str] = {}
 """For each data set that `data_digest` has renamed, the digest under which the first release's runs are stored."""
 
 
@@ -73,23 +75,40 @@ def data_digest(identity: list[object], length: int, corrected: bool) -> str:
     first = digest(identity, length)
     if not corrected:
         return first
-    MISREAD[later := digest([*identity, "corrected"], length)] = first
+    _MISREAD[later := digest([*identity, "corrected"], length)] = first
     return later
 
 
-def first_made_from(posterior: Path, plugins: str | None, files: list[Path]) -> dict[str, str]:
-    """The first release left a run's fingerprint only in the file that Snakemake 9.27 wrote in the working directory.
+def was_trained_on_misread_data(run: RunSettings, results: Path) -> bool:
+    """Whether the first release has stored this run, under the name that it had with the earlier digest."""
+    if not (first := _MISREAD.get(run.source.digest)):
+        return False
+    earlier = RunSettings(**dict(run.model_dump(), source=run.source.model_copy(update={"digest": first})))
+    return (layout.run_folder(results, earlier.name) / layout.POSTERIOR).exists()
 
-    `plugins` is today's hash of the plug-in `files`. Without that record they count as unchanged, as they did then.
+
+def made_from(record: dict[str, Any], folder: Path, plugins: str | None, files: list[Path]) -> dict[str, str]:
+    """Of the run in `folder`, whose `settings.json` is `record`.
+
+    The first release left it only in the file that Snakemake 9.27 wrote in the working directory. `plugins` is today's
+    hash of the plug-in `files`. Without that file they count as unchanged, as they did then.
     """
-    file, recorded = Path(".snakemake", "metadata", base64.urlsafe_b64encode(bytes(posterior)).decode()), {}
+    if "made_from" in record:
+        return dict(record["made_from"])
+    name, recorded = base64.urlsafe_b64encode(bytes(folder / layout.POSTERIOR)).decode(), {}
     with suppress(OSError, ValueError, LookupError, TypeError):
-        recorded = read_fingerprint(json.loads(file.read_bytes())["params"][0].strip("'"))
-    made_from = {"code": recorded.get("code", "unknown")}
+        recorded = read_fingerprint(json.loads(Path(".snakemake/metadata", name).read_bytes())["params"][0].strip("'"))
+    found = {"code": recorded.get("code", "unknown")}
     if plugins:
         is_same = "plugins" not in recorded or recorded["plugins"] == _first_hash(files)
-        made_from["plugins"] = plugins if is_same else recorded["plugins"]
-    return made_from
+        found["plugins"] = plugins if is_same else recorded["plugins"]
+    return found
+
+
+def record_made_from(runs: dict[str, dict[str, str]], results: Path) -> None:
+    """Write down what had to be worked out for these runs, while the plug-ins and data are still the same."""
+    for name, found in runs.items():
+        amend_json(layout.run_folder(results, name) / layout.SETTINGS, made_from=found)
 
 
 def _first_hash(plugins: list[Path]) -> str:

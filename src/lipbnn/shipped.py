@@ -6,23 +6,27 @@ from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 
-_PACKAGE = Path(__file__).resolve().parent
+PACKAGE = Path(__file__).resolve().parent
 
-ROOT = _PACKAGE / "_shipped" if (_PACKAGE / "_shipped").is_dir() else _PACKAGE.parents[1]
+ROOT = PACKAGE / "_shipped" if (PACKAGE / "_shipped").is_dir() else PACKAGE.parents[1]
 """Holds the `PARTS` and results/reference/."""
 PARTS = ("Snakefile", "config.yaml", "envs", "notebooks", "profiles", "rules", "scripts", "studies")
 
 
+def git(*words: str) -> str:
+    """Ask the checkout. Without one this fails, even if lipbnn is installed inside a user's repository."""
+    command = ["git", "--no-optional-locks", "--git-dir=.git", *words]
+    return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout.strip()
+
+
 def own_files() -> set[Path]:
     """Of the packages and the `PARTS`. In a checkout, any other than code must be known to git."""
-    places = [_PACKAGE, _PACKAGE.with_name("snakemake_logger_plugin_lipbnn"), *(ROOT / part for part in PARTS)]
+    places = [PACKAGE, PACKAGE.with_name("snakemake_logger_plugin_lipbnn"), *(ROOT / part for part in PARTS)]
     found = (file for place in places for file in (place, *place.rglob("*")) if file.is_file())
     files = {file for file in found if not (file.is_symlink() or file.suffix == ".pyc" or file.name.startswith("."))}
     if (ROOT / ".git").exists():
-        tracked = {
-            ROOT / name for name in subprocess.check_output(["git", "ls-files", "-z"], cwd=ROOT, text=True).split("\0")
-        }
-        files = {file for file in files if file in tracked or (file.suffix == ".py" and file.is_relative_to(_PACKAGE))}
+        tracked = {ROOT / name for name in git("ls-files", "-z").split("\0")}
+        files = {file for file in files if file in tracked or (file.suffix == ".py" and file.is_relative_to(PACKAGE))}
     return {file for file in files if not file.is_relative_to(ROOT / "results")}
 
 

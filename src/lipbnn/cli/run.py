@@ -15,7 +15,7 @@ from lipbnn.errors import LipbnnError
 from lipbnn.shipped import ROOT
 from lipbnn.workflow import locks
 from lipbnn.workflow.jobs import plan_study
-from lipbnn.workflow.stages import LAUNCHED, heading, show_result
+from lipbnn.workflow.summary import LAUNCHED, heading, show_result
 
 # With any of these, Snakemake answers a question or tidies up, and runs no job.
 _QUERY = re.compile(

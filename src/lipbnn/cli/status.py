@@ -13,8 +13,8 @@ from lipbnn.workflow.costs import duration
 from lipbnn.workflow.jobs import plan_study
 from lipbnn.workflow.locks import RUNNING, is_held
 from lipbnn.workflow.review import review
-from lipbnn.workflow.stages import heading
 from lipbnn.workflow.status import Estimate, State, Task, estimate, survey_tasks
+from lipbnn.workflow.summary import heading
 
 MOST_SHOWN = 3
 STATES = get_args(State)

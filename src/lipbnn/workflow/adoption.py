@@ -1,30 +1,24 @@
-"""Bringing the records of stored runs up to date, so that the runs are kept. No number changes here."""
+"""Keeping stored runs that the user vouches for, or whose plug-ins have moved. No number changes here."""
 
 import json
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError
 from safetensors.numpy import load_file, save
 
-from lipbnn import layout
+from lipbnn import layout, migrations
 from lipbnn.errors import LipbnnError
-from lipbnn.files import read_json, write_bytes, write_json
+from lipbnn.files import amend_json, read_json, same_time_stamp, write_bytes
 from lipbnn.origin import read_fingerprint
 from lipbnn.settings.component import plugin_parts
 from lipbnn.settings.run import RunSettings
 from lipbnn.study.plan import Plan
 from lipbnn.workflow import triggers
-from lipbnn.workflow.review import Review, origin_of, read_header
-
-
-def record_origins(found: Review, results: Path) -> None:
-    """Write down what the review had to work out, while the plug-ins and data are still those that it saw."""
-    for name, made_from in found.kept.items():
-        _update(layout.run_folder(results, name) / layout.SETTINGS, made_from=made_from)
+from lipbnn.workflow.review import read_header
 
 
 def accept_touched(plan: Plan, results: Path, since: float) -> None:
@@ -35,11 +29,13 @@ def accept_touched(plan: Plan, results: Path, since: float) -> None:
 
     for name, run in plan.runs.items():
         if is_touched(path := layout.run_folder(results, name) / layout.SETTINGS):
-            _update(path, run=run.model_dump(mode="json"), made_from=read_fingerprint(triggers.training(run)))
+            amend_json(path, run=run.model_dump(mode="json"), made_from=read_fingerprint(triggers.training(run)))
     for (name, evaluation), job in plan.evaluations.items():
         if is_touched(path := layout.evaluation_file(results, name, evaluation)):
             weights = read_header(layout.run_folder(results, name) / layout.POSTERIOR)["sha256"]
-            _update(path, made_from=read_fingerprint(triggers.evaluation(plan.runs[name], job)) | {"weights": weights})
+            amend_json(
+                path, made_from=read_fingerprint(triggers.evaluation(plan.runs[name], job)) | {"weights": weights}
+            )
 
 
 def follow_plugins(plan: Plan, results: Path) -> int:
@@ -53,7 +49,7 @@ def follow_plugins(plan: Plan, results: Path) -> int:
             alike = (old for old in former_folders(run, results) if old.name not in plan.runs)
             if old := next((old for old in alike if _has_same_plugins(run, old)), None):
                 old.rename(folder)
-                _update(folder / layout.SETTINGS, run=run.model_dump(mode="json"))
+                amend_json(folder / layout.SETTINGS, run=run.model_dump(mode="json"))
                 moved += 1
         if plugin_parts(run.model.name):
             with suppress(OSError, SafetensorError, KeyError, ValueError):  # The review finds what is damaged.
@@ -74,8 +70,8 @@ def former_folders(run: RunSettings, results: Path) -> Iterator[Path]:
 
 
 def _has_same_plugins(run: RunSettings, folder: Path) -> bool:
-    made_from = origin_of(run, folder, read_json(folder / layout.SETTINGS))
-    return made_from.get("plugins") == read_fingerprint(triggers.training(run))["plugins"]
+    plugins, record = read_fingerprint(triggers.training(run))["plugins"], read_json(folder / layout.SETTINGS)
+    return migrations.made_from(record, folder, plugins, triggers.named_plugins(run)).get("plugins") == plugins
 
 
 def _without_places(run: RunSettings) -> dict[str, Any]:
@@ -92,20 +88,5 @@ def _point_to_module(posterior: Path, module: str) -> None:
     workdir = os.path.relpath(Path.cwd(), posterior.parent.resolve())
     current = stored | {"model": stored["model"] | {"name": module}, "workdir": workdir}
     if current != stored:
-        with _same_time_stamp(posterior):
+        with same_time_stamp(posterior):
             write_bytes(posterior, save(load_file(posterior), metadata={"lipbnn": json.dumps(current)}))
-
-
-def _update(path: Path, **changes: Any) -> None:
-    stored = read_json(path)
-    if stored | changes != stored:
-        with _same_time_stamp(path):
-            write_json(path, stored | changes)
-
-
-@contextmanager
-def _same_time_stamp(path: Path) -> Iterator[None]:
-    """Or Snakemake would make again all that follows from the file."""
-    before = path.stat()
-    yield
-    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))

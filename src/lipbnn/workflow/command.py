@@ -6,32 +6,24 @@ import sys
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from snakemake.settings.types import RerunTrigger
 
-from lipbnn import layout, migrations
+from lipbnn import migrations
 from lipbnn.errors import LipbnnError
-from lipbnn.origin import read_fingerprint
-from lipbnn.results import seals
 from lipbnn.results.provenance import counted
-from lipbnn.study.reading.places import Place
-from lipbnn.study.reading.reader import STUDIES, find_file
-from lipbnn.workflow import adoption, edits, locks, slurm, triggers
+from lipbnn.workflow import adoption, edits, locks, ownership, slurm
 from lipbnn.workflow.failures import summarize_failures
-from lipbnn.workflow.fitness import family
 from lipbnn.workflow.jobs import Jobs
+from lipbnn.workflow.markers import restore_markers
 from lipbnn.workflow.resources import Requests
-from lipbnn.workflow.review import Review, outdated_stages, review
-from lipbnn.workflow.stages import LAUNCHED, show_result
+from lipbnn.workflow.review import Review, review
+from lipbnn.workflow.signals import Job, due_jobs, note_tried, send
+from lipbnn.workflow.summary import LAUNCHED, show_result
 from lipbnn.workflow.warm import warm_starts
-
-TRIED = layout.WORKING / "fingerprints.txt"
-"""Those with which a command has started here. Snakemake can have recorded no others."""
-
-Due = dict[str | Path, str]
-"""Runs, data sets and stages by name, and evaluations by file. Each with its `fingerprint`, if only that differs."""
 
 
 @contextmanager
@@ -52,37 +44,33 @@ class Command:
         atexit.register(self._held.close)
 
     @property
-    def is_main(self) -> bool:
-        return bool(self._workflow.is_main_process)
-
-    @property
     def as_stored(self) -> bool:
         """Whether the user asked to ignore changes to code, by leaving `params` out of `--rerun-triggers`."""
         return RerunTrigger.PARAMS not in self._workflow.rerun_triggers
 
-    def look(self) -> tuple[Due, set[str]]:
-        """The stored results that contradict the plan, and `TRIED`. Called once, as Snakemake starts on its DAG."""
-        jobs, results = self._jobs, self._results
-        executes = self._workflow.executor_plugin is not None and not self._workflow.dryrun
+    @cached_property
+    def signals(self) -> dict[Job, Path]:
+        """For each job that is due, the input that says so. The results are looked at once, as the DAG is begun."""
+        jobs, results, workflow = self._jobs, self._results, self._workflow
+        if not workflow.is_main_process:
+            return {}
+        executes = workflow.executor_plugin is not None and not workflow.dryrun
+        answer = None if self.as_stored or workflow.touch else jobs.config.earlier_runs
         with exiting():
             if executes:
                 self._take_locks()
-            study = self._check_folder()
-            if moved := adoption.follow_plugins(jobs.plan, results):
-                _say(f"Kept {counted(moved, 'run')} whose plug-ins have moved, under new names.")
-            found = review(jobs.plan, results, retrain=jobs.config.earlier_runs == "retrain")
-            decides = not (self.as_stored or self._workflow.touch)
-            if decides and jobs.config.earlier_runs == "ask":
-                edits.check_unedited(jobs.plan, results, found)
-            for remark in found.remarks(self.as_stored):
-                _say(remark)
-            self._restore_markers(found)
-            due, tried = self._due(found), set(TRIED.read_text().splitlines() if TRIED.exists() else ())
+            study = ownership.check_folder(jobs)
+            found = self._review(asks=answer == "ask")
+            restore_markers(jobs.plan, results, {*found.kept, *found.runs})
+            due = due_jobs(jobs, found, self.as_stored, is_forced=bool(workflow.dag_settings.forcerun))
+            sent = send(due)
             if executes:
-                adoption.record_origins(found, results)
-                edits.settle(jobs.plan, results, found, jobs.config.earlier_runs if decides else None)
-                self._begin(study, due, tried)
-        return due, tried
+                migrations.record_made_from(found.kept, results)
+                edits.settle(jobs.plan, results, found, answer)
+                note_tried(jobs)
+                is_outdated = bool(due.keys() - {"tables", "figures", "report", *jobs.sources})
+                ownership.take_folder(jobs.folder, study, is_outdated)
+        return sent
 
     def on_start(self) -> None:
         if self._workflow.non_local_exec:
@@ -107,68 +95,16 @@ class Command:
         self._held.enter_context(locks.announce(self._results))
         locks.claim(self._results, [plan.name, *plan.runs])
 
-    def _check_folder(self) -> str:
-        """Refuse a folder with another study's results, or with a user's file that Snakemake would take for an output.
-
-        Returns the study file that the folder belongs to, from there. It is empty for a shipped study.
-        """
-        folder, ours = self._jobs.folder, find_file(self._jobs.config.study, Place(), STUDIES, "study").resolve()
-        for stage, names in seals.STAGES.items():
-            seals.check_free(folder, stage, names)
-        named = seals.record(folder, seals.COMMAND).get("study")
-        if named is None:
-            named = migrations.unrecorded_study_file(folder)
-        theirs = (folder / named if named else STUDIES / f"{folder.name}.yaml").resolve() if named is not None else ours
-        if theirs == ours or not (theirs.is_file() and (folder / "study.json").exists()):
-            return "" if ours.parent == STUDIES else os.path.relpath(ours, folder.resolve())
-        sealed, planned = seals.record(folder, "collect").get("fingerprint", ""), self._jobs.stages["collect"]
-        if read_fingerprint(sealed).get("study") != read_fingerprint(planned)["study"]:
-            raise LipbnnError(
-                f"{folder} holds the results of {theirs}, which those of {ours} would replace. Rename one of the two "
-                "files, give another results_dir, or move that folder away."
-            )
-        return str(named)
-
-    def _restore_markers(self, found: Review) -> None:
-        """Without its markers, a stored run would be trained again when they are made."""
-        plan, stored = self._jobs.plan, {*found.kept, *found.runs}
-        sources = [plan.runs[name].source for name in stored]
-        sources += [
-            source for (name, _), job in plan.evaluations.items() if name in stored for source in job.other_data
-        ]
-        markers = {layout.marker_file(self._results, layout.data_name(source)) for source in sources}
-        markers |= {layout.passed_file(self._results, name) for run in stored if (name := family(plan.runs[run]))}
-        for marker in markers:
-            if not marker.exists():
-                marker.parent.mkdir(exist_ok=True)
-                marker.touch()
-                os.utime(marker, (1, 1))
-
-    def _due(self, found: Review) -> Due:
-        jobs = self._jobs
-        due: Due = {name: "" for name in jobs.plan.runs if name not in found.kept and name not in found.runs}
-        due |= dict.fromkeys(found.damaged, "")
-        stages = outdated_stages(jobs.folder, jobs.stages)
-        due |= {stage: planned for stage, planned in stages.items() if not (self.as_stored and planned)}
-        if not self.as_stored:
-            due.update([*dict.fromkeys(found.runs, "").items(), *found.evaluations.items()])
-        # `collect` asks for missing data too, but the target may lie before it.
-        trains = not due.keys().isdisjoint(jobs.plan.runs) and not self._workflow.dag_settings.forcerun
-        for name, source in jobs.sources.items():
-            file = layout.data_file(self._results, source)
-            if file in (*found.damaged, *found.data) or (trains and not file.exists()):
-                due[name] = ""
-        return due
-
-    def _begin(self, study: str, due: Due, tried: set[str]) -> None:
-        plan, folder = self._jobs.plan, self._jobs.folder
-        planned = (triggers.evaluation(plan.runs[name], job) for (name, _), job in plan.evaluations.items())
-        TRIED.parent.mkdir(parents=True, exist_ok=True)
-        TRIED.write_text("\n".join(sorted({*tried, *planned, *self._jobs.stages.values()})))
-        for stage in seals.STAGES:  # Snakemake deletes the files by which those without a record are known.
-            seals.amend(folder, stage, files=seals.written(folder, stage))
-        is_outdated = bool(due.keys() - {"tables", "figures", "report", *self._jobs.sources})
-        seals.amend(folder, seals.COMMAND, study=study, outdated=is_outdated)
+    def _review(self, asks: bool) -> Review:
+        plan, results = self._jobs.plan, self._results
+        if moved := adoption.follow_plugins(plan, results):
+            _say(f"Kept {counted(moved, 'run')} whose plug-ins have moved, under new names.")
+        found = review(plan, results, retrain=self._jobs.config.earlier_runs == "retrain")
+        if asks:
+            edits.check_unedited(plan, results, found)
+        for remark in found.remarks(self.as_stored):
+            _say(remark)
+        return found
 
 
 def _say(text: str) -> None:

@@ -13,6 +13,8 @@ from lipbnn.errors import LipbnnError
 from lipbnn.settings.base import Count, Natural, NonNegative, Settings, Text, as_list, suggest
 from lipbnn.shipped import ROOT
 from lipbnn.study.reading.axes import OVERRIDES
+from lipbnn.study.reading.places import Place
+from lipbnn.study.reading.reader import STUDIES, find_file
 
 
 class Config(Settings):
@@ -34,6 +36,10 @@ class Config(Settings):
     prior_variances: Any
     sebr_lambdas: Any
     seeds: Any
+
+    @property
+    def study_file(self) -> Path:
+        return find_file(self.study, Place(), STUDIES, "study")
 
     @property
     def overrides(self) -> dict[str, Any]:

@@ -8,9 +8,8 @@ from pathlib import Path
 
 from lipbnn import layout
 from lipbnn.errors import LipbnnError
-from lipbnn.origin import read_fingerprint
 from lipbnn.results.provenance import counted
-from lipbnn.shipped import ROOT
+from lipbnn.shipped import ROOT, git
 from lipbnn.study.plan import Plan
 from lipbnn.workflow import triggers
 from lipbnn.workflow.review import Review
@@ -26,7 +25,7 @@ def check_unedited(plan: Plan, results: Path, found: Review) -> None:
     edited = [
         name
         for name, code in found.other_code.items()
-        if f"{code} {_code(plan, name)}" not in seen
+        if f"{code} {triggers.training_code(plan.runs[name])}" not in seen
         and (f"{code} {release}" in seen or changed & triggers.training_files(plan.runs[name]))
     ]
     if edited:
@@ -40,19 +39,15 @@ def check_unedited(plan: Plan, results: Path, found: Review) -> None:
 def settle(plan: Plan, results: Path, found: Review, answer: str | None) -> None:
     """Remember the release that has the code of today, and the earlier code that is kept for it."""
     release = _checkout()[0]
-    lines = {f"{_code(plan, name)} {release}" for name in plan.runs}
+    lines = {f"{triggers.training_code(run)} {release}" for run in plan.runs.values()}
     for name, code in found.other_code.items():
         if answer == "retrain":
             (layout.run_folder(results, name) / layout.CHECKPOINT).unlink(missing_ok=True)
         elif answer:
-            lines |= {f"{code} {release}", f"{code} {_code(plan, name)}"}
+            lines |= {f"{code} {release}", f"{code} {triggers.training_code(plan.runs[name])}"}
     if new := lines - _seen(results):
         with (results / SEEN).open("a") as file:  # Other commands may add theirs meanwhile.
             file.write("".join(f"{line}\n" for line in sorted(new)))
-
-
-def _code(plan: Plan, name: str) -> str:
-    return read_fingerprint(triggers.training(plan.runs[name]))["code"]
 
 
 def _seen(results: Path) -> set[str]:
@@ -62,16 +57,11 @@ def _seen(results: Path) -> set[str]:
 @cache
 def _checkout() -> tuple[str, set[Path]]:
     """The release, which is the version and the last commit that a remote has, and the files that differ from it."""
-
-    def git(*words: str) -> list[str]:
-        command = ["git", "--no-optional-locks", "--git-dir=.git", *words]
-        return subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout.splitlines()
-
     version, commit, changed = "", "", []
     with suppress(OSError):
         version = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]["version"]
     with suppress(OSError, subprocess.CalledProcessError):
-        own = git("rev-list", "--boundary", "HEAD", "--not", "--remotes")
-        commit = next((line[1:] for line in own if line[0] == "-"), "") if own else git("rev-parse", "HEAD")[0]
-        changed = git("diff", "--name-only", commit or "HEAD", "--", "src")
+        own = git("rev-list", "--boundary", "HEAD", "--not", "--remotes").split()
+        commit = next((line[1:] for line in own if line[0] == "-"), "") if own else git("rev-parse", "HEAD")
+        changed = git("diff", "--name-only", commit or "HEAD", "--", "src").splitlines()
     return f"{version}@{commit}", {ROOT / name for name in changed}

@@ -5,13 +5,13 @@ import traceback
 from pathlib import Path
 
 from lipbnn.errors import LipbnnError
-from lipbnn.shipped import ROOT
+from lipbnn.shipped import PACKAGE, ROOT
 
 PREFIX = "Error: "
 MOST_SHOWN = 10
 
 _NOT_THE_USERS = (
-    Path(__file__).resolve().parents[1],
+    PACKAGE,
     ROOT / "scripts",
     *(Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib", "platlib")),
 )

@@ -9,8 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from lipbnn.settings.base import digest
-
-PACKAGE = Path(__file__).resolve().parents[1]
+from lipbnn.shipped import PACKAGE
 
 
 @cache
@@ -27,12 +26,12 @@ def file_fingerprint(file: Path) -> str:
 
 def code_files(roots: Iterable[str], without: Iterable[str] = ()) -> set[Path]:
     """The files behind `code_fingerprint`. A root that is a package brings all its files, templates included."""
-    barred = [_path(module) for module in without]
+    barred = tuple(f"{_path(module)}/" for module in without)
     pending = [file for root in roots for file in (*_module_file(PACKAGE, root), *_folder_files(_path(root)))]
     found: set[Path] = set()
     while pending:
         file = pending.pop()
-        if file in found or any(file.with_suffix("").is_relative_to(path) for path in barred):
+        if file in found or f"{file.with_suffix('')}/".startswith(barred):
             continue
         found.add(file)
         if file.suffix == ".py":

@@ -11,6 +11,7 @@ from pathlib import Path
 from time import sleep
 
 from lipbnn.layout import WORKING
+from lipbnn.workflow.locks import is_held
 
 LOCKS = WORKING / "gpus"
 POLL_SECONDS = 0.2
@@ -29,7 +30,7 @@ def place_on_card(cards: Sequence[int], places: int, alone: bool = False, folder
         # One job chooses at a time. Those behind it wait, so one that wants a whole card is not passed over for ever.
         with _locked(folder / "queue"):
             while True:
-                free = {card: list(filter(_is_free, files[card])) for card in cards}
+                free = {card: [file for file in files[card] if not is_held(file)] for card in cards}
                 card = max(cards, key=lambda card: len(free[card]))
                 if len(free[card]) >= (wanted := places if alone else 1):
                     break
@@ -40,15 +41,7 @@ def place_on_card(cards: Sequence[int], places: int, alone: bool = False, folder
 
 
 @contextmanager
-def _locked(path: Path, flags: int = 0) -> Iterator[None]:
+def _locked(path: Path) -> Iterator[None]:
     with path.open("a") as file:
-        fcntl.flock(file, fcntl.LOCK_EX | flags)
+        fcntl.flock(file, fcntl.LOCK_EX)
         yield
-
-
-def _is_free(path: Path) -> bool:
-    try:
-        with _locked(path, fcntl.LOCK_NB):
-            return True
-    except BlockingIOError:
-        return False

@@ -15,13 +15,12 @@ from lipbnn.settings.base import digest
 from lipbnn.settings.data import Source
 from lipbnn.settings.evaluation import Evaluation
 from lipbnn.settings.run import RunSettings
-from lipbnn.shipped import ROOT
+from lipbnn.shipped import PACKAGE, ROOT
 from lipbnn.study.plan import Cell, Plan
 from lipbnn.study.planning import make_plan
 from lipbnn.study.trial import as_trial
 from lipbnn.workflow import triggers
 from lipbnn.workflow.config import Config
-from lipbnn.workflow.fingerprints import PACKAGE
 from lipbnn.workflow.fitness import fitness_jobs
 
 Wildcards = Any
@@ -80,8 +79,7 @@ class Jobs:
 
     @cached_property
     def sources(self) -> dict[str, Source]:
-        others = [source for job in self.plan.evaluations.values() for source in job.other_data]
-        return {layout.data_name(source): source for source in [*others, *(r.source for r in self.plan.runs.values())]}
+        return triggers.data_sets(self.plan)
 
     def run(self, wildcards: Wildcards) -> RunSettings:
         return self._planned(self.plan.runs, wildcards.run)

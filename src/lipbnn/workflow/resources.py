@@ -1,12 +1,12 @@
 """What each job asks a cluster for, and which jobs are submitted together."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from math import ceil, sqrt
 from types import SimpleNamespace
 
-from lipbnn.workflow.costs import Cost, duration, evaluation_cost, training_cost
+from lipbnn.workflow.costs import Cost, duration, evaluation_cost, fitness_cost, stage_cost, training_cost
 from lipbnn.workflow.jobs import Jobs, Wildcards, quick
 
 MEMORY_MARGIN = 1.1
@@ -65,13 +65,12 @@ class Requests:
 
     @cached_property
     def fitness(self) -> Request:
-        """On the CPU, for a few images."""
-        return Request(lambda job: Cost(seconds=60, memory_bytes=training_cost(self.jobs.tried(job).run).memory_bytes))
+        return Request(lambda job: replace(fitness_cost(self.jobs.tried(job).run), seconds=60))
 
     @cached_property
     def reporting(self) -> Request:
-        evaluations = len(self.jobs.plan.evaluations)
-        return Request(lambda _: Cost(seconds=60 + 0.2 * evaluations, memory_bytes=1e9 + 2e6 * evaluations))
+        plan = self.jobs.plan
+        return Request(lambda _: replace(stage_cost("collect", plan), seconds=60 + 0.2 * len(plan.evaluations)))
 
     def longest(self) -> str:
         """In words, before a cluster is asked: few partitions allow days."""

@@ -76,38 +76,17 @@ class Review:
 
 def review(plan: Plan, results: Path, retrain: bool = False) -> Review:
     """Look at every stored file of the plan. With `retrain`, no run of earlier code is kept."""
-    found = Review()
-    data = {digest: _header(layout.data_file(results, source), found) for digest, source in plan.sources.items()}
-    for digest, source in plan.sources.items():
-        if source.path and (prepared := data[digest]) and prepared.get("survey") != source.survey:
-            found.data.append(layout.data_file(results, source))
-    weights = {}
-    for name, run in plan.runs.items():
-        folder = layout.run_folder(results, name)
-        header = _header(folder / layout.POSTERIOR, found)
-        record, history = (_json(folder / file, found) for file in (layout.SETTINGS, layout.HISTORY))
-        if header is None or record is None or history is None:
-            found.misread += _was_misread(run, results)
-            if (code := _begun_by(folder)) and code != read_fingerprint(triggers.training(run))["code"]:
-                found.other_code[name] = code
-            continue
-        planned, made_from = read_fingerprint(triggers.training(run)), origin_of(run, folder, record)
-        if run.source.path and (prepared := data[run.source.digest]):
-            # A run's name has the hash of a user's files, but a later release may read other images from them.
-            planned["data"] = prepared.get("sha256", "")
-            made_from = {"data": planned["data"], **made_from}
-        doubts = [c.fault for c in corrections_for(run) if not _is_free_of(c.name, made_from)]
-        is_earlier = bool(doubts) or made_from.get("code") != planned["code"]
-        reason = _reason_to_train(run, record, planned, made_from)
-        if reason or (retrain and is_earlier):
-            found.runs[name] = reason or "Earlier code trained them."
-            continue
-        found.kept[name], weights[name] = made_from, header.get("sha256", "")
-        found.doubts.update(doubts)
-        found.earlier += [name] * is_earlier
-        if made_from.get("code") != planned["code"]:
-            found.other_code[name] = made_from.get("code", "unknown")
-
+    found, images = Review(), {}
+    for source in triggers.data_sets(plan).values():
+        file = layout.data_file(results, source)
+        if (prepared := _header(file, found)) and source.path:
+            images[source.digest] = prepared.get("sha256", "")
+            if prepared.get("survey") != source.survey:
+                found.data.append(file)
+    weights = {
+        name: _review_run(run, results, images.get(run.source.digest), retrain, found)
+        for name, run in plan.runs.items()
+    }
     for (name, evaluation), job in plan.evaluations.items():
         path = layout.evaluation_file(results, name, evaluation)
         if name in found.kept and (record := _json(path, found)) is not None:
@@ -128,14 +107,6 @@ def outdated_stages(folder: Path, fingerprints: dict[str, str]) -> dict[str, str
     return outdated
 
 
-def origin_of(run: RunSettings, folder: Path, record: dict[str, Any]) -> dict[str, str]:
-    """What the run in `folder` was made from. `record` is its `settings.json`."""
-    if "made_from" in record:
-        return dict(record["made_from"])
-    plugins = read_fingerprint(triggers.training(run)).get("plugins")
-    return migrations.first_made_from(folder / layout.POSTERIOR, plugins, triggers.named_plugins(run))
-
-
 def trained_run(folder: Path, data: Path) -> RunSettings:
     """For an evaluation, whose data may have been prepared again since the review."""
     record = read_json(folder / layout.SETTINGS)
@@ -151,11 +122,36 @@ def read_header(path: Path) -> dict[str, Any]:
         return dict(json.loads((file.metadata() or {}).get("lipbnn", "{}")))
 
 
-def _was_misread(run: RunSettings, results: Path) -> bool:
-    if not (misread := migrations.MISREAD.get(run.source.digest)):
-        return False
-    earlier = RunSettings(**dict(run.model_dump(), source=run.source.model_copy(update={"digest": misread})))
-    return (layout.run_folder(results, earlier.name) / layout.POSTERIOR).exists()
+def _review_run(run: RunSettings, results: Path, images: str | None, retrain: bool, found: Review) -> str | None:
+    """Enter the run in `found`, and return the checksum of its weights if it is kept.
+
+    `images` is that of a user's prepared data. The run's name has the hash of the files, but a later release may read
+    other images from them.
+    """
+    folder = layout.run_folder(results, run.name)
+    header = _header(folder / layout.POSTERIOR, found)
+    record, history = (_json(folder / file, found) for file in (layout.SETTINGS, layout.HISTORY))
+    if header is None or record is None or history is None:
+        found.misread += migrations.was_trained_on_misread_data(run, results)
+        if (code := _begun_by(folder)) and code != triggers.training_code(run):
+            found.other_code[run.name] = code
+        return None
+    data = {} if images is None else {"data": images}
+    planned = read_fingerprint(triggers.training(run)) | data
+    made_from = data | migrations.made_from(record, folder, planned.get("plugins"), triggers.named_plugins(run))
+    doubts = [c.fault for c in corrections_for(run) if not _is_free_of(c.name, made_from)]
+    has_other_code = made_from.get("code") != planned["code"]
+    is_earlier = bool(doubts) or has_other_code
+    if (reason := _reason_to_train(run, record, planned, made_from)) or (retrain and is_earlier):
+        found.runs[run.name] = reason or "Earlier code trained them."
+        return None
+    found.kept[run.name] = made_from
+    found.doubts.update(doubts)
+    if is_earlier:
+        found.earlier.append(run.name)
+    if has_other_code:
+        found.other_code[run.name] = made_from.get("code", "unknown")
+    return str(header.get("sha256", ""))
 
 
 def _reason_to_train(

@@ -95,7 +95,7 @@ def estimate(tasks: Iterable[Task]) -> Estimate:
 
 
 def _preparations(plan: Plan, results: Path, found: Review) -> Iterator[Task]:
-    for source in plan.sources.values():
+    for source in triggers.data_sets(plan).values():
         file = layout.data_file(results, source)
         is_done = file.is_file() and file not in (*found.damaged, *found.data)
         yield _task("data", source.name, is_done, results / "logs/data" / f"{file.stem}.log", costs.data_cost(source))

@@ -14,10 +14,9 @@ from pathlib import Path
 from typing import Any
 
 from lipbnn.errors import LipbnnError
-from lipbnn.shipped import ROOT, own_files
+from lipbnn.shipped import PACKAGE, ROOT, own_files
 from lipbnn.workflow import triggers
 from lipbnn.workflow.config import Config, read_config
-from lipbnn.workflow.fingerprints import PACKAGE
 from lipbnn.workflow.jobs import plan_study
 
 

@@ -4,11 +4,13 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from lipbnn import layout
 from lipbnn.errors import LipbnnError
 from lipbnn.origin import read_fingerprint, spell_fingerprint
 from lipbnn.settings.attack import AttackSettings
 from lipbnn.settings.base import Settings, digest
 from lipbnn.settings.component import plugin_parts
+from lipbnn.settings.data import Source
 from lipbnn.settings.evaluation import KINDS, Evaluation
 from lipbnn.settings.run import RunSettings
 from lipbnn.shipped import ROOT, reference_metrics
@@ -30,12 +32,16 @@ _PLUMBING = ("settings", "errors", "files", "layout", "machine", "migrations", "
 
 def training(run: RunSettings) -> str:
     """A run's settings and data are in its name."""
-    code = _code(*_training_modules(run))
     return spell_fingerprint(
-        code=digest([code, _preset("fgsm")]) if run.training.adversarial_epsilon else code,
+        code=training_code(run),
         plugins=_plugin_code(training_plugins(run)),
         corrections=",".join(correction.name for correction in corrections_for(run)),
     )
+
+
+def training_code(run: RunSettings) -> str:
+    code = _code(*_training_modules(run))
+    return digest([code, _preset("fgsm")]) if run.training.adversarial_epsilon else code
 
 
 def training_files(run: RunSettings) -> set[Path]:
@@ -85,22 +91,27 @@ def collection(plan: Plan) -> str:
     )
 
 
+def data_sets(plan: Plan) -> dict[str, Source]:
+    """By the name of the prepared file. `plan.sources` has only one of two data sets with the same content."""
+    others = [source for job in plan.evaluations.values() for source in job.other_data]
+    return {layout.data_name(source): source for source in [*others, *(run.source for run in plan.runs.values())]}
+
+
 def notebooks(plan: Plan) -> list[Path]:
     return [*sorted((ROOT / "notebooks").glob("[!.]*.*")), *plan.chapters]
 
 
 def named_plugins(run: RunSettings) -> list[Path]:
-    names = (part.name for part in (run.model, run.prior, run.penalty, run.inference))
-    return [Path(parts[0]) for name in names if (parts := plugin_parts(name))]
+    return _plugins(part.name for part in (run.model, run.prior, run.penalty, run.inference))
 
 
 def training_plugins(run: RunSettings) -> list[Path]:
     """The plug-ins' own files, and the weights that they load."""
-    return _files([run.model.name, run.prior.name, run.penalty.name, run.inference.name], run)
+    return _with_weights(named_plugins(run), run)
 
 
 def evaluation_plugins(run: RunSettings, job: Evaluation) -> list[Path]:
-    return _files([run.model.name, run.prior.name, *job.components()], run.model, run.prior, job)
+    return _with_weights(_plugins([run.model.name, run.prior.name, *job.components()]), run.model, run.prior, job)
 
 
 def planned_sources(plugins: list[Path], fingerprint: str) -> dict[Path, bytes]:
@@ -136,8 +147,11 @@ def _code(roots: Iterable[str], unused: Iterable[str] = ()) -> str:
     return code_fingerprint(tuple(roots), (*_PLUMBING, *unused))
 
 
-def _files(names: Iterable[str], *settings: Settings) -> list[Path]:
-    plugins = [Path(parts[0]) for name in names if (parts := plugin_parts(name))]
+def _plugins(names: Iterable[str]) -> list[Path]:
+    return [Path(parts[0]) for name in names if (parts := plugin_parts(name))]
+
+
+def _with_weights(plugins: list[Path], *settings: Settings) -> list[Path]:
     return plugins and plugins + loaded_files(plugins, [part.model_dump() for part in settings])
 
 

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import yaml
 
-from lipbnn.shipped import ROOT, own_files
+from lipbnn.shipped import PACKAGE, ROOT, own_files
 from lipbnn.workflow.bundle.sources import Arrangement, without_outputs
-from lipbnn.workflow.fingerprints import PACKAGE, parse_source
+from lipbnn.workflow.fingerprints import parse_source
 
 _SUFFIXES = ("", ".smk", ".rst", ".py", ".ipynb", ".yaml", ".json", ".txt")
 """Of the workflow's files. Users keep data beside the shipped studies and notebooks too."""

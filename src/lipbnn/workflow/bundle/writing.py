@@ -16,8 +16,6 @@ from lipbnn.files import read_json, write_json
 from lipbnn.report.tables.formats import escape_markdown
 from lipbnn.results.seals import checksum
 from lipbnn.study.plan import Plan
-from lipbnn.study.reading.places import Place
-from lipbnn.study.reading.reader import STUDIES, find_file
 from lipbnn.workflow.bundle import software
 from lipbnn.workflow.bundle.results import copy_results, copy_without_data
 from lipbnn.workflow.bundle.sources import Arrangement, arrange, without_outputs
@@ -75,7 +73,7 @@ def _write_study(config: Config, plan: Plan, arranged: Arrangement, folder: Path
         else:
             shutil.copyfile(file, copy)
 
-    study = find_file(config.study, Place(), STUDIES, "study").absolute()
+    study = config.study_file.absolute()
     study = study.parent.resolve() / study.name
     settings = {"study": f"./{arranged.place(study)}" if study in copies else plan.name, **config.overrides}
     _check_alone(config.model_copy(update=settings), folder)

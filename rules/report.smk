@@ -31,62 +31,37 @@ rule collect:
 
 # Snakemake empties a directory that is an output, and users keep files of their own in tables/ and figures/. So the
 # output is the index, and Snakemake's own report gets a directory of links.
-rule tables:
-    """Write the tables."""
-    input:
-        rules.collect.output,
-        lambda wildcards: inputs.signals("tables"),
-    output:
-        index=STUDY / "tables" / "index.json",
-        links=report(
-            directory(layout.exhibit_links(STUDY, "tables")),
-            patterns=["{name}.html", "{name}.csv"],
-            caption="captions/exhibit.rst",
-            category="Tables",
-        ),
-    log:
-        LOGS / jobs.plan.name / "tables.log",
-    conda:
-        "../envs/lipbnn.yaml"
-    resources:
-        mem_mb=requests.reporting.mem_mb,
-        runtime=requests.reporting.runtime,
-        turn=1,
-    params:
-        fingerprint=lambda wildcards: jobs.stages["tables"],
-        script=lambda wildcards, output: jobs.stage_script("tables"),
-        captions=lambda wildcards, output: captions(Path(output.index)),
-    shell:
-        "{params.script:q} --fingerprint {params.fingerprint:q} --threads {threads} --log={log:q}"
+for stage, patterns in {"tables": ["{name}.html", "{name}.csv"], "figures": ["{name}.png"]}.items():
 
-
-rule figures:
-    """Draw the figures as PDF and PNG."""
-    input:
-        rules.collect.output,
-        lambda wildcards: inputs.signals("figures"),
-    output:
-        index=STUDY / "figures" / "index.json",
-        links=report(
-            directory(layout.exhibit_links(STUDY, "figures")),
-            patterns=["{name}.png"],
-            caption="captions/exhibit.rst",
-            category="Figures",
-        ),
-    log:
-        LOGS / jobs.plan.name / "figures.log",
-    conda:
-        "../envs/lipbnn.yaml"
-    resources:
-        mem_mb=requests.reporting.mem_mb,
-        runtime=requests.reporting.runtime,
-        turn=1,
-    params:
-        fingerprint=lambda wildcards: jobs.stages["figures"],
-        script=lambda wildcards, output: jobs.stage_script("figures"),
-        captions=lambda wildcards, output: captions(Path(output.index)),
-    shell:
-        "{params.script:q} --fingerprint {params.fingerprint:q} --threads {threads} --log={log:q}"
+    rule:
+        """Write the tables, or draw the figures."""
+        name:
+            stage
+        input:
+            rules.collect.output,
+            lambda wildcards, stage=stage: inputs.signals(stage),
+        output:
+            index=STUDY / stage / "index.json",
+            links=report(
+                directory(layout.exhibit_links(STUDY, stage)),
+                patterns=patterns,
+                caption="captions/exhibit.rst",
+                category=stage.capitalize(),
+            ),
+        log:
+            LOGS / jobs.plan.name / f"{stage}.log",
+        conda:
+            "../envs/lipbnn.yaml"
+        resources:
+            mem_mb=requests.reporting.mem_mb,
+            runtime=requests.reporting.runtime,
+            turn=1,
+        params:
+            fingerprint=lambda wildcards, stage=stage: jobs.stages[stage],
+            script=lambda wildcards, output, stage=stage: jobs.stage_script(stage),
+            captions=lambda wildcards, output: captions(Path(output.index)),
+        shell:
+            "{params.script:q} --fingerprint {params.fingerprint:q} --threads {threads} --log={log:q}"
 
 
 rule report:

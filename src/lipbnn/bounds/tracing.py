@@ -76,7 +76,8 @@ def graph_of(ensemble: Ensemble, images: Tensor, leads_only: bool = False) -> Gr
 def require_one_structure(graphs: Sequence[Graph]) -> None:
     """The draws may differ in their weights and biases only."""
     if len({graph.structure() for graph in graphs}) > 1:
-        raise UnboundableError("runs other layers in one draw than in another", "Let chance change only numbers")
+        advice = "Its noise may change weights and values, but not which layers run"
+        raise UnboundableError("runs other layers in one draw than in another", advice)
 
 
 @torch.no_grad()

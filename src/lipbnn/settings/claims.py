@@ -36,7 +36,7 @@ class Comparison(Settings):
     effect: Literal["difference", "ratio"] = "difference"
     """`difference`, or a geometric mean `ratio`."""
     above: float | None = None
-    """It holds if the 95% interval lies above this, and fails if none of it does."""
+    """It holds if the whole 95% interval lies above this."""
     below: float | None = None
     """Likewise below. With both, the interval must lie between them."""
     guessed: bool = False

@@ -1,5 +1,6 @@
 """Every link between the pages, and every page that the project's files name, leads somewhere."""
 
+import html
 import re
 from pathlib import Path
 
@@ -17,7 +18,7 @@ def prose(page: Path) -> str:
 def anchors(page: Path) -> set[str]:
     """As a forge makes them from the headings."""
     headings = re.findall(r"^#+ (.+)", prose(page), re.MULTILINE)
-    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+    return {re.sub(r"[^\w -]", "", html.unescape(heading).lower()).replace(" ", "-") for heading in headings}
 
 
 def resolves(link: str, page: Path) -> bool:

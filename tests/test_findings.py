@@ -234,3 +234,23 @@ def test_the_training_radius_follows_its_rule():
     nearest, experiments = distances.mean().idxmin(), make_plan("sebr-long").experiments
     assert set(distances.size()) == {7} and min(distances.groups) < nearest < max(distances.groups)
     assert {cell.run.training.adversarial_epsilon for cell in experiments["mlp-adversarial"].cells} == {nearest}
+
+
+def test_the_sgd_recipe_follows_its_rule():
+    table = pd.read_csv(REFERENCES / "tuning" / "tables" / "recipes-published.csv")
+    gaps = table[(table["Source"] == "Difference") & ~table["Metric"].str.startswith("Prior")].set_index("Recipe")
+    misses = (gaps.filter(like="(note)") == "†").sum(axis=1).groupby("Recipe").sum()
+    clean = gaps.loc[gaps["Metric"] == "Clean accuracy (%)", [f"α² = {variance}" for variance in PRIORS]]
+    best = clean.abs().sum(axis=1)[misses == misses.min()].idxmin()
+    says("docs/findings/departures.md", "miss {} of those {} numbers", misses.min(), len(PRIORS) * len(gaps.loc[best]))
+    tried = [cell.run for cell in make_plan("tuning").experiments["recipes"].cells if best in cell.coordinates.values()]
+    assert {run.training for run in tried} == {run.training for run in make_plan("blaas").runs.values()}
+
+
+def test_adams_rate_has_the_best_elbo():
+    rows = results("tuning").metrics.query("experiment == 'converged' and metric == 'negative_elbo'")
+    sums = rows.groupby("learning_rate")["value"].sum()
+    says(
+        "docs/findings/departures.md", "is {}, against {} at a rate of 0.003 and {} at 0.03", *sums[[0.01, 0.003, 0.03]]
+    )
+    assert sums.idxmin() == 0.01

@@ -304,6 +304,24 @@ def test_across_serves_a_shared_baseline_and_stays_open_beside_an_open_setting()
     assert judged(a=-0.1, b=0.01) == ("inconclusive", 2, 0, "recipe = b")
 
 
+@pytest.mark.parametrize(
+    ("plain", "by_recipe", "expected"),
+    [
+        (0.1, (-0.1, -0.1), ("fails", 2, 0, 2)),
+        (-0.1, (0.1, 0.1), ("fails", 2, 0, 2)),
+        (0.1, (0.1, -0.1), ("mixed", 2, 1, 1)),
+        (0.01, (0.1, -0.1), ("inconclusive", 2, 0, 1)),
+    ],
+)
+def test_a_test_without_across_counts_under_every_setting(plain, by_recipe, expected):
+    gains = zip("pab", (plain, *by_recipe), strict=True)
+    table = pd.DataFrame([row for recipe, gain in gains for row in gains_in(gain, recipe=recipe)])
+    wheres = {"where": {"recipe": "p"}}, {"where": {"recipe": ["a", "b"]}, "across": "recipe"}
+    tests = [GAIN | {"metric": "accuracy"} | where for where in wheres]
+    claims, _ = judge_claims([Claim(id="c", words="W.", tests=tests)], table, {})
+    assert tuple(claims.loc[0, ["verdict", "cells", "holding", "failing"]]) == expected
+
+
 def test_a_failure_under_known_settings_is_not_hidden_by_a_guessed_one():
     tests = [GAIN | {"metric": "accuracy", "where": {"dataset": f"set{i}"}, "guessed": bool(i)} for i in (0, 1)]
     claims, _ = judge_claims([Claim(id="c", words="W.", tests=tests)], pd.DataFrame(gains_in(-0.1, -0.2)), {})

@@ -5,6 +5,7 @@ filter must not cost the report of a long study.
 """
 
 from collections.abc import Iterable
+from itertools import chain, product
 from typing import Any
 
 import numpy as np
@@ -55,8 +56,7 @@ def judge_claims(
                 if test.protocol == protocol
                 for cell in _cells(_with_both_bounds(test), metrics, doubtful, outcomes)
             ]
-            keys = dict.fromkeys(cell["~group"] for cell in cells)
-            groups = [[one for one in cells if one["~group"] == key] for key in keys]
+            groups = _by_setting(cells)
             for group in groups:
                 for cell in filter(lambda cell: not cell["problem"], group):
                     cell |= _judged(cell, len(group))
@@ -69,6 +69,14 @@ def judge_claims(
             decided.append(rows[0])
             tested += rows[1:]
     return pd.DataFrame(decided, columns=CLAIMS), pd.DataFrame(tested, columns=CELLS)
+
+
+def _by_setting(cells: list[Row]) -> list[list[Row]]:
+    """The cells that must hold under each value of `across`. Those of a test without it count under every value."""
+    axes: dict[str | None, dict[str, list[Row]]] = {}
+    for cell in cells:
+        axes.setdefault(cell["across"], {}).setdefault(cell["~group"], []).append(cell)
+    return [[*chain(*parts)] for parts in product(*(groups.values() for groups in axes.values()))]
 
 
 def _with_both_bounds(test: Comparison) -> Comparison:
@@ -136,21 +144,23 @@ def _decider(groups: list[list[Row]]) -> Row:
 
 def _summary(cells: list[Row], groups: list[list[Row]], worst: Row) -> Row:
     """What is counted are the cells, or with `across` its values, each of which its own worst cell decides."""
-    counted = groups if worst["across"] else [[cell] for cell in cells]
+    across = next((cell["across"] for cell in cells if cell["across"]), None)
+    counted = groups if across else [[cell] for cell in cells]
     verdicts = [min(group, key=_favour)["verdict"] for group in counted]
     summary = {
         "problem": worst["problem"] or next((cell["problem"] for cell in cells if cell["problem"]), ""),
+        "across": across,
         "cells": len(counted),
         "agreeing": sum(all(cell.get("~agrees") for cell in group) for group in counted),
         "holding": verdicts.count("holds"),
         "failing": verdicts.count("fails"),
         "seeds_needed": None,
     }
-    if worst["across"] and {"holds", "fails"} <= set(verdicts):
+    if across and {"holds", "fails"} <= set(verdicts):
         summary["verdict"] = "mixed"
     elif worst["verdict"] == "inconclusive" and not summary["problem"] and worst["seeds"] > 1:
         # One cell is enough to fail, but all are needed to hold.
-        beside = (cell for cell in cells if cell["~group"] == worst["~group"])
+        beside = next(group for group in groups if any(cell is worst for cell in group))
         needed = [(cell["seeds_needed"], cell["~agrees"]) for cell in beside if "seeds_needed" in cell]
         against = [seeds for seeds, agrees in needed if not agrees]
         summary["seeds_needed"] = min(against) if against else max(needed)[0]

@@ -109,14 +109,11 @@ def _measured(tests: list[Row]) -> Iterator[str]:
     if len(tests) > 1 or row["problem"] or not _has_means(row):
         return
     if row["cells"] == 1:
-        yield _example(tests)
+        ratio = f"For the {_name(row['~metric'])}, the ratio is {numbers(row, 'effect', 'low', 'high')[0]}."
+        yield ratio if row["measure"] == "ratio" else _example(tests)  # Plain means may point the other way.
         yield "The 95% interval is too wide to decide." * (row["low"] is not None)
     elif row.get("agreeing") is not None:
         yield f"The means agree with it in {row['agreeing']:.0f} of {row['cells']} cases."
-        if row["measure"] == "difference" and row["pooled_low"] is not None:
-            effect, interval = numbers(row, "pooled", "pooled_low", "pooled_high")
-            effect += " points" * (row["~metric"].unit == "%")
-            yield f"On average, the {_name(row['~metric'])} differs by {effect} (95% interval {interval})."
 
 
 def _has_means(row: Row) -> bool:

@@ -73,6 +73,11 @@ def test_an_open_claim_says_in_how_many_cases_it_holds_and_is_not_stated_as_a_fa
     assert "“It is high.”" in found.rest and "in 3 of 3 cases" in found.rest
 
 
+def test_an_open_claim_on_a_ratio_gives_the_ratio_that_was_tested(said):
+    _, claim, *_ = said({"It helps.": GAIN | {"effect": "ratio", "above": 1}}, seed=1, attacks=[])
+    assert f"the ratio is {94 / 89:.2f}" in claim.rest
+
+
 def test_without_claims_one_threat_model_of_each_data_set_is_described(said):
     attacks = [{"method": "pgd_sign", "epsilon": [0.1, 0.2, 0.3]}, {"method": "pgd_sign", "norm": 2, "epsilon": 1}]
     first, second, scale = said(attacks=attacks, dataset=["mnist", "fashion-mnist"])

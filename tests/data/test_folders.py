@@ -156,6 +156,7 @@ def test_an_ambiguous_layout_is_refused_with_the_key_that_settles_it(tmp_path, l
         ("cat/persian cat/siamese dog/pug", "cat dog"),
         ("n01/images n02/images", "n01 n02"),
         ("cat/photo cat/photos dog/pug", "cat dog"),
+        ("cat/1_12 cat/Jan cat/HER2- dog/11_2 dog/Jane dog/HER2+", "cat dog"),
         ("cat/batch1 cat/e dog/batch2 dog/s", "cat dog"),
         ("cat_images dog_images labels.txt", "cat_images dog_images"),
         ("train/test_tube train/valid test/test_tube test/valid train.csv", "test_tube valid"),
@@ -163,6 +164,14 @@ def test_an_ambiguous_layout_is_refused_with_the_key_that_settles_it(tmp_path, l
 )
 def test_a_plain_layout_needs_no_key(tmp_path, layout, classes):
     assert own.load(lay_out(tmp_path, layout), Reading()).classes == tuple(classes.split())
+
+
+def test_a_link_that_leads_back_does_not_hide_the_tables_beside_it(tmp_path):
+    for part in ("train", "test"):
+        (tmp_path / f"{part}.csv").write_text("label,pixel1,pixel2,pixel3,pixel4\n" + "0,0,0,0,255\n1,255,0,0,0\n" * 3)
+    (tmp_path / "docs").mkdir()
+    (tmp_path / "docs" / "data").symlink_to("..")
+    assert own.load(tmp_path, Reading()).y_test.tolist() == [0, 1] * 3
 
 
 def test_only_an_answer_that_changes_the_labels_changes_the_digest(tmp_path):

@@ -1,6 +1,7 @@
 """A user's data: which reader takes it, how large it is, what identifies it, and the data set that it makes."""
 
 import hashlib
+import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ import numpy as np
 from lipbnn.data.classes import encode
 from lipbnn.data.extent import Extent, check_size, spell
 from lipbnn.data.formats import Format, Survey, entries, folders, idx, listed, npz, table, visible
+from lipbnn.data.formats.image_file import is_image
 from lipbnn.data.prepared import Dataset
 from lipbnn.data.scaling import pixel_range, scale_features, scale_pixels
 from lipbnn.data.shapes import blocks
@@ -153,13 +155,18 @@ def _blaming(path: Path) -> Iterator[None]:
         raise LipbnnError(f"Cannot read {error.filename or path}: {error.strerror or error}.") from error
 
 
+def _has_images(folder: Path) -> bool:
+    """What cannot be entered, such as `lost+found`, must not stand in the way of the tables beside it."""
+    return any(is_image(Path(place, name)) for place, _, names in os.walk(folder, followlinks=True) for name in names)
+
+
 def _choose(path: Path) -> Format:
     if path.is_dir():
         if idx.is_present(path):
             return idx
         tables = [entry.name.lower() for entry in visible(path) if table.NAME.search(entry.name)]
         has_folders, has_parts = any(map(Path.is_dir, visible(path))), re.search("train|test", " ".join(tables))
-        if (has_folders or not has_parts) and any(folders.images_in(path)):
+        if (has_folders or not has_parts) and _has_images(path):
             return folders
         if tables:
             return table

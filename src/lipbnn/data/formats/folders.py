@@ -97,7 +97,7 @@ def _check_classes(part: Path, has_test: bool) -> None:
     """The folders in `part` are the classes, unless something else could be."""
     inside = {folder.name: [inner.name for inner in _folders(folder)] for folder in _folders(part)}
     below = {name.casefold() for names in inside.values() for name in names}
-    recurring = Counter(stem for names in inside.values() for stem in {*map(_stem, names)})
+    recurring = Counter(one for names in inside.values() for one in set[str]().union(*map(_spellings, names)))
     nested = [f"{name}/{inner}" for name in inside for inner in inside[name] if inner != name and inner in inside]
     numbered = len({re.sub(r"\d+", "", name) for name in inside}) == 1 and all(inside.values())
     tables = [file.name for file in visible(part) if re.search(r"(label|train).*\.[ct]sv", file.name.lower())]
@@ -120,9 +120,10 @@ def _check_classes(part: Path, has_test: bool) -> None:
     )
 
 
-def _stem(name: str) -> str:
-    """What `Red Fox` and `red_foxes` share, or `puppy` and `puppies`."""
-    return re.sub(r"[\W_]|(?<=\w\w)(ie|y|e)?s?$", "", name.casefold())
+def _spellings(name: str) -> set[str]:
+    """`Red Fox` and `red_foxes` share one, as do `puppy` and `puppies`."""
+    name = re.sub(r"[\s_-]+", " ", name.casefold())
+    return {re.sub(rf"(?<=\w\w){plural}$", end, name) for plural, end in (("s", ""), ("es", ""), ("ies", "y"))}
 
 
 def _folders(folder: Path) -> list[Path]:
@@ -140,7 +141,7 @@ def _listing(folder: Path, level: int) -> Listing:
     listing: Listing = {}
     for entry in visible(folder):
         if entry.is_dir():
-            found = _listing(entry, level - 1) if level > 1 else dict.fromkeys(images_in(entry), entry.name)
+            found = _listing(entry, level - 1) if level > 1 else dict.fromkeys(_images(entry), entry.name)
             if not found:
                 raise LipbnnError(f"the class folder {entry} has no images. Fill or remove it.")
             listing |= found
@@ -153,18 +154,18 @@ def _listing(folder: Path, level: int) -> Listing:
 
 def _test_images(root: Path) -> Listing:
     """The images in folders named as test parts, at any depth, or else all."""
-    images = list(images_in(root))
+    images = list(_images(root))
     test = [file for file in images if is_named(file.parent.relative_to(root).as_posix(), TEST)]
     if not images:
         raise LipbnnError("there are no images in it. Name a folder that has some.")
     return dict.fromkeys(test or images, "")
 
 
-def images_in(folder: Path) -> Iterator[Path]:
+def _images(folder: Path) -> Iterator[Path]:
     if folder.is_symlink() and any(map(folder.samefile, folder.parents)):
         raise LipbnnError(f"{folder} is a link to a folder that holds it. Remove the link.")
     for entry in visible(folder):
         if entry.is_dir():
-            yield from images_in(entry)
+            yield from _images(entry)
         elif is_image(entry):
             yield entry

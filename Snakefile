@@ -17,11 +17,11 @@ from lipbnn.workflow.jobs import Jobs
 from lipbnn.workflow.resources import Requests
 
 process.collect_garbage_seldom()
+process.end_without_timers()
 
-IS_MODULE = Path(workflow.main_snakefile).resolve() != ROOT / "Snakefile"
+IS_MODULE = Path(workflow.main_snakefile).resolve() != Path(workflow.snakefile).resolve()
 if not IS_MODULE:
     os.environ.setdefault("CONDA_CHANNELS", "conda-forge")  # Or conda adds its default channels.
-    process.end_without_timers()
 
 
 configfile: ROOT / "config.yaml"

@@ -19,5 +19,5 @@ rerun-triggers: [mtime, params]
 # keeps a core busy. The line yields to another profile, whose limit may protect a cluster.
 __use_yte__: true
 __definitions__: ["import os, sys"]
-?if "SNAKEMAKE_PROFILE" not in os.environ and not any(word.startswith("--profile") for word in sys.argv):
+?if "SNAKEMAKE_PROFILE" not in os.environ and not any(word.startswith("--prof") for word in sys.argv):
   max-jobs-per-timespan: 6000/60s

@@ -3,7 +3,12 @@
 import csv
 import json
 import re
+import shutil
+import subprocess
+import sys
 import zipfile
+
+from lipbnn.shipped import ROOT
 
 
 def test_the_study_reaches_its_report(finished):
@@ -50,3 +55,11 @@ def test_a_bad_study_gives_one_message(site):
 
 def test_a_command_ends_with_its_last_job_whatever_the_span_of_the_rate_limit(site):
     assert "rule data:" in site.snakemake("--forcerun", "data", "--until", "data", "--max-jobs-per-timespan", "9/1d")
+
+
+def test_a_copy_of_the_workflow_is_no_module_of_itself(tmp_path):
+    """As a checkout is beside an installed package. Only a module may pass over config keys that it does not know."""
+    shutil.copy(ROOT / "Snakefile", tmp_path)
+    command = [sys.executable, "-m", "snakemake", "-n", "--config", "sudy=demo"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode and "Did you mean 'study'?" in done.stdout + done.stderr

@@ -17,7 +17,12 @@ def end_without_timers() -> None:
     def cancel() -> None:
         threading.main_thread().join()
         for thread in threading.enumerate():
-            if isinstance(thread, threading.Timer):
+            if isinstance(thread, threading.Timer) and _is_snakemakes(thread):
                 thread.cancel()
 
     threading.Thread(target=cancel, daemon=True).start()
+
+
+def _is_snakemakes(timer: threading.Timer) -> bool:
+    """A host workflow may have timers of its own."""
+    return str(getattr(timer.function, "__module__", "")).startswith("snakemake.scheduling")

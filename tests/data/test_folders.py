@@ -171,7 +171,7 @@ def test_a_link_that_leads_back_does_not_hide_the_tables_beside_it(tmp_path):
         (tmp_path / f"{part}.csv").write_text("label,pixel1,pixel2,pixel3,pixel4\n" + "0,0,0,0,255\n1,255,0,0,0\n" * 3)
     (tmp_path / "docs").mkdir()
     (tmp_path / "docs" / "data").symlink_to("..")
-    assert own.load(tmp_path, Reading()).y_test.tolist() == [0, 1] * 3
+    assert own.load(tmp_path, Reading(features=False)).y_test.tolist() == [0, 1] * 3
 
 
 def test_only_an_answer_that_changes_the_labels_changes_the_digest(tmp_path):

@@ -139,7 +139,7 @@ def test_the_headline_of_sebr():
         ("MLP on Fashion-MNIST, clipped", "clipped-mlp-fashion"),
         ("MLP on MNIST, after adversarial training", "curve-mlp-adversarial"),
         ("LeNet on MNIST", "curve-lenet-mnist"),
-        ("LeNet on Fashion-MNIST, two seeds", "curve-lenet-fashion"),
+        ("LeNet on Fashion-MNIST", "curve-lenet-fashion"),
     ],
 )
 def test_the_gains_under_the_adaptive_attack(label, experiment):
@@ -153,6 +153,17 @@ def test_the_gains_under_the_adaptive_attack(label, experiment):
         100 * cell.low,
         100 * cell.high,
     )
+
+
+def test_the_lenet_that_did_not_learn():
+    rows = results("audit").metrics.query("experiment == 'curve-lenet-fashion'")
+    by_seed = 100 * rows.pivot_table("value", "seed", ["metric", "sebr_lambda"])
+    gains = by_seed["adversarial_area", 0.02] - by_seed["adversarial_area", 0]
+    (failed,) = gains.index[gains < 0]
+    others, clean = gains.drop(failed), mean("audit", "lenet-fashion", "clean_accuracy", seed=failed, sebr_lambda=0.02)
+    assert len(others) == 4
+    says("docs/findings/sebr.md", "The four gain {} to {} points", others.min(), others.max())
+    says("docs/findings/sebr.md", "The fifth stays at {}% on clean images", clean)
 
 
 def test_the_bound_and_the_estimate_under_sebr():

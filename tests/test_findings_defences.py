@@ -60,10 +60,9 @@ def correlations(rows, experiments, measure):
     return [by_seed[dataset].mean() for dataset in DATASETS]
 
 
-def test_the_page_says_how_many_seeds_there_are(rows):
-    seeds = rows.groupby(rows["experiment"].str.startswith("frontier"))["seed"].nunique()
-    says(PAGE, f"come from {['one seed', 'two seeds', 'three seeds', 'four seeds', 'five seeds'][seeds[False] - 1]}")
-    assert seeds[True] == 5
+def test_the_seeds_and_the_verdicts(rows):
+    assert set(rows.groupby("experiment")["seed"].nunique()) == {5}
+    assert read_results(REFERENCES / "defences").claims["verdict"].tolist() == ["holds"] * 7
 
 
 def test_the_intervention(rows):
@@ -98,7 +97,7 @@ def test_each_defence_at_its_chosen_strength(chosen):
     others = proved.drop("Interval training").max()
     says(
         PAGE,
-        "prove {}% of the MNIST images safe, where no other defence passes {}%",
+        "prove {}% of the MNIST images safe, and the next best defence {}%",
         proved["Interval training"],
         others,
     )

@@ -155,6 +155,12 @@ def test_the_gains_under_the_adaptive_attack(label, experiment):
     )
 
 
+def test_lenet_with_adversarial_training():
+    (cell,) = results("audit").claim_cells.query("experiment == 'curve-lenet-adversarial'").itertuples()
+    assert cell.seeds == 1
+    says("docs/findings/sebr.md", "under the adaptive attack by {} points", 100 * cell.effect)
+
+
 def test_the_lenet_that_did_not_learn():
     rows = results("audit").metrics.query("experiment == 'curve-lenet-fashion'")
     by_seed = 100 * rows.pivot_table("value", "seed", ["metric", "sebr_lambda"])
@@ -199,6 +205,7 @@ def test_lenets_bounds():
         ("Zhang et al., wide network, MNIST only", "sebr", ["mlp-mnist"]),
         ("Zhang et al., wide network with adversarial training", "sebr-long", ["mlp-adversarial"]),
         ("Zhang et al., convolutional network", "sebr-long", ["lenet-mnist", "lenet-fashion"]),
+        ("Zhang et al., convolutional network with adversarial training", "sebr-long", ["lenet-adversarial"]),
     ],
 )
 def test_how_much_is_reproduced(label, reference, experiments):

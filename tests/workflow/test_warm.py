@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from lipbnn.shipped import ROOT
 from lipbnn.workflow import warm
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux has warm starts")
@@ -99,6 +100,15 @@ def test_the_server_imports_the_kernels_and_nothing_that_a_fork_would_break():
     environment = os.environ | dict.fromkeys(warm.THREAD_VARIABLES, "1")
     command = [sys.executable, "-c", code, warm.KERNELS]
     assert subprocess.check_output(command, env=environment, text=True) == "1 False True\n"
+
+
+@pytest.mark.parametrize("script", ["train", "evaluate", "try_module"])
+def test_a_job_loads_no_library_before_it_hands_over(script):
+    command = [sys.executable, "-P", "-X", "importtime", ROOT / "scripts" / f"{script}.py", "--help"]
+    lines = subprocess.run(command, capture_output=True, text=True, check=True).stderr.splitlines()
+    loaded = {line.rpartition("|")[2].strip() for line in lines}
+    assert "lipbnn.workflow.warm" in loaded
+    assert not loaded & {"pydantic", "numpy", "torch", "yaml"}
 
 
 @pytest.mark.parametrize("opted_out", [False, True])

@@ -109,8 +109,10 @@ def _measured(tests: list[Row]) -> Iterator[str]:
     if len(tests) > 1 or row["problem"] or not _has_means(row):
         return
     if row["cells"] == 1:
-        ratio = f"For the {_name(row['~metric'])}, the ratio is {numbers(row, 'effect', 'low', 'high')[0]}."
-        yield ratio if row["measure"] == "ratio" else _example(tests)  # Plain means may point the other way.
+        if row["measure"] == "ratio":  # Plain means may point the other way.
+            yield f"For the {_name(row['~metric'])}, the ratio is {numbers(row, 'effect', 'low', 'high')[0]}."
+        else:
+            yield _example(tests)
         yield "The 95% interval is too wide to decide." * (row["low"] is not None)
     elif row.get("agreeing") is not None:
         yield f"The means agree with it in {row['agreeing']:.0f} of {row['cells']} cases."

@@ -157,7 +157,7 @@ def test_the_gains_under_the_adaptive_attack(label, experiment):
 
 def test_lenet_with_adversarial_training():
     (cell,) = results("audit").claim_cells.query("experiment == 'curve-lenet-adversarial'").itertuples()
-    assert cell.seeds == 1
+    assert cell.seeds == 3
     says("docs/findings/sebr.md", "under the adaptive attack by {} points", 100 * cell.effect)
 
 

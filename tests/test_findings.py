@@ -140,6 +140,7 @@ def test_the_headline_of_sebr():
         ("MLP on MNIST, after adversarial training", "curve-mlp-adversarial"),
         ("LeNet on MNIST", "curve-lenet-mnist"),
         ("LeNet on Fashion-MNIST", "curve-lenet-fashion"),
+        ("LeNet on MNIST, after adversarial training", "curve-lenet-adversarial"),
     ],
 )
 def test_the_gains_under_the_adaptive_attack(label, experiment):
@@ -157,8 +158,8 @@ def test_the_gains_under_the_adaptive_attack(label, experiment):
 
 def test_lenet_with_adversarial_training():
     (cell,) = results("audit").claim_cells.query("experiment == 'curve-lenet-adversarial'").itertuples()
-    assert cell.seeds == 3
-    says("docs/findings/sebr.md", "under the adaptive attack by {} points", 100 * cell.effect)
+    assert cell.seeds == 5 and cell.low < 0 < cell.high
+    says("docs/findings/sebr.md", "the interval allows at most {} point under", 100 * cell.high)
 
 
 def test_the_lenet_that_did_not_learn():

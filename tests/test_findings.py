@@ -159,7 +159,7 @@ def test_the_gains_under_the_adaptive_attack(label, experiment):
 def test_lenet_with_adversarial_training():
     (cell,) = results("audit").claim_cells.query("experiment == 'curve-lenet-adversarial'").itertuples()
     assert cell.seeds == 5 and cell.low < 0 < cell.high
-    says("docs/findings/sebr.md", "the interval allows at most {} point under", 100 * cell.high)
+    says("docs/findings/sebr.md", "the interval allows a gain of at most {} point under", 100 * cell.high)
 
 
 def test_the_lenet_that_did_not_learn():

@@ -340,6 +340,24 @@ class TestAdding:
             publish(some_of_a(seed=6, **second), tmp_path / "whole", parts[2], add=True)
         assert contents(tmp_path) == before
 
+    def test_a_setting_that_an_earlier_release_lacked_counts_as_its_default(self, parts, some_of_a, tmp_path):
+        target, later, plan = tmp_path / "whole", some_of_a(seed=6), parts[2]
+        publish(some_of_a(seed=[1, 2]), target, plan)
+        study = read_json(target / "study.json")
+        settings = study["experiments"]["a"]["settings"]
+        (attack,) = settings["attacks"]
+
+        assert attack["prediction"].pop("shared") is False
+        write_json(target / "study.json", study)
+        with pytest.raises(LipbnnError, match="differ from the new ones in their attacks"):
+            publish(later, target, plan, add=True)
+
+        attack["prediction"]["shared"] = False
+        del settings["prediction"]["shared"], settings["shift"], settings["metrics"], attack["norm"], attack["knows"]
+        write_json(target / "study.json", study)
+        publish(later, target, plan, add=True)
+        assert read_results(target).study["experiments"]["a"]["seeds"] == [1, 2, 6]
+
 
 def test_a_users_file_and_the_study_itself_are_never_replaced(finished, tmp_path):
     (tmp_path / "thesis").mkdir()

@@ -10,8 +10,6 @@ POSTERIOR = "posterior.safetensors"
 SETTINGS = "settings.json"
 HISTORY = "history.json"
 CHECKPOINT = "checkpoint.safetensors"
-WORKING = Path(".snakemake", "lipbnn")
-"""Our own notes and locks, in the working directory."""
 
 
 def data_name(source: Source) -> str:

@@ -8,7 +8,6 @@ from argparse import Namespace
 from pathlib import Path
 from tempfile import TemporaryFile
 
-from lipbnn import layout
 from lipbnn.cli.options import configured, entries
 from lipbnn.cli.progress import follow
 from lipbnn.errors import LipbnnError
@@ -91,5 +90,5 @@ def _writable_caches(folder: Path) -> dict[str, str]:
             place.mkdir(parents=True, exist_ok=True)
             TemporaryFile(dir=place).close()
         except (OSError, RuntimeError):
-            moved[variable] = str(folder / layout.WORKING / variable.lower())
+            moved[variable] = str(folder / locks.WORKING / variable.lower())
     return moved

@@ -10,8 +10,7 @@ from functools import partial
 from pathlib import Path
 from time import sleep
 
-from lipbnn.layout import WORKING
-from lipbnn.workflow.locks import is_held
+from lipbnn.workflow.locks import WORKING, is_held
 
 LOCKS = WORKING / "gpus"
 POLL_SECONDS = 0.2

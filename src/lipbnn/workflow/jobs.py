@@ -22,6 +22,7 @@ from lipbnn.study.trial import as_trial
 from lipbnn.workflow import triggers
 from lipbnn.workflow.config import Config
 from lipbnn.workflow.fitness import fitness_jobs
+from lipbnn.workflow.locks import WORKING
 
 Wildcards = Any
 T = TypeVar("T")
@@ -150,7 +151,7 @@ def python_command(conda: bool) -> list[str]:
     if not conda:
         return [sys.executable, "-P"]
     # The environment's Python gets a folder with only a link to lipbnn, whose parent may hold another Python's torch.
-    link = (layout.WORKING / digest(str(PACKAGE)) / "lipbnn").absolute()
+    link = (WORKING / digest(str(PACKAGE)) / "lipbnn").absolute()
     if not link.is_symlink():
         link.parent.mkdir(parents=True, exist_ok=True)
         link.symlink_to(PACKAGE)

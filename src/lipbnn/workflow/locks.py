@@ -11,11 +11,12 @@ from functools import cache
 from pathlib import Path
 from typing import IO, Any
 
-from lipbnn import layout
 from lipbnn.errors import LipbnnError
 
 RUNNING = ".running"
-OWNER = layout.WORKING / "owner"
+WORKING = Path(".snakemake", "lipbnn")
+"""Our own notes and locks, in the working directory."""
+OWNER = WORKING / "owner"
 """Where the jobs of the command at work run. A killed command leaves it behind."""
 _CLUSTER = "a cluster"
 

@@ -13,6 +13,7 @@ from threading import get_ident
 from typing import NoReturn, TextIO
 
 from lipbnn.workflow.failures import describe_failure
+from lipbnn.workflow.locks import hold
 from lipbnn.workflow.warm import THREAD_VARIABLES
 
 
@@ -83,8 +84,6 @@ def _no_silent_exit() -> Iterator[None]:
 
 
 def _start_log(log: Path | None, terminal: TextIO) -> None:
-    from lipbnn.workflow.locks import hold  # It loads all settings, which a script that hands over never needs.
-
     logging.basicConfig(format="%(asctime)s %(message)s")
     logger = logging.getLogger("lipbnn")
     logger.setLevel(logging.INFO)

@@ -12,13 +12,14 @@ from pathlib import Path
 from lipbnn import layout
 from lipbnn.workflow import triggers
 from lipbnn.workflow.jobs import Jobs
+from lipbnn.workflow.locks import WORKING
 from lipbnn.workflow.review import Review, outdated_stages
 
-PARAMS = layout.WORKING / "params-changed"
+PARAMS = WORKING / "params-changed"
 """Only ever touched. Snakemake passes over it if it has a record of the job, and then finds the change itself."""
-OUTDATED = layout.WORKING / "outdated.txt"
+OUTDATED = WORKING / "outdated.txt"
 """Written anew, for what no record shows: a plug-in's code, a damaged file, or another working directory's result."""
-TRIED = layout.WORKING / "fingerprints.txt"
+TRIED = WORKING / "fingerprints.txt"
 """Those with which a command has started here. Snakemake can have recorded no others."""
 
 Job = str | Path
@@ -46,7 +47,7 @@ def send(due: dict[Job, str]) -> dict[Job, Path]:
     """Returns, for each job, the input that is now newer than its result."""
     tried = _tried()
     signals = {job: PARAMS if planned and planned not in tried else OUTDATED for job, planned in due.items()}
-    layout.WORKING.mkdir(parents=True, exist_ok=True)
+    WORKING.mkdir(parents=True, exist_ok=True)
     if PARAMS in signals.values() or not PARAMS.exists():
         PARAMS.touch()
     if OUTDATED in signals.values() or not OUTDATED.exists():

@@ -9,18 +9,16 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from lipbnn import columns
+from lipbnn import columns, migrations
 from lipbnn.errors import LipbnnError
 from lipbnn.files import write_json
 from lipbnn.machine import checkout
 from lipbnn.results.csv_files import read_csv, write_csv
 from lipbnn.results.reading import Results, read_outcomes, read_within
 from lipbnn.results.verdicts import JUDGED, judge_claims
-from lipbnn.settings.attack import Attack
 from lipbnn.settings.base import suggest
 from lipbnn.settings.claims import Claim, Comparison
 from lipbnn.settings.metrics import BRACKETS
-from lipbnn.settings.study import SWITCHES, ExperimentSettings
 from lipbnn.study.plan import Plan, with_seeds
 from lipbnn.study.reading.keys import MAIN_AXES
 
@@ -133,18 +131,8 @@ def _differing(first: dict[str, Any], second: dict[str, Any]) -> str:
             return len(one) == len(other) and all(map(same, one, other))
         return bool(one == other)
 
-    first, second = _with_defaults(first), _with_defaults(second)
+    first, second = migrations.experiment_settings(first), migrations.experiment_settings(second)
     return ", ".join(key for key in first if key in second and key not in _FREE and not same(first[key], second[key]))
-
-
-def _with_defaults(settings: dict[str, Any]) -> dict[str, Any]:
-    """A release that lacked a setting evaluated as its default does. The names of the runs vouch for the training."""
-    all_on = ExperimentSettings.model_validate(dict.fromkeys(SWITCHES, True))
-    defaults = all_on.model_dump(mode="json", include={"prediction", *SWITCHES})
-    filled = {key: bool(settings.get(key)) and default | settings[key] for key, default in defaults.items()}
-    threat = Attack(method="", epsilon=()).model_dump(include={"norm", "knows"})
-    attacks = [threat | own | {"prediction": defaults["prediction"] | own["prediction"]} for own in settings["attacks"]]
-    return {"metrics": []} | settings | filled | {"attacks": attacks}
 
 
 def _runs_of(rows: pd.DataFrame, experiment: str) -> set[str]:

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import pytest
 import yaml
+from matplotlib.figure import Figure
 
 from lipbnn import layout
 from lipbnn.data.prepared import Dataset, write_dataset
@@ -204,3 +205,11 @@ def pdflatex(tmp_path):
         return done.stdout
 
     return compile_tables
+
+
+@pytest.fixture
+def no_pixels(monkeypatch):
+    """Rendering is tested elsewhere, and takes long."""
+    monkeypatch.setattr("os.fsync", lambda _: None)
+    monkeypatch.setattr("lipbnn.report.publish._small_png", lambda _: b"")
+    monkeypatch.setattr("lipbnn.report.figures.plot.plot", lambda *_, **__: Figure())

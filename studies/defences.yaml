@@ -27,7 +27,7 @@ experiments:
     lipschitz: {bracket: false, prior: false}
     certificate: false
     report: {section: "Which measure tells robustness?"}
-    origins: {sebr_lambda: assumed, seed: assumed, prior_variance: assumed}
+    origins: {sebr_lambda: assumed, seed: assumed, prior_variance: assumed, attacks.epsilon: stated}
   prior: {title: A tighter prior, extends: plain, prior_variance: [0.3, 0.1, 0.03]}
   decay: {title: Weight decay, extends: plain, penalty: weight_decay, sebr_lambda: [0.0006, 0.002, 0.006]}
   sebr: {title: SEBR, extends: plain, sebr_lambda: [0.006, 0.02, 0.06]}
@@ -107,7 +107,7 @@ experiments:
     lipschitz: false
     certificate: false
     report: {section: Clean against robust accuracy}
-    origins: {sebr_lambda: assumed, seed: assumed, prior_variance: assumed}
+    origins: {sebr_lambda: assumed, seed: assumed, prior_variance: assumed, attacks.epsilon: stated}
   frontier-decay:
     title: Weight decay
     description: On 5,000 images, λ pulls on the means as a prior of variance 1 / (5,000 λ) does.

@@ -18,7 +18,7 @@ experiments:
     attacks: {method: adaptive, epsilon: 0.1, knows: [samples, posterior]}
     lipschitz: {bracket: false}
     certificate: false
-    origins: {inference: assumed}
+    origins: {inference: assumed, attacks.epsilon: stated}
   chains:
     title: Short chains
     description: >
@@ -47,6 +47,7 @@ experiments:
     dataset: [mnist, fashion-mnist]
     prior_variance: 0.1
     inference: &long {name: hmc, options: {chains: 2, warmup: 15, draws: 100, steps: 170, target_acceptance: 0.65}}
+    origins: {dataset: stated, prior_variance: stated}
   draws:
     title: Do more draws help?
     description: The runs on MNIST at α² = 0.1, with the long chains, scored by ever more draws.

@@ -62,7 +62,7 @@ experiments:
     epistemic: true
     lipschitz: false
     report: {section: "Does SEBR lower the uncertainty?"}
-    origins: {prediction: assumed, data.test_size: reduced}
+    origins: {data.test_size: reduced, attacks.epsilon: stated}
   timing:
     title: Time per epoch
     description: >

@@ -60,7 +60,7 @@ experiments:
       - {method: [fgsm, pgd_released], epsilon: [0.04, 0.1, 0.2]}
     lipschitz: false
     report: {published: sebr}
-    origins: {sebr_lambda: assumed, prior_variance: assumed, training: assumed}
+    origins: {dataset: stated, sebr_lambda: assumed, prior_variance: assumed, training: assumed, attacks.epsilon: stated}
   lenet-mnist:
     title: LeNet on MNIST
     description: >
@@ -76,7 +76,7 @@ experiments:
       - {method: [fgsm, pgd_released], epsilon: [0.04, 0.08, 0.14]}
     lipschitz: false
     report: {published: sebr}
-    origins: {model: assumed, model.name: stated, sebr_lambda: assumed, prior_variance: assumed, training: assumed}
+    origins: {model.name: stated, prior_variance: assumed, training: assumed, attacks.epsilon: stated}
   lenet-fashion:
     title: LeNet on Fashion-MNIST
     extends: lenet-mnist
@@ -87,6 +87,7 @@ experiments:
       - {method: fgsm, epsilon: [0.04, 0.08, 0.1]}
       - {method: pgd_released, epsilon: [0.04, 0.06, 0.08]}
     report: {published: sebr}
+    origins: {dataset: stated, attacks.epsilon: stated}
   mlp-adversarial:
     title: MLP with adversarial training
     description: >
@@ -96,7 +97,6 @@ experiments:
     training: {adversarial_epsilon: 0.04, adversarial_clip: false, track_norms: false}
     lipschitz: false
     report: {section: "Does it add to adversarial training?", published: sebr-adversarial}
-    origins: &adversarial {training.adversarial_epsilon: assumed, training.adversarial_clip: assumed}
   lenet-adversarial:
     title: LeNet with adversarial training
     description: The training radius is the MLP's, and λ is that of Table 2.
@@ -105,7 +105,7 @@ experiments:
     attacks:
       - {method: [fgsm, pgd_released], epsilon: [0.04, 0.2, 0.44]}
     report: {section: "Does it add to adversarial training?", published: sebr-adversarial}
-    origins: *adversarial
+    origins: {attacks.epsilon: stated}
   lambdas:
     title: How does robustness depend on λ?
     description: Figure 3 of the paper.
@@ -119,7 +119,7 @@ experiments:
         epsilon: [0, 0.02, 0.04, 0.06, 0.08, 0.1, 0.12, 0.14, 0.16, 0.18, 0.2]
     lipschitz: false
     report: {section: "How does robustness depend on λ?", published: sebr-lambda}
-    origins: {sebr_lambda: stated}
+    origins: {sebr_lambda: stated, attacks.epsilon: stated}
   norms:
     title: Does the bound follow the norm?
     description: Figures 1 and 2 of the paper.
@@ -138,6 +138,7 @@ experiments:
       - {method: fgsm, epsilon: 0.1, per_image: true}
     lipschitz: false
     report: {section: "Does SEBR lower the uncertainty?"}
+    origins: {attacks.epsilon: stated}
   timing:
     title: What does the penalty cost?
     description: >
@@ -159,7 +160,7 @@ experiments:
     attacks: {method: [fgsm, fgsm_rescaled], epsilon: [0.04, 0.16, 0.3]}
     lipschitz: false
     report: {section: "Do larger logits mask FGSM?"}
-    origins: {attacks.method: assumed}
+    origins: {attacks.epsilon: stated}
   curve-mlp-mnist:
     title: MLP on MNIST
     description: The attack is not clipped to [0, 1], as in the authors' code.

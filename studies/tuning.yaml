@@ -80,6 +80,7 @@ experiments:
     extends: lambda-lenet-mnist
     dataset: fashion-mnist
     attacks: {<<: *curve, epsilon: [0.02, 0.04, 0.06, 0.08]}
+    origins: {dataset: stated}
   strength-prior:
     <<: &validation
       data: {validation_size: 10000}

@@ -32,7 +32,7 @@ experiments:
     grid: {recipe: null, seed: [10, 20, 30]}
     attacks: []
     certificate: true
-    origins: {recipe: null, seed: reduced}
+    origins: {seed: reduced}
   prior-samples:
     title: Is the prior's constant real?
     description: >

@@ -32,7 +32,7 @@ experiments:
     lipschitz: false
     predictive: {epsilon: [0.005, 0.01]}
     report: *section
-    origins: {seed: reduced}
+    origins: {seed: reduced, data.test_size: reduced}
 claims:
   - id: predictive-order
     words: For the exact predictive, α² = 0.1 is more robust than α² = 10 at ε = 0.01.

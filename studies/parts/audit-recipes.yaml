@@ -26,7 +26,14 @@ experiments:
       dataset: [mnist, fashion-mnist]
       seed: [10, 20, 30]
     attacks: {method: [pgd_sign, pgd_gradient, pgd_mean], epsilon: 0.1}
-    origins: {recipe: assumed, seed: reduced}
+    origins:
+      recipe: assumed
+      seed: reduced
+      dataset: stated
+      attacks.method: stated
+      attacks.epsilon: stated
+      attacks.steps: stated
+      attacks.random_start: stated
 tables:
   accuracy:
     <<: &by-recipe {experiment: guesses, rows: [dataset, recipe], across: prior_variance, bold: false}

@@ -62,6 +62,7 @@ experiments:
         usual: {attacks: {<<: *mnist, epsilon: 0.08}}
         large: {attacks: &large {<<: *mnist, epsilon: 0.08, steps: 60, restarts: 2, gradient_samples: 8, queries: 300}}
     report: {section: "Has the attack converged?"}
+    origins: {data.test_size: reduced}
   budget-fashion:
     title: MLP on Fashion-MNIST
     description: The same two budgets.
@@ -72,6 +73,7 @@ experiments:
         usual: {attacks: {<<: *mnist, epsilon: 0.05}}
         large: {attacks: {<<: *large, epsilon: 0.05}}
     report: {section: "Has the attack converged?"}
+    origins: {data.test_size: reduced}
   budget-lenet:
     title: LeNet on MNIST
     description: The same two budgets.
@@ -82,6 +84,7 @@ experiments:
         usual: {attacks: {<<: *mnist, epsilon: 0.07}}
         large: {attacks: {<<: *large, epsilon: 0.07}}
     report: {section: "Has the attack converged?"}
+    origins: {data.test_size: reduced}
   budget-adversarial:
     title: MLP with adversarial training
     description: The same two budgets.
@@ -92,10 +95,11 @@ experiments:
         usual: {attacks: {<<: *mnist, epsilon: 0.11}}
         large: {attacks: {<<: *large, epsilon: 0.11}}
     report: {section: "Has the attack converged?"}
+    origins: {data.test_size: reduced}
   rescaled:
     <<: &rescaled
       report: {section: "Do larger logits mask FGSM?"}
-      origins: {attacks.method: assumed}
+      origins: {attacks.epsilon: stated}
     title: MLP on MNIST
     description: >
       Rescaled FGSM divides each image's logits by a constant before it takes the gradient. That changes no prediction,

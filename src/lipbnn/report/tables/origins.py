@@ -12,6 +12,7 @@ from lipbnn.settings.data import Reading
 from lipbnn.settings.run import short_name
 from lipbnn.settings.study import SWITCHES
 from lipbnn.study.grid.filters import is_radius
+from lipbnn.study.reading.origins import origin
 
 _PER_RUN = ("model", "prior", "prior_variance", "penalty", "sebr_lambda", "inference", "training")
 _PER_EXPERIMENT = ("data", "prediction", *SWITCHES)
@@ -19,7 +20,7 @@ _OF_JOBS = ("cpu", "device", "products", "threads", "python", "torch", "runs", "
 _JOBS = {"cpu": "Processor", "torch": "torch"}
 _IN = Column("Experiments", kind="prose")
 _ORIGINS = (
-    "Origins: stated in the paper; read from the authors' code; assumed by us, where neither says; or reduced from "
+    "Origins: stated in the paper; read from the authors' code; assumed, which is our own choice; or reduced from "
     "the paper's scale."
 )
 
@@ -77,13 +78,6 @@ def _rows(head: list[Column], uses: list[tuple[str, str, str, str]], of: Selecti
         users = "all" * (len(alike) > 1) if len(alike) == len(of.experiments) else ", ".join(one[3] for one in alike)
         rows.append(dict(zip([*head, _IN], [*use, users], strict=True)))
     return rows
-
-
-def origin(origins: dict[str, str], key: str) -> str:
-    """That of the setting itself, or else of the nearest section that holds it."""
-    while key and key not in origins:
-        key = key.rpartition(".")[0]
-    return origins.get(key, "")
 
 
 def _settings(cells: Selection) -> dict[str, str]:

@@ -13,7 +13,7 @@ from lipbnn.study.grid.cells import Resolver, Variant
 from lipbnn.study.grid.coordinates import Label, axis_labels, main_coordinates
 from lipbnn.study.plan import Cell, Experiment
 from lipbnn.study.reading.draft import Draft
-from lipbnn.study.reading.keys import MAIN_AXES, find_key
+from lipbnn.study.reading.keys import MAIN_AXES
 from lipbnn.study.reading.places import locate
 from lipbnn.study.reading.reader import STUDIES, find_file
 
@@ -88,11 +88,4 @@ def _describe(
         **{switch: settings[switch] or False for switch in SWITCHES},
         "attacks": [attack.model_dump(mode="json") for attack in attacks.values()],
         "grid": {column: found for column, found in values.items() if column in columns or len(found) > 1},
-        "origins": {_origin_key(key, draft): origin for key, origin in first.origins.items()},
     }
-
-
-def _origin_key(key: str, draft: Draft) -> str:
-    if any(key in axis.column.split("grid.") for axis in draft.axes if not axis.key):
-        return str(key)
-    return ".".join(find_key(key, locate(draft.settings, ["origins", key], draft.place)))

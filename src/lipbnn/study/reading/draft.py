@@ -6,6 +6,7 @@ from typing import Any
 from lipbnn.settings.study import ExperimentSettings
 from lipbnn.study.reading.axes import Axis, read_axis
 from lipbnn.study.reading.keys import COMPONENTS, MAIN_AXES, Key, find_key, merge, renames, sets, spelled_out
+from lipbnn.study.reading.origins import still_true, with_own, written_values
 from lipbnn.study.reading.places import Place, locate, place_of
 from lipbnn.study.reading.plugin_source import with_plugins_found
 from lipbnn.study.reading.validation import mapping
@@ -22,7 +23,13 @@ class Draft:
 
     def overridden(self, overrides: list[Axis]) -> "Draft":
         axes = {axis.key or axis.column: axis for axis in (*self.axes, *overrides)}
-        return replace(self, axes=tuple(axes.values()))
+        return replace(self, axes=tuple(axes.values())).with_origins(self, {})
+
+    def with_origins(self, parent: "Draft | None", own: dict[str, Any]) -> "Draft":
+        inherited = parent.settings["origins"] if parent else {}
+        if parent and inherited:
+            inherited = still_true(inherited, *(written_values(one.settings, one.axes) for one in (parent, self)))
+        return replace(self, settings=self.settings | {"origins": with_own(inherited, own, self.axes, self.place)})
 
 
 def read_draft(content: dict[str, Any], place: Place, parent: Draft | None = None) -> Draft:
@@ -38,7 +45,10 @@ def read_draft(content: dict[str, Any], place: Place, parent: Draft | None = Non
     kept = [axis for axis in parent.axes if not (axis.key and sets(own, axis.key))] if parent else []
     if "grid" in content and content["grid"] is None:
         kept = []
-    return Draft(place, merge(inherited, own), _merge_axes(kept, grid, place))
+    origins = own.get("origins", {})
+    return Draft(place, merge(inherited, own), _merge_axes(kept, grid, place)).with_origins(
+        None if origins is None else parent, mapping(origins, locate(own, ["origins"], place), "{training: assumed}")
+    )
 
 
 def _take_grid(settings: dict[str, Any], place: Place) -> dict[str, Any]:

@@ -13,10 +13,8 @@ from lipbnn import layout
 from lipbnn.errors import LipbnnError
 from lipbnn.files import amend_json, read_json
 from lipbnn.origin import read_fingerprint
-from lipbnn.settings.attack import Attack
 from lipbnn.settings.base import digest
 from lipbnn.settings.run import RunSettings
-from lipbnn.settings.study import SWITCHES, ExperimentSettings
 
 if TYPE_CHECKING:
     from pandas import DataFrame
@@ -166,16 +164,6 @@ def study_description(study: dict[str, Any]) -> dict[str, Any]:
             name: run | {"inference": run.get("inference", {"name": "vi"})} for name, run in study["runs"].items()
         },
     }
-
-
-def experiment_settings(settings: dict[str, Any]) -> dict[str, Any]:
-    """A release that lacked a setting evaluated as its default does. The names of the runs vouch for the training."""
-    all_on = ExperimentSettings.model_validate(dict.fromkeys(SWITCHES, True))
-    defaults = all_on.model_dump(mode="json", include={"prediction", *SWITCHES})
-    filled = {key: bool(settings.get(key)) and default | settings[key] for key, default in defaults.items()}
-    threat = Attack(method="", epsilon=()).model_dump(include={"norm", "knows"})
-    attacks = [threat | own | {"prediction": defaults["prediction"] | own["prediction"]} for own in settings["attacks"]]
-    return {"metrics": []} | settings | filled | {"attacks": attacks}
 
 
 def posterior_description(description: dict[str, Any], run_folder: Path) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from lipbnn import columns, migrations
+from lipbnn import columns
 from lipbnn.errors import LipbnnError
 from lipbnn.files import write_json
 from lipbnn.machine import checkout
@@ -24,8 +24,8 @@ from lipbnn.study.reading.keys import MAIN_AXES
 
 _WORDS = ("title", "description", "report", "origins")
 """The settings of an experiment that bear on no number."""
-_FREE = {*_WORDS, "extends", "grid", "labelled", *MAIN_AXES}
-"""The settings in which a part may differ from its study. The names of its runs vouch for the grid."""
+_FREE = {*_WORDS, "extends", *MAIN_AXES}
+"""The settings in which a part may differ from its study. The names of its runs vouch for the main axes."""
 Row = dict[Any, Any]
 
 
@@ -108,7 +108,7 @@ def check_addable(part: Results, whole: Plan) -> None:
         if differing or not _runs_of(part.metrics, name) <= {cell.run.name for cell in planned.cells}:
             raise LipbnnError(
                 f"The experiment {name} of {part.folder} differs from that of {whole.name} in its "
-                f"{differing or 'runs'}. Run it with `extends: {whole.name}.{name}` and no other settings."
+                f"{differing or 'runs'}. Run it again with `extends: {whole.name}.{name}` and no other settings."
             )
 
 
@@ -124,15 +124,16 @@ def check_current(reference: Results, whole: Plan) -> None:
 
 
 def _differing(first: dict[str, Any], second: dict[str, Any]) -> str:
-    def same(one: Any, other: Any) -> bool:
-        if isinstance(one, dict) and isinstance(other, dict):
-            return all(same(one[key], other[key]) for key in one.keys() & other.keys())
-        if isinstance(one, list) and isinstance(other, list):
-            return len(one) == len(other) and all(map(same, one, other))
-        return bool(one == other)
+    """An earlier release lacks some settings. Its evaluations also differ in ways that no setting records."""
 
-    first, second = migrations.experiment_settings(first), migrations.experiment_settings(second)
-    return ", ".join(key for key in first if key in second and key not in _FREE and not same(first[key], second[key]))
+    def decisive(settings: dict[str, Any]) -> dict[str, Any]:
+        grid = {axis: values for axis, values in settings["grid"].items() if axis not in MAIN_AXES}
+        return {key: value for key, value in (settings | {"grid": grid}).items() if key not in _FREE}
+
+    first, second = decisive(first), decisive(second)
+    if first.keys() != second.keys():
+        return "release of lipbnn"
+    return ", ".join(key for key in first if first[key] != second[key])
 
 
 def _runs_of(rows: pd.DataFrame, experiment: str) -> set[str]:

@@ -205,20 +205,34 @@ def test_seeds_that_do_not_fit_together_are_refused(parts, some_of_a, tmp_path, 
     assert contents(tmp_path) == before
 
 
-def test_a_setting_that_an_earlier_release_lacked_counts_as_its_default(parts, some_of_a, tmp_path):
-    target, later, plan = tmp_path / "whole", some_of_a(seed=6), parts[2]
+@pytest.mark.parametrize(
+    ("first", "second", "message"),
+    [
+        ({"grid": {"lipschitz.samples": [5, 100]}}, {"grid": {"lipschitz.samples": [5, 20]}}, "grid"),
+        ({"grid": {"lipschitz.samples": [5, 100]}}, {"lipschitz": {"samples": 5}}, "grid"),
+        (*({"grid": {"way": {"x": {}, "y": {"data": {"test_size": size}}}}} for size in (500, 200)), "labelled"),
+    ],
+)
+def test_the_same_runs_are_not_joined_if_any_of_their_evaluations_differs(study, tmp_path, first, second, message):
+    common = {"attacks": [], "lipschitz": "lipschitz.samples" in first.get("grid", {})}
+    old, new = (
+        finish(study({"a": common | own | {"seed": seed}}).folder) for own, seed in ((first, 1), (second, [1, 2]))
+    )
+    plan = make_plan(str(new.with_suffix(".yaml")))
+    publish(new, tmp_path / "whole", plan)
+    with pytest.raises(LipbnnError, match=f"in its {message}"):
+        publish(old, tmp_path / "whole", plan, add=True)
+
+
+def test_an_earlier_releases_experiment_stays_but_takes_no_more_seeds(parts, some_of_a, tmp_path):
+    target, plan = tmp_path / "whole", parts[2]
     publish(some_of_a(seed=[1, 2]), target, plan)
     study = read_json(target / "study.json")
-    settings = study["experiments"]["a"]["settings"]
-    (attack,) = settings["attacks"]
-
-    assert attack["prediction"].pop("shared") is False
+    del study["experiments"]["a"]["settings"]["shift"]
     write_json(target / "study.json", study)
-    with pytest.raises(LipbnnError, match="differ from the new ones in their attacks"):
-        publish(later, target, plan, add=True)
-
-    attack["prediction"]["shared"] = False
-    del settings["prediction"]["shared"], settings["shift"], settings["metrics"], attack["norm"], attack["knows"]
-    write_json(target / "study.json", study)
-    publish(later, target, plan, add=True)
+    publish(parts[0]["b"], target, plan, add=True)
+    with pytest.raises(LipbnnError, match="differ from the new ones in their release of lipbnn"):
+        publish(some_of_a(seed=6), target, plan, add=True)
+    assert read_results(target).study["experiments"]["a"]["seeds"] == [1, 2]
+    publish(parts[0]["a"], target, plan, add=True)
     assert read_results(target).study["experiments"]["a"]["seeds"] == [1, 2, 6]

@@ -156,6 +156,14 @@ def test_the_gains_under_the_adaptive_attack(label, experiment):
     )
 
 
+@pytest.mark.parametrize(("label", "experiment"), [("", "curve-mlp-mnist"), (", clipped", "clipped-mlp-mnist")])
+def test_those_gains_with_the_authors_samples(label, experiment):
+    (cell,) = results("sebr").claim_cells.query("experiment == @experiment").itertuples()
+    row = f"| MLP on MNIST, with 15 samples{label} | 0 to 0.16 | {{}} | none, from one seed |"
+    says("docs/findings/sebr.md", row, 100 * cell.effect)
+    assert cell.seeds == 1
+
+
 def test_lenet_with_adversarial_training():
     (cell,) = results("audit").claim_cells.query("experiment == 'curve-lenet-adversarial'").itertuples()
     assert cell.seeds == 5 and cell.low < 0 < cell.high
@@ -216,7 +224,8 @@ def test_how_much_is_reproduced(label, reference, experiments):
     matching, cells = (sum(map(int, column)) for column in zip(*counts, strict=True))
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     (line,) = [line for line in readme.splitlines() if line.startswith(f"| [{label}](results/reference/{reference}/")]
-    assert len(captions) == len(experiments) and f"| {matching} of {cells} |" in line
+    within = [int(count) for caption in captions for count in re.findall(r"stated spread, (\d+) of", caption)]
+    assert len(captions) == len(experiments) and line.endswith(f"| {matching} of {cells} | {sum(within) or '–'} |")
 
 
 def tuned(experiment):

@@ -1,7 +1,7 @@
 # The claims on Zhang et al. `paper` tests with the authors' attacks. `adaptive` keeps their threat model and their
 # predictor, and takes the accuracy under the adaptive attack, averaged over ε from 0.
 - id: sebr-mlp
-  words: Under each of the authors' attacks and radii, SEBR makes the MLP more robust.
+  words: Under each attack and radius of the paper's Table 2, SEBR makes the MLP more robust.
   source: Zhang et al., Table 2
   tests:
     - &paper {protocol: paper, experiment: mlp-mnist, metric: adversarial_accuracy, along: sebr_lambda, above: 0,
@@ -9,7 +9,7 @@
     - {<<: *paper, experiment: mlp-fashion, guessed: true}
 
 - id: sebr-lenet
-  words: Under each of the authors' attacks and radii, SEBR makes LeNet more robust.
+  words: Under each attack and radius of the paper's Table 2, SEBR makes LeNet more robust.
   source: Zhang et al., Table 2
   tests:
     - {<<: *paper, experiment: lenet-mnist, guessed: true}

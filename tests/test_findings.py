@@ -225,7 +225,8 @@ def test_how_much_is_reproduced(label, reference, experiments):
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     (line,) = [line for line in readme.splitlines() if line.startswith(f"| [{label}](results/reference/{reference}/")]
     within = [int(count) for caption in captions for count in re.findall(r"stated spread, (\d+) of", caption)]
-    assert len(captions) == len(experiments) and line.endswith(f"| {matching} of {cells} | {sum(within) or '–'} |")
+    wider = f"{sum(within)} of {cells}" if within else "–"
+    assert len(captions) == len(experiments) and line.endswith(f"| {matching} of {cells} | {wider} |")
 
 
 def tuned(experiment):

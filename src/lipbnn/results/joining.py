@@ -108,7 +108,8 @@ def check_addable(part: Results, whole: Plan) -> None:
         if differing or not _runs_of(part.metrics, name) <= {cell.run.name for cell in planned.cells}:
             raise LipbnnError(
                 f"The experiment {name} of {part.folder} differs from that of {whole.name} in its "
-                f"{differing or 'runs'}. Run it again with `extends: {whole.name}.{name}` and no other settings."
+                f"{differing or 'runs'}. Run it in this release, with `extends: {whole.name}.{name}` and no other "
+                "settings."
             )
 
 
@@ -131,9 +132,7 @@ def _differing(first: dict[str, Any], second: dict[str, Any]) -> str:
         return {key: value for key, value in (settings | {"grid": grid}).items() if key not in _FREE}
 
     first, second = decisive(first), decisive(second)
-    if first.keys() != second.keys():
-        return "release of lipbnn"
-    return ", ".join(key for key in first if first[key] != second[key])
+    return ", ".join(key for key in first | second if first.get(key) != second.get(key))
 
 
 def _runs_of(rows: pd.DataFrame, experiment: str) -> set[str]:
@@ -194,7 +193,10 @@ def _joined(old: _Stored, new: _Stored, whole: Plan) -> _Stored:
 
 def _check_joinable(name: str, old: _Stored, new: _Stored, whole: Plan) -> None:
     if differing := _differing(*(part.study["experiments"][name]["settings"] for part in (old, new))):
-        raise LipbnnError(f"The stored runs of {name} differ from the new ones in their {differing}. Run all of them.")
+        raise LipbnnError(
+            f"The stored runs of {name} differ from the new ones in their {differing}. "
+            "Run all of them, with the same settings and release."
+        )
     runs, planned = _runs_of(old.rows, name) | _runs_of(new.rows, name), whole.experiments[name].cells
     seeds = {cell.run.seed for cell in planned if cell.run.name in runs}
     if runs != {cell.run.name for cell in planned if cell.run.seed in seeds}:

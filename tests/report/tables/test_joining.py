@@ -231,7 +231,7 @@ def test_an_earlier_releases_experiment_stays_but_takes_no_more_seeds(parts, som
     del study["experiments"]["a"]["settings"]["shift"]
     write_json(target / "study.json", study)
     publish(parts[0]["b"], target, plan, add=True)
-    with pytest.raises(LipbnnError, match="differ from the new ones in their release of lipbnn"):
+    with pytest.raises(LipbnnError, match="differ from the new ones in their shift"):
         publish(some_of_a(seed=6), target, plan, add=True)
     assert read_results(target).study["experiments"]["a"]["seeds"] == [1, 2]
     publish(parts[0]["a"], target, plan, add=True)

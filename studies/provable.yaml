@@ -53,7 +53,7 @@ experiments:
       method:
         Ordinary: {predictive: false}
         Interval: {training: *interval, predictive: {<<: *proof, draws: 300}}
-    origins: {model.name: assumed}
+    origins: {predictive.epsilon: stated}
 tables:
   provable:
     title: What is proved, and what it costs

@@ -48,6 +48,17 @@ experiments:
       lipschitz: assumed
       attacks: code
       attacks.epsilon: stated
+      # Their code has nothing like these.
+      data.subset_seed: assumed
+      training.decay: assumed
+      training.initial_batch_norm: assumed
+      training.adversarial_method: assumed
+      training.adversarial_clip: assumed
+      attacks.gradient_samples: assumed
+      attacks.restarts: assumed
+      attacks.queries: assumed
+      attacks.masking: assumed
+      attacks.per_image: assumed
   mlp-fashion:
     title: MLP on Fashion-MNIST
     description: The settings are MNIST's, and λ is ours, from the tuning study.

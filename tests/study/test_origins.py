@@ -56,7 +56,11 @@ def differences(experiment):
             "attacks: {method: adaptive, epsilon: 0.1}",
             assumed("attacks.steps", "attacks.clip", "attacks.prediction.samples"),
         ),
-        ("origins: {training: assumed}", assumed("training.epochs", "training.learning_rate")),
+        ("origins: {training: assumed}", assumed("training.learning_rate")),
+        ("training: {epochs: 5}, origins: {training: code}", {"training.epochs": "code"}),
+        ("training: {epochs: 5}, origins: {epochs: null}", assumed("training.epochs")),
+        ("grid: {way: {theirs: {}, ours: {training: null}}}", assumed("training.epochs", "training.learning_rate")),
+        ("attacks: [{method: fgsm, epsilon: 0.2, steps: 7}, {method: pgd_sign, steps: 7}]", assumed("attacks.epsilon")),
         ("origins: {seed: null}", {"seed": ""}),
         ("origins: null", {key: "" for key, value in WATCHED.items() if value}),
     ],
@@ -71,7 +75,14 @@ def test_seeds_from_the_command_line_are_the_papers_only_if_it_has_them(plan, se
     assert differences(plan(PAPER, seeds=seeds).experiments["paper"]) == expected
 
 
-def test_the_origin_of_an_axis_may_go_with_the_axis(plan):
-    study = "experiments:\n  a: {grid: {way: {x: null}}, origins: {way: code}}\n"
-    study += "  b: {extends: a, grid: {way: null}, origins: {way: null}}"
-    assert [one.settings["origins"] for one in plan(study).experiments.values()] == [{"way": "code"}, {}]
+@pytest.mark.parametrize(
+    ("change", "expected"),
+    [
+        ("grid: {way: {x: null}}", {"way": "code"}),
+        ("grid: {way: {z: null}}", {"way": "assumed"}),
+        ("grid: {way: null}, origins: {way: null}", {}),
+    ],
+)
+def test_the_origin_of_an_axis_goes_with_its_labels(plan, change, expected):
+    study = "experiments:\n  a: {grid: {way: {x: null, y: {seed: 2}}}, origins: {way: code}}\n"
+    assert plan(f"{study}  b: {{extends: a, {change}}}").experiments["b"].settings["origins"] == expected

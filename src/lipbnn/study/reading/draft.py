@@ -6,7 +6,7 @@ from typing import Any
 from lipbnn.settings.study import ExperimentSettings
 from lipbnn.study.reading.axes import Axis, read_axis
 from lipbnn.study.reading.keys import COMPONENTS, MAIN_AXES, Key, find_key, merge, renames, sets, spelled_out
-from lipbnn.study.reading.origins import still_true, with_own, written_values
+from lipbnn.study.reading.origins import inherit, with_full_names, written_values
 from lipbnn.study.reading.places import Place, locate, place_of
 from lipbnn.study.reading.plugin_source import with_plugins_found
 from lipbnn.study.reading.validation import mapping
@@ -26,10 +26,10 @@ class Draft:
         return replace(self, axes=tuple(axes.values())).with_origins(self, {})
 
     def with_origins(self, parent: "Draft | None", own: dict[str, Any]) -> "Draft":
-        inherited = parent.settings["origins"] if parent else {}
-        if parent and inherited:
-            inherited = still_true(inherited, *(written_values(one.settings, one.axes) for one in (parent, self)))
-        return replace(self, settings=self.settings | {"origins": with_own(inherited, own, self.axes, self.place)})
+        parents = parent.settings["origins"] if parent else {}
+        before, after = (written_values(one.settings, one.axes) if one and parents else {} for one in (parent, self))
+        origins = inherit(parents, with_full_names(own, self.axes, self.place), before, after)
+        return replace(self, settings=self.settings | {"origins": origins})
 
 
 def read_draft(content: dict[str, Any], place: Place, parent: Draft | None = None) -> Draft:

@@ -4,11 +4,11 @@ from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from lipbnn.study.reading.axes import Axis
-from lipbnn.study.reading.keys import DESCRIPTIVE, MAIN_AXES, find_key
+from lipbnn.study.reading.keys import DESCRIPTIVE, MAIN_AXES, find_key, with_leaf
 from lipbnn.study.reading.places import Place, place_of
 
 Values = dict[str, set[Any]]
-"""For each dotted setting that is written, the values that it takes."""
+"""For each dotted setting that is written, the values that it takes. None stands for its default."""
 
 
 def origin(origins: dict[str, str], key: str) -> str:
@@ -18,38 +18,51 @@ def origin(origins: dict[str, str], key: str) -> str:
     return origins.get(key, "")
 
 
-def still_true(origins: dict[str, str], before: Values, after: Values) -> dict[str, str]:
-    """What has a new value is `assumed`. So is the rest of a section that names another model or attack."""
-    changed = [key for key in before | after if not after.get(key, {None}) <= before.get(key, {None})]
-    changed += [f"attacks.{key}" for key in changed if key.startswith("prediction.")]
-    replaced = [key.rpartition(".")[0] for key in changed if key.endswith((".name", ".method"))]
-    kept = {key: value for key, value in origins.items() if key in after or not _is_within(key, replaced)}
-    return kept | {key: "assumed" for key in [*changed, *replaced] if origin(origins, key)}
-
-
-def with_own(inherited: dict[str, str], own: dict[str, Any], axes: Sequence[Axis], place: Place) -> dict[str, str]:
-    """By their full names. One for a section replaces those that its settings inherit."""
+def with_full_names(origins: dict[str, Any], axes: Sequence[Axis], place: Place) -> dict[str, Any]:
+    """A `null` may name an axis that is gone."""
 
     def full_name(key: str) -> str:
-        if key in inherited or any(key in axis.column.split("grid.") for axis in axes if not axis.key):
+        if any(key in axis.column.split("grid.") for axis in axes if not axis.key):
             return key
         where = place_of(key, place)
         return where.word(".".join(find_key(key, where)))
 
-    own = {full_name(key): value for key, value in own.items()}
-    kept = {key: value for key, value in inherited.items() if not _is_within(key, own)}
-    return kept | {key: value for key, value in own.items() if value is not None}
+    removed = dict.fromkeys(name for key, value in origins.items() if value is None for name in (key, *with_leaf(key)))
+    return removed | {full_name(key): value for key, value in origins.items() if value is not None}
+
+
+def inherit(parents: dict[str, str], own: dict[str, Any], before: Values, after: Values) -> dict[str, str]:
+    """What has a new value is `assumed`. So is the rest of a section that names another model or attack."""
+    parents = {key: value for key, value in parents.items() if key not in own}
+    own = {key: value for key, value in own.items() if value is not None}
+    changed = [key for key in before | after if not after.get(key, {None}) <= before.get(key, {None})]
+    changed += [f"attacks.{key}" for key in changed if key.startswith("prediction.")]
+    replaced = [key.rpartition(".")[0] for key in changed if key.endswith((".name", ".method"))]
+    lost = [key for key in parents if key in changed or (key not in after and _is_within(key, replaced))]
+    assumed = [key for key in [*changed, *replaced] if origin(parents, key) and not _is_within(key, own)]
+    return {key: value for key, value in parents.items() if key not in lost} | dict.fromkeys(assumed, "assumed") | own
 
 
 def written_values(settings: dict[str, Any], axes: Sequence[Axis]) -> Values:
-    first = {key: value for key, value in settings.items() if key not in DESCRIPTIVE}
-    for axis in axes:
-        first = axis.apply(first, 0)
-    values: Values = {}
-    for variant in [first, *(axis.apply(first, index) for axis in axes for index in range(len(axis.values)))]:
-        for key, value in _leaves("", variant):
-            values.setdefault(key, set()).add(value)
-    return values
+    found: list[Values] = []
+    for variant in _variants({key: value for key, value in settings.items() if key not in DESCRIPTIVE}, axes):
+        for attack in variant.get("attacks") or [None]:
+            found.append({})
+            for key, value in _leaves("", variant | {"attacks": attack}):
+                found[-1].setdefault(key, set()).add(value)
+    keys = dict.fromkeys(key for values in found for key in values)
+    labels: Values = {axis.column: set(axis.labels) for axis in axes if axis.labels}
+    return {key: set().union(*(values.get(key, {None}) for values in found)) for key in keys} | labels
+
+
+def _variants(settings: dict[str, Any], axes: Sequence[Axis]) -> Iterator[dict[str, Any]]:
+    """Each value of each axis, with the first value of the others."""
+    points = [{position: index} for position, axis in enumerate(axes) for index in range(1, len(axis.values))]
+    for point in [{}, *points]:
+        variant = settings
+        for position, axis in enumerate(axes):
+            variant = axis.apply(variant, point.get(position, 0))
+        yield variant
 
 
 def _leaves(key: str, value: Any) -> Iterator[tuple[str, Any]]:
@@ -60,7 +73,7 @@ def _leaves(key: str, value: Any) -> Iterator[tuple[str, Any]]:
     elif isinstance(value, list) and _is_within(key, ("attacks", *MAIN_AXES)):
         for item in value:
             yield from _leaves(key, item)
-    else:
+    elif value is not None:
         yield key, str(value) if isinstance(value, list) else value
 
 

@@ -47,6 +47,7 @@ def differences(experiment):
         ("training: {epochs: 5}, origins: {epochs: reduced}", {"training.epochs": "reduced"}),
         ("grid: {learning_rate: [0.3, 0.1]}", assumed("training.learning_rate")),
         ("grid: {way: {theirs: {}, ours: {training: {epochs: 5}}}}", assumed("training.epochs")),
+        ("grid: {learning_rate: [0.1], training: [{learning_rate: 0.3}]}", assumed("training.learning_rate")),
         ("seed: [3, 4]", assumed("seed")),
         ("model: {widths: [8]}", assumed("model.widths")),
         ("model: lenet", assumed("model.widths", "model.activation")),

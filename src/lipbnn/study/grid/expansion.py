@@ -12,6 +12,7 @@ from lipbnn.settings.study import SWITCHES, ExperimentSettings
 from lipbnn.study.grid.cells import Resolver, Variant
 from lipbnn.study.grid.coordinates import Label, axis_labels, main_coordinates
 from lipbnn.study.plan import Cell, Experiment
+from lipbnn.study.reading.axes import points_along, settings_at
 from lipbnn.study.reading.draft import Draft
 from lipbnn.study.reading.keys import MAIN_AXES
 from lipbnn.study.reading.places import locate
@@ -33,19 +34,13 @@ def check_size(drafts: Mapping[str, Draft]) -> None:
 
 def expand(name: str, draft: Draft, resolver: Resolver) -> Experiment:
     axes = draft.axes
-    # A whole section is set before a setting within it.
-    order = sorted(range(len(axes)), key=lambda position: len(axes[position].key))
 
     def variant_at(point: Sequence[int]) -> Variant:
-        content = draft.settings
-        for position in order:
-            content = axes[position].apply(content, point[position])
-        return resolver.resolve(content, draft.place)
+        return resolver.resolve(settings_at(draft.settings, axes, point), draft.place)
 
     choices, groups = [], {}
     for axis in axes:
-        points = ([index if other is axis else 0 for other in axes] for index in range(len(axis.values)))
-        variants = [variant_at(point) for point in points]
+        variants = [variant_at(point) for point in points_along(axis, axes)]
         labels = axis_labels(axis, variants)
         if not axis.key:  # What each label sets, which the report's table of settings shows.
             sections = {str(section) for group in axis.values for section in group}

@@ -1,7 +1,7 @@
 """The axes of a grid: what each one sets, its values and its column."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,9 +25,18 @@ class Axis:
     place: Place
     labels: tuple[str, ...] = ()
 
-    def apply(self, settings: dict[str, Any], index: int) -> dict[str, Any]:
-        value = self.values[index]
-        return assign(settings, self.key, value, self.place) if self.key else merge(settings, value)
+
+def settings_at(settings: dict[str, Any], axes: Sequence[Axis], point: Sequence[int]) -> dict[str, Any]:
+    """`point` has an index for each axis. A whole section is set before a setting within it."""
+    for axis, index in sorted(zip(axes, point, strict=True), key=lambda pair: len(pair[0].key)):
+        value = axis.values[index]
+        settings = assign(settings, axis.key, value, axis.place) if axis.key else merge(settings, value)
+    return settings
+
+
+def points_along(axis: Axis, axes: Sequence[Axis]) -> list[list[int]]:
+    """Each value of `axis`, with the first value of the others."""
+    return [[index if other is axis else 0 for other in axes] for index in range(len(axis.values))]
 
 
 def read_axis(name: str, values: Any, place: Place) -> Axis:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
-from lipbnn.study.reading.axes import Axis
+from lipbnn.study.reading.axes import Axis, points_along, settings_at
 from lipbnn.study.reading.keys import DESCRIPTIVE, MAIN_AXES, find_key, with_leaf
 from lipbnn.study.reading.places import Place, place_of
 
@@ -44,8 +44,10 @@ def inherit(parents: dict[str, str], own: dict[str, Any], before: Values, after:
 
 
 def written_values(settings: dict[str, Any], axes: Sequence[Axis]) -> Values:
+    settings = {key: value for key, value in settings.items() if key not in DESCRIPTIVE}
+    points = [point for axis in axes for point in points_along(axis, axes)]
     found: list[Values] = []
-    for variant in _variants({key: value for key, value in settings.items() if key not in DESCRIPTIVE}, axes):
+    for variant in [settings_at(settings, axes, point) for point in points] or [settings]:
         for attack in variant.get("attacks") or [None]:
             found.append({})
             for key, value in _leaves("", variant | {"attacks": attack}):
@@ -53,16 +55,6 @@ def written_values(settings: dict[str, Any], axes: Sequence[Axis]) -> Values:
     keys = dict.fromkeys(key for values in found for key in values)
     labels: Values = {axis.column: set(axis.labels) for axis in axes if axis.labels}
     return {key: set().union(*(values.get(key, {None}) for values in found)) for key in keys} | labels
-
-
-def _variants(settings: dict[str, Any], axes: Sequence[Axis]) -> Iterator[dict[str, Any]]:
-    """Each value of each axis, with the first value of the others."""
-    points = [{position: index} for position, axis in enumerate(axes) for index in range(1, len(axis.values))]
-    for point in [{}, *points]:
-        variant = settings
-        for position, axis in enumerate(axes):
-            variant = axis.apply(variant, point.get(position, 0))
-        yield variant
 
 
 def _leaves(key: str, value: Any) -> Iterator[tuple[str, Any]]:

@@ -114,7 +114,7 @@ def under_fgsm(reference, experiment, epsilon, weight):
     ("label", "reference", "experiment", "epsilon", "weight"),
     [
         ("MNIST", "audit", "rescaled", 0.16, 0.02),
-        ("MNIST, with the authors' 15 samples (one seed)", "sebr", "rescaled", 0.16, 0.02),
+        ("MNIST, 15 samples", "sebr", "rescaled", 0.16, 0.02),
         ("MNIST, after adversarial training", "audit", "rescaled-adversarial", 0.3, 0.02),
         ("Fashion-MNIST", "audit", "rescaled-fashion", 0.1, 0.05),
         ("LeNet", "audit", "rescaled-lenet", 0.08, 0.005),
@@ -125,7 +125,7 @@ def test_the_masking(label, reference, experiment, epsilon, weight):
 
 
 def test_the_headline_of_sebr():
-    plain, penalised, rescaled_plain, rescaled_penalised = under_fgsm("audit", "rescaled", 0.16, 0.02)
+    plain, penalised, rescaled_plain, rescaled_penalised = under_fgsm("sebr", "rescaled", 0.16, 0.02)
     says("README.md", "a gain of {} points", penalised - plain)
     says("README.md", "and {} points remain", rescaled_penalised - rescaled_plain)
 
@@ -133,6 +133,8 @@ def test_the_headline_of_sebr():
 @pytest.mark.parametrize(
     ("label", "experiment"),
     [
+        ("MLP on MNIST, 15 samples", "curve-mlp-mnist"),
+        ("MLP on MNIST, 15 samples, clipped", "clipped-mlp-mnist"),
         ("MLP on MNIST", "curve-mlp-mnist"),
         ("MLP on MNIST, clipped", "clipped-mlp-mnist"),
         ("MLP on Fashion-MNIST", "curve-mlp-fashion"),
@@ -144,8 +146,9 @@ def test_the_headline_of_sebr():
     ],
 )
 def test_the_gains_under_the_adaptive_attack(label, experiment):
-    (cell,) = results("audit").claim_cells.query("experiment == @experiment").itertuples()
-    widest = results("audit").metrics.query("experiment == @experiment")["epsilon"].max()
+    reference = results("sebr" if "15 samples" in label else "audit")
+    (cell,) = reference.claim_cells.query("experiment == @experiment").itertuples()
+    widest = reference.metrics.query("experiment == @experiment")["epsilon"].max()
     says(
         "docs/findings/sebr.md",
         f"| {label} | 0 to {{}} | {{}} | {{}} to {{}} |",
@@ -156,12 +159,16 @@ def test_the_gains_under_the_adaptive_attack(label, experiment):
     )
 
 
-@pytest.mark.parametrize(("label", "experiment"), [("", "curve-mlp-mnist"), (", clipped", "clipped-mlp-mnist")])
-def test_those_gains_with_the_authors_samples(label, experiment):
-    (cell,) = results("sebr").claim_cells.query("experiment == @experiment").itertuples()
-    row = f"| MLP on MNIST, with 15 samples{label} | 0 to 0.16 | {{}} | none, from one seed |"
-    says("docs/findings/sebr.md", row, 100 * cell.effect)
-    assert cell.seeds == 1
+def test_where_the_gain_peaks():
+    def pair(epsilon):
+        where = {"attack": "adaptive", "epsilon": epsilon}
+        return [mean("sebr", "curve-mlp-mnist", ATTACKED, sebr_lambda=weight, **where) for weight in (0, 0.02)]
+
+    radii = results("sebr").metrics.query("experiment == 'curve-mlp-mnist'")["epsilon"].dropna().unique()
+    peak = max(radii, key=lambda epsilon: pair(epsilon)[1] - pair(epsilon)[0])
+    says("docs/findings/sebr.md", "peaks at ε = {}, where SEBR lifts the accuracy from {}% to {}%", peak, *pair(peak))
+    for accuracy in pair(0.16):
+        says("docs/findings/sebr.md", "At ε = 0.16 the attack leaves both networks near {}%", accuracy)
 
 
 def test_lenet_with_adversarial_training():

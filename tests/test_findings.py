@@ -127,7 +127,7 @@ def test_the_masking(label, reference, experiment, epsilon, weight):
 def test_the_headline_of_sebr():
     plain, penalised, rescaled_plain, rescaled_penalised = under_fgsm("sebr", "rescaled", 0.16, 0.02)
     says("README.md", "a gain of {} points", penalised - plain)
-    says("README.md", "and {} points remain", rescaled_penalised - rescaled_plain)
+    says("README.md", "back, {} points remain", rescaled_penalised - rescaled_plain)
 
 
 @pytest.mark.parametrize(

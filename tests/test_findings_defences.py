@@ -93,7 +93,7 @@ def test_each_defence_at_its_chosen_strength(chosen):
     attacked, proved = chosen.loc["mnist", ATTACKED], chosen.loc["mnist", PROVED]
     trained = attacked[["FGSM training", "PGD training", "TRADES"]].mean()
     says(PAGE, "from {}% to about {}%", attacked["No defence"], trained)
-    says("README.md", "gets {}% of MNIST right, and one with SEBR {}%", *attacked[["TRADES", "SEBR"]])
+    says("README.md", "gets {}% of MNIST right with SEBR, and {}% with such training", *attacked[["SEBR", "TRADES"]])
     others = proved.drop("Interval training").max()
     says(
         PAGE,

@@ -159,6 +159,14 @@ def test_the_gains_under_the_adaptive_attack(label, experiment):
     )
 
 
+def test_the_seeds_with_the_authors_samples():
+    seeds = results("sebr").metrics.query("model == 'mlp-1200'").groupby("experiment")["seed"].nunique()
+    (count,) = set(seeds)
+    word = {2: "two", 3: "three"}[count]
+    says("README.md", f"As in their code, with {word} seeds")
+    says("docs/findings/sebr.md", f'"15 samples", which have {word} seeds')
+
+
 def test_where_the_gain_peaks():
     def pair(epsilon):
         where = {"attack": "adaptive", "epsilon": epsilon}

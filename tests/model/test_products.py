@@ -17,7 +17,7 @@ SIZES = st.integers(1, 9)
 @pytest.fixture(autouse=True, scope="module")
 def onednn_for_all_sizes():
     with pytest.MonkeyPatch.context() as patch:
-        for name, value in {"library": lambda: "oneDNN", "LARGE": 1, "WIDE": 1}.items():
+        for name, value in {"library": lambda: "oneDNN", "LARGE": 1, "WIDE": 1, "HEAVY": 1}.items():
             patch.setattr(products, name, value)
         yield
 
@@ -57,6 +57,25 @@ def test_columnwise_is_each_samples_own_layer(samples, inputs, outputs, images, 
         lambda weights, biases, columns: weights @ columns + biases[..., None],
         arguments,
     )
+
+
+@pytest.mark.parametrize("route", ["oneDNN", "torch"])
+def test_heavy_layers_are_not_copied_without_gradients(monkeypatch, route):
+    monkeypatch.setattr(products, "library", lambda: route)
+    flat, columns = draw((3, 24), (5, 2))
+    weights, biases = flat[:, :20].view(3, 4, 5), flat[:, 20:]
+    with torch.no_grad(), torch.profiler.profile(record_shapes=True) as profile:
+        found = products.columnwise(weights, biases, columns)
+    assert [3, 4, 5] not in [event.input_shapes[0] for event in profile.events() if event.name == "aten::copy_"]
+    torch.testing.assert_close(found.view(3, 4, 2), weights @ columns + biases[..., None])
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit", "ignore::torch.jit.TracerWarning")
+def test_heavy_layers_pass_the_check_of_a_trace():
+    """torch traces once with gradients and once without, and refuses two graphs that differ."""
+    weights, biases, columns = arguments = tuple(draw((3, 4, 5), (3, 4), (5, 2)))
+    found = torch.jit.trace(products.columnwise, arguments)(*arguments)
+    torch.testing.assert_close(found.view(3, 4, 2), weights @ columns + biases[..., None])
 
 
 @pytest.mark.parametrize("transform", [torch.func.jacrev, torch.func.jacfwd])

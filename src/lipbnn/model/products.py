@@ -20,6 +20,8 @@ LARGE = 2**24
 """So many multiplications repay the call to oneDNN, which compiles a kernel for each new shape."""
 WIDE = 128
 """oneDNN copies a left factor that is not contiguous, and so many columns of the right one repay that."""
+HEAVY = 2**19
+"""Stacking the samples' matrices copies them. With so many weights in each, only a backward pass repays that."""
 
 
 @cache
@@ -46,7 +48,9 @@ def multiply_into(result: Tensor, left: Tensor, right: Tensor) -> None:
 
 
 def columnwise(weights: Tensor, biases: Tensor, columns: Tensor) -> Tensor:
-    """S layers [S, out, in] and [S, out] on inputs as columns, [in, N] → [S·out, N] or [S, in, N] → [S, out, N]."""
+    """S layers [S, out, in] and [S, out] on inputs as columns, [in, N] or [S, in, N] → [S·out, N] or [S, out, N]."""
+    if not (_is_traced() or torch.is_grad_enabled()) and weights.shape[1:].numel() >= HEAVY:
+        columns = columns.expand(len(weights), -1, -1)
     if columns.dim() == 2:  # Shared inputs meet all S matrices in a single product.
         stacked, offsets = weights.flatten(0, 1), biases.reshape(-1, 1)
         if _suits_onednn(stacked, columns.T):
@@ -65,8 +69,13 @@ def _suits_onednn(inputs: Tensor, weight: Tensor) -> bool:
         and inputs.dtype == weight.dtype == torch.float32
         and library() == "oneDNN"
         and (inputs.is_contiguous() or weight.shape[0] >= WIDE)
-        and not (torch.jit.is_tracing() or torch.compiler.is_compiling())  # A user's graph needs standard operators.
+        and not _is_traced()
     )
+
+
+def _is_traced() -> bool:
+    """A user's graph needs standard operators, and the same ones with and without gradients."""
+    return torch.jit.is_tracing() or torch.compiler.is_compiling()
 
 
 class _Linear(torch.autograd.Function):

@@ -200,7 +200,7 @@ def test_outcomes_stand_by_their_rows_and_widen_the_interval(finished, tmp_path)
     assert kept == {row: [1 - strength, 1 + strength] for row, strength in rows.items()}
 
 
-def test_the_manual_recomputes_an_interval_from_the_stored_outcomes(finished, tmp_path):
+def test_the_manual_recomputes_an_interval_from_the_stored_outcomes(finished, tmp_path, monkeypatch):
     claim = Claim(id="c", words="W.", tests={"metric": "clean_accuracy", "along": "sebr_lambda", "above": 0})
     plan, random = finished(claims=[claim]), np.random.default_rng(0)
     ease = {strength: random.random(50) for strength in (0, 0.25)}
@@ -210,7 +210,9 @@ def test_the_manual_recomputes_an_interval_from_the_stored_outcomes(finished, tm
         content["metrics"][0] |= {"value": right.mean(), "outcomes": pack(right)}
         write_json(path, content)
     results, names = collected(plan, tmp_path), {}
-    page = (Path(__file__).parents[2] / "docs/methods/verdicts.md").read_text("utf-8")
-    exec(re.findall(r"```python\n(.*?)```", page, re.DOTALL)[0], names)
+    monkeypatch.chdir(Path(__file__).parents[2])
+    exec(re.findall(r"```python\n(.*?)```", Path("docs/methods/verdicts.md").read_text("utf-8"), re.DOTALL)[0], names)
+    published = pd.read_csv("results/reference/sebr/claim_cells.csv", index_col="experiment").loc["curve-mlp-mnist"]
+    assert (names["low"], names["high"]) == pytest.approx((published.low, published.high))
     sides = (f"metric == 'clean_accuracy' and sebr_lambda == {strength}" for strength in (0.25, 0))
     assert names["interval"](results.folder, *sides) == pytest.approx(results.claims.loc[0, ["low", "high"]].tolist())

@@ -117,11 +117,12 @@ def under_fgsm(reference, experiment, epsilon, weight):
         ("MNIST, 15 samples", "sebr", "rescaled", 0.16, 0.02),
         ("MNIST, after adversarial training", "audit", "rescaled-adversarial", 0.3, 0.02),
         ("Fashion-MNIST", "audit", "rescaled-fashion", 0.1, 0.05),
+        ("Fashion-MNIST", "audit", "rescaled-fashion", 0.2, 0.05),
         ("LeNet", "audit", "rescaled-lenet", 0.08, 0.005),
     ],
 )
 def test_the_masking(label, reference, experiment, epsilon, weight):
-    has_row("sebr", label, epsilon, *under_fgsm(reference, experiment, epsilon, weight))
+    has_row("sebr", f"{label} | {epsilon}", *under_fgsm(reference, experiment, epsilon, weight))
 
 
 def test_the_headline_of_sebr():
@@ -201,8 +202,21 @@ def test_the_bound_and_the_estimate_under_sebr():
         return [mean("sebr-long", "mlp-mnist", metric, sebr_lambda=weight) for weight in (0, 0.02)]
 
     says("docs/findings/sebr.md", "leads the next by {} without SEBR, and by {} with it", *pair("logit_margin"))
-    says("docs/findings/sebr.md", "the bound falls from {} to {},", *pair("product_bound"))
+    says("docs/findings/sebr.md", "layers' norms falls from {} to {},", *pair("product_bound"))
     says("docs/findings/sebr.md", "test images rises from {} to {}.", *pair("posterior_lipschitz_l2"))
+
+
+def test_the_uncertainty_under_fgsm():
+    for words, metric in {"code falls from": "entropy_deviation", "defines, goes from": "mutual_information"}.items():
+        where = {"attack": "fgsm", "variant": "raw"}
+        pair = (mean("sebr-long", "epistemic", metric, sebr_lambda=weight, **where) for weight in (0, 0.02))
+        says("docs/findings/sebr.md", words + " {} to {}.", *pair)
+
+
+@pytest.mark.parametrize("penalty", ["direct", "sebr_literal"])
+def test_the_time_of_a_step(penalty):
+    seconds = mean("sebr-long", "timing", "seconds_per_step", variant=penalty)
+    says("docs/findings/sebr.md", "both take about {} seconds for a step", seconds)
 
 
 def test_lenets_bounds():

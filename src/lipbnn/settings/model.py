@@ -63,7 +63,7 @@ class PriorSettings(Component):
 
 class PenaltySettings(Component):
     name: Annotated[str, one_of(PENALTIES, "penalty")] = "sebr"
-    """Zhang et al.'s `sebr` (Theorem 2), `sebr_literal` (Algorithm 1) or `direct` (Eq. 13); `weight_decay`, `jacobian`
+    """Zhang et al.'s `sebr` (Theorem 2), `sebr_literal` (sampled) or `direct` (Eq. 13); `weight_decay`, `jacobian`
     or `file.py:function`."""
     layers: Many[int] | None = None
     """The penalised linear and convolutional layers: 1 is the first, -1 the last. By default, all."""

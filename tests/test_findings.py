@@ -162,10 +162,19 @@ def test_the_gains_under_the_adaptive_attack(label, experiment):
 
 def test_the_seeds_with_the_authors_samples():
     seeds = results("sebr").metrics.query("model == 'mlp-1200'").groupby("experiment")["seed"].nunique()
-    (count,) = set(seeds)
-    word = {2: "two", 3: "three"}[count]
-    says("README.md", f"As in their code, with {word} seeds")
-    says("docs/findings/sebr.md", f'"15 samples", which have {word} seeds')
+    assert set(seeds) == {3}
+    says("README.md", "As in their code, with three seeds")
+    says("docs/findings/sebr.md", '"15 samples", which have three seeds')
+
+
+def test_the_mlp_at_the_papers_scale():
+    clean = [mean("sebr", "mlp-mnist", "clean_accuracy", sebr_lambda=weight) for weight in (0, 0.02)]
+    says("docs/findings/sebr.md", "gets {}% of clean MNIST right without SEBR, and {}% with it", *clean)
+    paper = pd.read_csv(REFERENCES / "sebr" / "tables" / "mlp-mnist-published.csv").filter(like="Paper").iloc[0, ::2]
+    assert clean == pytest.approx(paper.tolist(), abs=0.5)
+    cells = results("sebr").claim_cells.query("claim == 'sebr-mlp'").sort_values("effect")
+    assert list(cells["effect"] > 0) == [False] + [True] * 5
+    assert list(cells["verdict"] == "holds") == [False] * 4 + [True] * 2
 
 
 def test_where_the_gain_peaks():

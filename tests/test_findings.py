@@ -215,11 +215,18 @@ def test_the_bound_and_the_estimate_under_sebr():
     says("docs/findings/sebr.md", "test images rises from {} to {}.", *pair("posterior_lipschitz_l2"))
 
 
-def test_the_uncertainty_under_fgsm():
-    for words, metric in {"code falls from": "entropy_deviation", "defines, goes from": "mutual_information"}.items():
-        where = {"attack": "fgsm", "variant": "raw"}
-        pair = (mean("sebr-long", "epistemic", metric, sebr_lambda=weight, **where) for weight in (0, 0.02))
-        says("docs/findings/sebr.md", words + " {} to {}.", *pair)
+@pytest.mark.parametrize(
+    ("words", "metric", "attack"),
+    [
+        ("code falls from", "entropy_deviation", "fgsm"),
+        ("hardly moves, from", "mutual_information", "fgsm"),
+        ("On clean images it rises from", "mutual_information", None),
+    ],
+)
+def test_the_uncertainty(words, metric, attack):
+    where = {"attack": attack, "variant": "raw"}
+    pair = (mean("sebr-long", "epistemic", metric, sebr_lambda=weight, **where) for weight in (0, 0.02))
+    says("docs/findings/sebr.md", words + " {} to {}.", *pair)
 
 
 @pytest.mark.parametrize("penalty", ["direct", "sebr_literal"])

@@ -93,7 +93,11 @@ def test_each_defence_at_its_chosen_strength(chosen):
     attacked, proved = chosen.loc["mnist", ATTACKED], chosen.loc["mnist", PROVED]
     trained = attacked[["FGSM training", "PGD training", "TRADES"]].mean()
     says(PAGE, "from {}% to about {}%", attacked["No defence"], trained)
-    says("README.md", "gets {}% of MNIST right with SEBR, and {}% with such training", *attacked[["SEBR", "TRADES"]])
+    says(
+        "README.md",
+        "gets {}% of MNIST right with no defence, {}% with SEBR, and {}% with such training",
+        *attacked[["No defence", "SEBR", "TRADES"]],
+    )
     others = proved.drop("Interval training").max()
     says(
         PAGE,

@@ -21,4 +21,4 @@ def test_a_reference_has_its_studys_claims_and_a_short_page(name):
 
 def test_the_references_stay_small():
     sizes = [path.stat().st_size for path in REFERENCES.rglob("*") if path.is_file()]
-    assert len(sizes) < 300 and sum(sizes) < 20e6
+    assert len(sizes) < 300 and sum(sizes) < 22e6

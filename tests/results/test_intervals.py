@@ -29,9 +29,9 @@ def test_the_interval_covers_the_true_effect_95_times_in_100(seeds):
         (1.5, 2, "holds", "fails"),
         (0, 0.5, "fails", "holds"),
         (0, 2, "inconclusive", "inconclusive"),
-        (1, 2, "inconclusive", "fails"),
-        (0, 1, "fails", "inconclusive"),
-        (1, 1, "fails", "fails"),
+        (1, 2, "inconclusive", "inconclusive"),
+        (0, 1, "inconclusive", "inconclusive"),
+        (1, 1, "inconclusive", "inconclusive"),  # A tie on these images leaves room for others to differ.
         (np.nan, np.nan, "inconclusive", "inconclusive"),
     ],
 )

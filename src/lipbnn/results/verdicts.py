@@ -34,11 +34,11 @@ POWER = 0.84
 
 
 def verdict(interval: Interval, above: float | None, below: float | None) -> str:
-    """`holds` if all of the interval lies between the thresholds, and `fails` if none of it does."""
+    """`holds` if all of the interval lies between the thresholds, and `fails` if all lies beyond one. A tie is open."""
     above, below = -np.inf if above is None else above, np.inf if below is None else below
     if above < interval.low and interval.high < below:
         return "holds"
-    return "fails" if interval.high <= above or interval.low >= below else "inconclusive"
+    return "fails" if interval.high < above or interval.low > below else "inconclusive"
 
 
 def judge_claims(

@@ -45,8 +45,8 @@ def claims_tables(study: Selection) -> Iterator[Table]:
         return 1 + any(row["~protocol"] for row in rows)
 
     caption = sentences(
-        "A claim holds if its whole 95% interval meets its rule, fails if none of it does, and is otherwise "
-        "inconclusive.",
+        "A claim holds if its whole 95% interval meets its rule, fails if all of it lies past the bar on the other "
+        "side, and is otherwise inconclusive.",
         "Of several cells, such as data sets, the least favourable is shown; to fail, it needs a wider interval."
         * any(row["cells"] > 1 for row in claims),
         *(_WORDS[word] for word in _WORDS if any(row["verdict"] == word for row in claims)),
